@@ -1,0 +1,42 @@
+"""Array types, and the weighted statistics and seeding that every stage uses."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def derive_seed(seed: int, purpose: object) -> int:
+    """Give each use of randomness its own stream, whatever the order of the work."""
+    entropy = [seed, zlib.crc32(str(purpose).encode())]
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
+
+
+def thin(rows: Ints, most: int) -> Ints:
+    """Keep a fixed random sample of at most `most` rows, in their order."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's number of equally weighted people that would be as informative."""
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def weighted_mean(values: ArrayLike, weights: Floats) -> float:
+    return float(np.average(np.asarray(values, dtype=float), weights=weights))
+
+
+def weighted_sd(values: Floats, weights: Floats) -> float:
+    return weighted_mean((values - weighted_mean(values, weights)) ** 2, weights) ** 0.5
+
+
+def weighted_quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
+    """Describe a sample. Conformal quantiles, which allow for a new person, are in `scores`."""
+    return np.quantile(values, np.asarray(levels), weights=weights, method="inverted_cdf")

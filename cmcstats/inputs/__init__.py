@@ -1,0 +1,1 @@
+"""Stage 1: a formula, a frame and options become checked arrays."""

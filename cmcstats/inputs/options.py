@@ -1,0 +1,135 @@
+"""The options of a fit, checked once."""
+
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from cmcstats.errors import CMCError, check_choice, listing
+from cmcstats.inputs.checks import check_count, check_rho, is_number
+
+_MONTE_CARLO_ONLY = ("method", "n_draws", "modifiers", "rho")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `cmcstats.cmc` for the meaning of each. `random_state` is an integer once checked."""
+
+    estimator: Any = None
+    method: str = "pseudo-mc"
+    n_draws: int = 100
+    folds: int | str = 5
+    adaptive: bool = True
+    propensity: Any = None
+    modifiers: str | None = None
+    treated: Any = None
+    control: Any = None
+    subset: Any = None
+    missing: str = "drop"
+    random_state: Any = 0
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    event: Any = None
+    rho: float = 0.0
+    groups: Any = None
+    weights: Any = None
+
+    @classmethod
+    def checked(cls, given: dict[str, Any], *, monte_carlo: bool = True) -> "Options":
+        valid = [f.name for f in fields(cls) if monte_carlo or f.name not in _MONTE_CARLO_ONLY]
+        if unknown := [name for name in given if name not in valid]:
+            raise CMCError(
+                f"Unknown option {listing(unknown)}. The options are {listing(valid, most=30)}."
+            )
+        options = cls(**given)
+        options._check_values()
+        options._check_models()
+        return replace(
+            options,
+            random_state=_resolve_seed(options.random_state),
+            estimator=_copy_model(options.estimator),
+            propensity=_copy_model(options.propensity),
+        )
+
+    def _check_values(self) -> None:
+        check_choice("method", self.method, ("pseudo-mc", "mc", "convolution"))
+        check_choice("missing", self.missing, ("drop", "raise", "impute"))
+        check_count("n_draws", self.n_draws, least=1)
+        check_rho(self.rho)
+        if not (self.is_split or (isinstance(self.folds, Integral) and int(self.folds) >= 2)):
+            raise CMCError(f"folds={self.folds!r} is not valid. Give 2 or more, or 'split'.")
+        if not isinstance(self.adaptive, bool | np.bool_):
+            raise CMCError(f"adaptive={self.adaptive!r} is not valid. Choose True or False.")
+        if not (isinstance(self.progress, bool) or self.progress == "auto"):
+            raise CMCError(f"progress={self.progress!r} is not valid. Choose 'auto', True or False.")
+        if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
+            raise CMCError(f"n_jobs={self.n_jobs!r} is not valid. Give None, a count, or -1.")
+        if not isinstance(self.modifiers, str | None):
+            raise CMCError("modifiers= takes a formula's right-hand side, such as 'age + sex'.")
+
+    def _check_models(self) -> None:
+        if isinstance(self.estimator, str):
+            check_choice("estimator", self.estimator, ("forest", "boosting", "linear"))
+        elif self.estimator is not None and not _is_model(self.estimator, "predict"):
+            raise CMCError(
+                f"estimator={self.estimator!r} is not valid. Choose from None, 'forest', "
+                "'boosting', 'linear', or an instance of a scikit-learn estimator."
+            )
+        propensity = self.propensity
+        if hasattr(propensity, "fit") and not _is_model(propensity, "predict_proba"):
+            raise CMCError(
+                f"propensity={propensity!r} gives no probabilities. Pass an instance of a "
+                "classifier, a number or a column name."
+            )
+        is_scalar = np.isscalar(propensity) and not isinstance(propensity, str)
+        if is_scalar and not (is_number(propensity) and 0 < self.propensity < 1):
+            raise CMCError(f"propensity={propensity!r} must lie strictly between 0 and 1.")
+
+    def without_data(self) -> "Options":
+        """The same options, with per-person values replaced by a word for them."""
+        described = {
+            name: "(given)"
+            for name in ("subset", "propensity", "groups", "weights")
+            if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)
+        }
+        return replace(self, **described)
+
+    @property
+    def seed(self) -> int:
+        return self.random_state
+
+    @property
+    def is_split(self) -> bool:
+        return isinstance(self.folds, str) and self.folds == "split"
+
+    @property
+    def n_folds(self) -> int:
+        """The number of models in each regression."""
+        return 2 if self.is_split else int(self.folds)
+
+
+def is_per_person(option: Any) -> bool:
+    """Whether an option is a column name, or holds a value for each row."""
+    return not (option is None or is_number(option) or hasattr(option, "fit"))
+
+
+def _is_model(value: Any, method: str) -> bool:
+    return hasattr(value, "fit") and hasattr(value, method) and not isinstance(value, type)
+
+
+def _copy_model(option: Any) -> Any:
+    return clone(option, safe=False) if hasattr(option, "fit") else option
+
+
+def _resolve_seed(random_state: Any) -> int:
+    """Turn any source of randomness into a seed that the summary can show."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    if not (is_number(random_state) and isinstance(random_state, Integral)) or int(random_state) < 0:
+        raise CMCError(
+            f"random_state={random_state!r} is not valid. Give an integer from 0, a NumPy "
+            "Generator or None."
+        )
+    return int(random_state)

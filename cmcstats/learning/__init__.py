@@ -1,0 +1,1 @@
+"""Stage 2: arrays become models, each fitted without the people it will judge."""

@@ -1,0 +1,84 @@
+"""Who trains each model, and who is held out from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmcstats.arrays import Ints, Mask
+from cmcstats.errors import CMCError
+from cmcstats.inputs.study import Study
+
+# The paper holds out a quarter to calibrate effects, then a quarter of the rest to score outcomes.
+# In sixteenths, mixed so that any short run has about the right shares.
+_TRAIN, _SCORE, _CALIBRATE = 0, 1, 2
+_SPLIT_ROLES = np.array([0, 2, 0, 1, 0, 2, 0, 0, 1, 2, 0, 0, 1, 2, 0, 0])
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Model ``k`` trains on ``training[k]`` and predicts the rows whose label is ``k``.
+
+    Cross-fitting scores outcomes and calibrates effects on everyone. The paper's split gives each
+    job its own rows, and is `sealed`: model 0 alone predicts new people, and nothing outside its
+    training rows may influence it, not even the choice of a penalty. Finite-sample guarantees rest
+    on that. Its other model only predicts the first one's training rows.
+    """
+
+    labels: Ints
+    training: tuple[Mask, ...]
+    scoring: Mask
+    calibrating: Mask
+    sealed: bool = False
+
+    @classmethod
+    def rotating(cls, labels: Ints) -> "Folds":
+        everyone = np.ones(len(labels), dtype=bool)
+        return cls(labels, tuple(labels != k for k in range(labels.max() + 1)), everyone, everyone)
+
+    @classmethod
+    def split(cls, roles: Ints) -> "Folds":
+        train = roles == _TRAIN
+        return cls(train.astype(int), (train, ~train), roles == _SCORE, roles == _CALIBRATE, True)
+
+    def __len__(self) -> int:
+        return len(self.training)
+
+    def witnesses(self, fold: int) -> Mask:
+        """The rows whose held-out errors may calibrate a fold's model."""
+        return self.scoring if self.sealed else self.labels != fold
+
+
+def make_folds(study: Study, folds: int | str, seed: int) -> Folds:
+    """Divide a study evenly by arm, and by event where the outcome is binary."""
+    if isinstance(folds, str):
+        made = Folds.split(_SPLIT_ROLES[deal(study.strata, study.clusters, 16, seed)])
+    else:
+        made = Folds.rotating(deal(study.strata, study.clusters, folds, seed))
+    require_both_arms(study, *made.training, made.scoring)
+    return made
+
+
+def require_both_arms(study: Study, *parts: Mask) -> None:
+    if any(study.treated[part].all() or not study.treated[part].any() for part in parts):
+        raise CMCError(
+            "There are too few people or clusters to put both arms in every part of the data. "
+            "Use cmc() with a small number of folds, or smaller clusters in groups=."
+        )
+
+
+def deal(strata: Ints, clusters: Ints | None, n_hands: int, seed: int) -> Ints:
+    """Deal rows at random into equal hands, evenly within strata, keeping clusters whole."""
+    rng = np.random.default_rng(seed)
+    units = np.arange(len(strata))
+    if clusters is not None:
+        units = np.unique(clusters, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    # A cluster's kind is the range of strata in it, so that each kind reaches every hand.
+    lowest, highest = np.full(len(sizes), strata.max()), np.full(len(sizes), strata.min())
+    np.minimum.at(lowest, units, strata)
+    np.maximum.at(highest, units, strata)
+    size_class = np.floor(np.log2(sizes / sizes.min()))
+    order = np.lexsort((rng.permutation(len(sizes)), size_class, lowest, highest))
+    hands = np.empty(len(sizes), dtype=np.int32)
+    hands[order] = np.arange(len(sizes)) % n_hands
+    return hands[units]

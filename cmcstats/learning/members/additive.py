@@ -1,0 +1,91 @@
+"""Linear, additive and multiplicative models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.learning.members.sample import Sample
+from cmcstats.learning.members.shrinkage import Link, inverse_link, shrinkage_path
+
+_MOST_ROWS = 30_000
+_MOST_LINEAR_COLUMNS = 300
+_MOST_CURVED_COLUMNS = 30
+_KNOT_LEVELS = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Straight lines in some columns, and bends at knots in some."""
+
+    straight: Ints
+    bent: Ints
+    knots: Floats
+
+    @classmethod
+    def choose(cls, sample: Sample, *, curved: bool) -> "Basis":
+        straight = sample.strongest_columns(_MOST_LINEAR_COLUMNS)
+        ordered = np.sort(sample.x, axis=0)
+        has_middle = ((ordered > ordered[0]) & (ordered < ordered[-1])).any(axis=0)
+        bent: list[int] = []
+        knots: list[float] = []
+        if curved:
+            for column in sample.strongest_columns(_MOST_CURVED_COLUMNS, among=has_middle):
+                values = ordered[:, column]
+                inner = values[(values > values[0]) & (values < values[-1])]
+                places = np.unique(inner[(_KNOT_LEVELS * len(inner)).astype(int)])
+                bent += [column] * len(places)
+                knots += list(places)
+        return cls(straight, np.array(bent, dtype=int), np.array(knots))
+
+    def __call__(self, x: Floats) -> Floats:
+        # Each bend opens away from the centre, so that it leaves the straight line there alone.
+        bends = ((x[:, self.bent] - self.knots) * np.where(self.knots < 0, -1, 1)).clip(0)
+        return np.hstack([x[:, self.straight], bends])
+
+
+@dataclass(frozen=True)
+class Regression:
+    basis: Basis
+    path: Floats
+    link: Link
+    offset: float
+    sign: float
+    index_range: tuple[Floats, Floats]
+
+    def predict(self, x: Floats) -> Floats:
+        index = self.path[0] + self.basis(x) @ self.path[1:]
+        return self.offset + self.sign * inverse_link(self.link, index.clip(*self.index_range))
+
+
+def linear(sample: Sample) -> Regression:
+    return _fit(sample, "logit" if sample.binary else "identity", curved=False)
+
+
+def additive(sample: Sample) -> Regression:
+    return _fit(sample, "logit" if sample.binary else "identity", curved=True)
+
+
+def multiplicative(sample: Sample) -> Regression:
+    """Covariates that multiply the outcome, as they often do for costs, counts and spreads."""
+    # Measure from the end of the shorter tail, so that the outcome's own zero does not matter.
+    sign = -1.0 if sample.weights @ sample.y**3 < 0 else 1.0
+    origin = min(float(np.quantile(sign * sample.y, 0.02)), -0.1) - 0.1
+    return _fit(sample, "log", curved=False, offset=sign * origin, sign=sign)
+
+
+def _fit(
+    sample: Sample, link: Link, *, curved: bool, offset: float = 0.0, sign: float = 1.0
+) -> Regression:
+    sample = sample.at_most(_MOST_ROWS)
+    basis = Basis.choose(sample, curved=curved)
+    features = basis(sample.x)
+    kinds = np.repeat([0, 1], [len(basis.straight), len(basis.bent)])
+    terms = np.r_[basis.straight, sample.x.shape[1] + basis.bent]
+    y = sign * (sample.y - offset)
+    path = shrinkage_path(features, kinds, terms, y, sample.weights, link)
+    index = path[0] + features @ path[1:]
+    # Extrapolate a little beyond the training rows, but never explosively.
+    margin = np.ptp(index, axis=0) * (0.25 if link == "log" else 1)
+    index_range = (index.min(axis=0) - margin, index.max(axis=0) + margin)
+    return Regression(basis, path, link, offset, sign, index_range)

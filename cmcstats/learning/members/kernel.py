@@ -1,0 +1,84 @@
+"""Kernel ridge regression that learns which directions matter.
+
+The metric is refitted to the average outer product of the fit's own gradients, as in recursive
+feature machines (Radhakrishnan et al.). Useless covariates fade, and interactions are found.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+from cmcstats.arrays import Floats, Ints, thin
+from cmcstats.learning.members.sample import Sample
+
+_MOST_ROWS = 10_000
+_MOST_COLUMNS = 40
+_ROUNDS = 4
+_BANDWIDTH = 2.0
+_POWER = 0.4
+_PENALTIES = np.logspace(-4, 4, 33)
+
+
+@dataclass(frozen=True)
+class KernelRegression:
+    columns: Ints
+    projection: Floats
+    centres: Floats
+    intercepts: Floats
+    coefficients: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        features = _matern(x[:, self.columns] @ self.projection, self.centres)[0]
+        return self.intercepts + features @ self.coefficients
+
+
+def kernel(sample: Sample) -> KernelRegression:
+    sample = sample.at_most(_MOST_ROWS)
+    columns = sample.strongest_columns(_MOST_COLUMNS)
+    x = sample.x[:, columns]
+    landmarks = thin(np.arange(len(x)), int(np.clip(2.5 * np.sqrt(len(x)), 50, 200)))
+    projection = np.eye(len(columns))
+    for remaining in reversed(range(_ROUNDS)):
+        projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
+        points = x @ projection
+        centres = points[landmarks]
+        features, decay = _matern(points, centres)
+        intercepts, coefficients = _ridge(features, features[landmarks], sample)
+        if remaining:
+            pull = decay * coefficients[:, 0]
+            gradients = (pull @ centres - pull.sum(axis=1)[:, None] * points) @ projection.T
+            projection = _metric_root(gradients)
+    return KernelRegression(columns, projection, centres, intercepts, coefficients)
+
+
+def _matern(points: Floats, centres: Floats) -> tuple[Floats, Floats]:
+    """The Matern 3/2 kernel, and the factor that its gradient needs."""
+    squared = points @ (-2 * centres.T)
+    squared += (points**2).sum(axis=1)[:, None]
+    squared += (centres**2).sum(axis=1)
+    distance = np.sqrt(np.abs(squared, out=squared), out=squared)
+    decay = np.exp(-distance)
+    distance += 1
+    distance *= decay
+    return distance, decay
+
+
+def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """The fit with the highest evidence, and a much smoother one for dependent rows."""
+    total, root = sample.weights.sum(), np.sqrt(sample.weights)
+    feature_mean, mean = sample.weights @ features / total, sample.weights @ sample.y / total
+    centred, target = (features - feature_mean) * root[:, None], (sample.y - mean) * root
+    strengths, axes = eigh(centred.T @ centred, prior + 1e-7 * np.eye(len(prior)))
+    moments = axes.T @ (centred.T @ target)
+    damped = strengths.clip(0) + _PENALTIES[:, None]
+    misfit = (target @ target - (moments**2 / damped).sum(axis=1)).clip(1e-12)
+    cost = total * np.log(misfit) + np.log(damped / _PENALTIES[:, None]).sum(axis=1)
+    penalties = _PENALTIES[cost.argmin()] * np.array([1, 10])
+    coefficients = axes @ (moments[:, None] / (strengths.clip(0)[:, None] + penalties))
+    return mean - feature_mean @ coefficients, coefficients
+
+
+def _metric_root(gradients: Floats) -> Floats:
+    strengths, axes = np.linalg.eigh(gradients.T @ gradients)
+    return (axes * (strengths / (strengths[-1] + 1e-300)).clip(1e-12) ** _POWER) @ axes.T

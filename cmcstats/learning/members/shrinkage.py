@@ -1,0 +1,93 @@
+"""Generalised ridge regression whose penalties are learnt from the evidence (MacKay, 1992)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.special import expit, logit
+
+from cmcstats.arrays import Floats, Ints
+
+Link = Literal["identity", "logit", "log"]
+
+_PRUNED = 1e6
+_LEAST_PENALTY = 1e-4
+
+
+def inverse_link(link: Link, index: Floats) -> Floats:
+    if link == "logit":
+        return expit(index)
+    return np.exp(index.clip(-30, 30)) if link == "log" else index
+
+
+def shrinkage_path(
+    features: Floats, kinds: Ints, terms: Ints, y: Floats, weights: Floats, link: Link
+) -> Floats:
+    """Fit from dense to sparse; each column of the result is an intercept and its coefficients.
+
+    Features of one kind first share a penalty. Then each term gets its own, which removes the
+    useless ones, and last these are stiffened, which removes the doubtful ones.
+    """
+    design = np.column_stack([np.ones(len(y)), features])
+    mean = np.average(y, weights=weights)
+    coefficients = np.zeros(design.shape[1])
+    coefficients[0] = {"identity": float, "logit": logit, "log": np.log}[link](mean)
+    system = _Quadratic.around(coefficients, design, y, weights, link)
+    penalties = np.full(features.shape[1], max(features.shape[1], 10), dtype=float)
+    if link != "logit":
+        penalties *= system.gram[0, 0] / weights.sum()
+    path = []
+    for groups, stiffness, rounds in ((kinds, 1.0, 5), (terms, 1.0, 4), (terms, 2.0, 4)):
+        for _ in range(rounds):
+            solution, used = system.solve(penalties)
+            noise = 1.0 if link == "logit" else system.noise(solution, weights.sum() - used.sum())
+            signal = np.bincount(groups, solution[1:] ** 2) + 1e-12
+            updated = stiffness * noise * (np.bincount(groups, used) + 1e-6) / signal
+            penalties = updated[groups].clip(_LEAST_PENALTY, _PRUNED * system.gram[0, 0])
+            if link == "identity":
+                coefficients = solution
+            else:
+                # A long Newton step can overshoot where the link is steep.
+                reach = np.abs(design @ (solution - coefficients)).max()
+                coefficients = coefficients + (solution - coefficients) * 3 / max(reach, 3)
+                system = _Quadratic.around(coefficients, design, y, weights, link)
+        path.append(coefficients)
+    return np.column_stack(path)
+
+
+@dataclass(frozen=True)
+class _Quadratic:
+    """The least-squares problem that approximates the loss near some coefficients."""
+
+    gram: Floats
+    moment: Floats
+    total: float
+
+    @classmethod
+    def around(
+        cls, coefficients: Floats, design: Floats, y: Floats, weights: Floats, link: Link
+    ) -> "_Quadratic":
+        index = design @ coefficients
+        mean = inverse_link(link, index)
+        slope = {"identity": np.ones_like(mean), "logit": mean * (1 - mean), "log": mean}[link]
+        slope = slope.clip(1e-6)
+        root = np.sqrt(weights * (slope if link == "logit" else slope**2))
+        scaled, working = design * root[:, None], root * (index + (y - mean) / slope)
+        return cls(scaled.T @ scaled, scaled.T @ working, float(working @ working))
+
+    def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and the degrees of freedom that each feature uses."""
+        diagonal = np.diag(self.gram)
+        ridge = np.r_[0, penalties] + 1e-10 * diagonal + 1e-12
+        live = np.flatnonzero(ridge < 1e3 * diagonal + 1e-9)
+        lower = dpotrf(self.gram[np.ix_(live, live)] + np.diag(ridge[live]), lower=True)[0]
+        whitener = dtrtri(lower, lower=True)[0]
+        solution, used = np.zeros((2, len(ridge)))
+        solution[live] = whitener.T @ (whitener @ self.moment[live])
+        used[live] = 1 - ridge[live] * (whitener**2).sum(axis=0)
+        return solution, used[1:].clip(0)
+
+    def noise(self, solution: Floats, freedom: float) -> float:
+        squares = self.total - 2 * solution @ self.moment + solution @ self.gram @ solution
+        return float(max(squares, 1e-12 * self.total) / max(freedom - 1, 1))

@@ -1,0 +1,49 @@
+"""Boosted trees, for steps and sharp interactions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from cmcstats.arrays import Floats
+from cmcstats.learning.members.sample import Sample
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: Any
+    binary: bool
+
+    def predict(self, x: Floats) -> Floats:
+        if self.binary:
+            return self.booster.predict_proba(x)[:, 1:]
+        return self.booster.predict(x)[:, None]
+
+
+def trees(sample: Sample) -> Trees:
+    n = len(sample.y)
+    leaves = int(np.clip(6 * (n / 1000) ** 0.35, 4, 31))
+    return _boost(sample, 50, leaves, int(np.clip(n // 20, 3, 10)))
+
+
+def stumps(sample: Sample) -> Trees:
+    """A few small trees with large leaves, for targets that are mostly noise."""
+    n = len(sample.y)
+    return _boost(sample, 15, 3 if n < 5000 else 6, int(np.clip(n // 10, 5, 40)))
+
+
+def _boost(sample: Sample, n_trees: int, n_leaves: int, leaf_size: int) -> Trees:
+    kind = HistGradientBoostingClassifier if sample.binary else HistGradientBoostingRegressor
+    booster = kind(
+        learning_rate=0.2,
+        max_iter=n_trees,
+        max_leaf_nodes=n_leaves,
+        max_features=0.5,
+        min_samples_leaf=leaf_size,
+        l2_regularization=1.0 if sample.binary else 5.0,
+        early_stopping=False,
+        random_state=sample.seed,
+    )
+    weights = None if np.ptp(sample.weights) == 0 else sample.weights
+    return Trees(booster.fit(sample.x, sample.y, sample_weight=weights), sample.binary)

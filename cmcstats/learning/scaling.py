@@ -1,0 +1,45 @@
+"""Fill and rescale covariates from a fold's training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmcstats.arrays import Floats
+
+# Inputs equal but for their units then round alike, so that trees break ties the same way.
+_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Fills missing values with the training mean, then shifts and scales each column."""
+
+    fill: Floats
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def standard(cls, x: Floats) -> "Scaler":
+        """Give numbers unit spread. Two-valued columns get a fixed range, however rare one is."""
+        seen = ~np.isnan(x)
+        mean = np.where(seen, x, 0).sum(axis=0) / seen.sum(axis=0).clip(1)
+        filled = np.where(seen, x, mean)
+        low, high = filled.min(axis=0), filled.max(axis=0)
+        two_valued = ((x == low) | (x == high) | ~seen).all(axis=0)
+        spread = np.where(two_valued, (high - low) / 2, filled.std(axis=0))
+        varies = high - low > 1e-14 * np.abs(mean)
+        return cls(mean, mean, np.where(varies, spread, np.inf))
+
+    @classmethod
+    def gentle(cls, x: Floats) -> "Scaler":
+        """Leave the user's units alone, except where single precision would lose them."""
+        full = cls.standard(x)
+        extreme = (np.abs(full.centre) > 1e4 * full.spread) | (full.spread < 1e-4)
+        return cls(full.fill, np.where(extreme, full.centre, 0), np.where(extreme, full.spread, 1))
+
+    def __call__(self, x: Floats) -> Floats:
+        return (np.where(np.isnan(x), self.fill, x) - self.centre) / self.spread
+
+
+def coarsen(standardised: Floats) -> Floats:
+    return standardised.round(_DECIMALS)

@@ -1,0 +1,69 @@
+"""Run independent tasks through joblib, one native thread each, under a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Result = TypeVar("Result")
+
+_SECONDS_BEFORE_BAR = 2.0
+
+# Finding the native libraries takes milliseconds, which would add up over many small tasks.
+_thread_pools = cache(ThreadpoolController)
+
+
+def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    """OpenMP stalls on busy cores, and sums split over threads depend on their number."""
+    with _thread_pools().limit(limits=1):
+        return function(*arguments)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run, and the bar that counts the fitted models."""
+
+    n_jobs: int | None = 1
+    bar: Any = None
+
+    def map(
+        self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
+    ) -> list[Result]:
+        calls = [delayed(on_one_thread)(function, *task) for task in tasks]
+        parallel = Parallel(n_jobs=self.n_jobs if len(calls) > 1 else 1, return_as="generator")
+        results = []
+        # Closing the generator is what stops the workers after an interrupt.
+        with _thread_pools().limit(limits=1), closing(parallel(calls)) as finished:
+            for result in finished:
+                results.append(result)
+                if counted and self.bar is not None:
+                    self.bar.update()
+        return results
+
+
+@contextmanager
+def start_workers(n_jobs: int | None, progress: bool | str, n_models: int) -> Iterator[Workers]:
+    """Open the workers for one fit, which will make `n_models` models."""
+    bar = tqdm(
+        total=n_models,
+        desc="Fitting",
+        unit="model",
+        leave=False,
+        disable=not (_is_watched() if progress == "auto" else progress),
+        delay=_SECONDS_BEFORE_BAR if progress == "auto" else 0,
+        # Models differ too much in cost for an honest estimate of the time that is left.
+        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} models [{elapsed}]",
+    )
+    with bar, _thread_pools().limit(limits=1):
+        yield Workers(n_jobs, bar)
+
+
+def _is_watched() -> bool:
+    """Whether this is a notebook or a terminal, and not a log file."""
+    return "ipykernel" in sys.modules or sys.stderr.isatty()

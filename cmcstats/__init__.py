@@ -1,0 +1,40 @@
+"""Calibrated predictive distributions of individual treatment effects, from one formula."""
+
+from importlib.metadata import version
+
+from cmcstats import datasets
+from cmcstats.api import CMC, cmc, conformal_meta, weighted_conformal
+from cmcstats.display.reports import Report
+from cmcstats.display.tables import Summary
+from cmcstats.errors import (
+    CMCError,
+    CMCWarning,
+    MissingDataWarning,
+    OverlapWarning,
+    SmallSampleWarning,
+)
+from cmcstats.results.comparison import compare
+from cmcstats.results.intervals import MetaResults, WeightedResults
+from cmcstats.results.montecarlo import CMCResults
+from cmcstats.results.prediction import Prediction
+
+__version__ = version("cmcstats")
+__all__ = [
+    "CMC",
+    "CMCError",
+    "CMCResults",
+    "CMCWarning",
+    "MetaResults",
+    "MissingDataWarning",
+    "OverlapWarning",
+    "Prediction",
+    "Report",
+    "SmallSampleWarning",
+    "Summary",
+    "WeightedResults",
+    "cmc",
+    "compare",
+    "conformal_meta",
+    "datasets",
+    "weighted_conformal",
+]

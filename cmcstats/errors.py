@@ -1,11 +1,12 @@
 """What the package raises and warns."""
 
-import inspect
+import os
+import sys
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
+from types import FrameType
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class CMCError(ValueError):
@@ -43,12 +44,17 @@ class SmallSampleWarning(CMCWarning):
     """There are too few people, events or clusters for what was asked."""
 
 
+def caller() -> tuple[FrameType, int]:
+    """The frame that called the package, and how far up the stack it is."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
 def warn(message: str, category: type[CMCWarning]) -> None:
     """Warn at the caller's own line, however deep in the package the cause lies."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=caller()[1])
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

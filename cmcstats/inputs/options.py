@@ -10,8 +10,6 @@ from sklearn.base import clone
 from cmcstats.errors import CMCError, check_choice, listing
 from cmcstats.inputs.checks import check_count, check_rho, is_number
 
-_MONTE_CARLO_ONLY = ("method", "n_draws", "modifiers", "rho")
-
 
 @dataclass(frozen=True)
 class Options:
@@ -37,8 +35,8 @@ class Options:
     weights: Any = None
 
     @classmethod
-    def checked(cls, given: dict[str, Any], *, monte_carlo: bool = True) -> "Options":
-        valid = [f.name for f in fields(cls) if monte_carlo or f.name not in _MONTE_CARLO_ONLY]
+    def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
+        valid = [f.name for f in fields(cls) if f.name not in without]
         if unknown := [name for name in given if name not in valid]:
             raise CMCError(
                 f"Unknown option {listing(unknown)}. The options are {listing(valid, most=30)}."
@@ -63,7 +61,9 @@ class Options:
         if not isinstance(self.adaptive, bool | np.bool_):
             raise CMCError(f"adaptive={self.adaptive!r} is not valid. Choose True or False.")
         if not (isinstance(self.progress, bool) or self.progress == "auto"):
-            raise CMCError(f"progress={self.progress!r} is not valid. Choose 'auto', True or False.")
+            raise CMCError(
+                f"progress={self.progress!r} is not valid. Choose 'auto', True or False."
+            )
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
             raise CMCError(f"n_jobs={self.n_jobs!r} is not valid. Give None, a count, or -1.")
         if not isinstance(self.modifiers, str | None):
@@ -90,7 +90,7 @@ class Options:
     def without_data(self) -> "Options":
         """The same options, with per-person values replaced by a word for them."""
         described = {
-            name: "(given)"
+            name: "the values given"
             for name in ("subset", "propensity", "groups", "weights")
             if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)
         }
@@ -127,7 +127,10 @@ def _resolve_seed(random_state: Any) -> int:
     """Turn any source of randomness into a seed that the summary can show."""
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
-    if not (is_number(random_state) and isinstance(random_state, Integral)) or int(random_state) < 0:
+    if (
+        not (is_number(random_state) and isinstance(random_state, Integral))
+        or int(random_state) < 0
+    ):
         raise CMCError(
             f"random_state={random_state!r} is not valid. Give an integer from 0, a NumPy "
             "Generator or None."

@@ -39,13 +39,20 @@ class _Chosen:
 
 
 def auto_learner(
-    study: Study, learner: Learner, chance: CrossFit, propensity: Floats, seed: int, workers: Workers
+    study: Study,
+    learner: Learner,
+    chance: CrossFit,
+    propensity: Floats,
+    seed: int,
+    workers: Workers,
 ) -> Arms:
     """`chance` holds the propensity's fold models, and `propensity` its held-out values."""
     if chance.folds.sealed:
         tasks = [
             (study, learner, model, propensity, rows, derive_seed(seed, fold))
-            for fold, (model, rows) in enumerate(zip(chance.models, chance.folds.training, strict=True))
+            for fold, (model, rows) in enumerate(
+                zip(chance.models, chance.folds.training, strict=True)
+            )
         ]
         models = workers.map(_choose_within, tasks, counted=True)
     else:
@@ -64,7 +71,12 @@ def _choose_within(
 
 
 def _choose(
-    study: Study, learner: Learner, chance: CrossFit, propensity: Floats, seed: int, workers: Workers
+    study: Study,
+    learner: Learner,
+    chance: CrossFit,
+    propensity: Floats,
+    seed: int,
+    workers: Workers,
 ) -> list[Model]:
     folds, root = chance.folds, np.sqrt(study.row_weights)
     separate = t_learner(study, learner, folds, seed, workers)

@@ -81,13 +81,13 @@ class Mean:
 
 @dataclass(frozen=True)
 class Pair:
-    """A model for the controls and one for the treated."""
+    """Two models side by side: the control and treated arms, or the ends of an interval."""
 
-    control: Model
-    treated: Model
+    first: Model
+    second: Model
 
     def predict(self, x: Floats) -> Floats:
-        return np.column_stack([self.control.predict(x), self.treated.predict(x)])
+        return np.column_stack([self.first.predict(x), self.second.predict(x)])
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,9 @@ def _parameters(estimator: Any) -> dict[str, Any]:
 
 
 def _predicting_parts(estimator: Any) -> list[Any]:
-    return [part for part in (estimator, *_parameters(estimator).values()) if hasattr(part, "predict")]
+    return [
+        part for part in (estimator, *_parameters(estimator).values()) if hasattr(part, "predict")
+    ]
 
 
 def _gives_classes(estimator: Any) -> bool:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cmcstats.arrays import Floats, derive_seed
+from cmcstats.arrays import Floats, Mask, derive_seed, effective_size
+from cmcstats.errors import OverlapWarning, listing, warn
 from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
@@ -14,13 +15,18 @@ from cmcstats.learning.folds import Folds, make_folds
 from cmcstats.learning.propensity import Support, fit_propensity
 from cmcstats.learning.workers import Workers
 
+_OFTEN = 0.01
+
 
 @dataclass(frozen=True)
 class Nuisance:
-    """`propensity` holds the people in the fit, and `chance` predicts it for new ones."""
+    """`propensity` and `low_overlap` are for the people in the fit; `chance` and `support` give
+    them for new people.
+    """
 
     folds: Folds
     propensity: Floats
+    low_overlap: Mask
     chance: Model
     support: Support
     arms: Arms
@@ -40,9 +46,26 @@ def fit_nuisance(
         arms = auto_learner(study, learner, chance, propensity, seed, workers)
     else:
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
-    return Nuisance(folds, propensity, chance.final, Support.of(study, propensity), arms)
+    support = Support.of(study)
+    flags = support.flags(study.x, propensity)
+    if flags.any() and (flags.mean() >= _OFTEN or support.ranges):
+        _warn_of_overlap(study, propensity, flags, [names[column] for column in support.ranges])
+    return Nuisance(folds, propensity, flags, chance.final, support, arms)
 
 
 def count_nuisance_models(options: Options, kind: str) -> int:
     for_arms = {"S": 1, "auto": 1 if options.is_split else 4}.get(kind, 2)
     return options.n_folds * (for_arms + (not is_number(options.propensity)))
+
+
+def _warn_of_overlap(study: Study, propensity: Floats, flags: Mask, gaps: list[str]) -> None:
+    weights = study.balancing_weights(propensity)
+    control, treated = (effective_size(weights[study.arm(arm)]) for arm in (0, 1))
+    where = f" One arm has nobody over part of the range of {listing(gaps)}." if gaps else ""
+    warn(
+        f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
+        f"their effects are extrapolated.{where} The effective sample size is {treated:.0f} treated "
+        f"and {control:.0f} controls. summary_frame() flags them as low_overlap. Restrict the "
+        "study with subset=, or report the ATT or ATC if that group is well matched.",
+        OverlapWarning,
+    )

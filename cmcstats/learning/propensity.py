@@ -61,7 +61,7 @@ class Support:
     ranges: dict[int, tuple[float, float]]
 
     @classmethod
-    def of(cls, study: Study, propensity: Floats) -> "Support":
+    def of(cls, study: Study) -> "Support":
         n_units = len(study) if study.clusters is None else len(np.unique(study.clusters))
         share = study.treated.mean()
         ranges = {}

@@ -41,11 +41,14 @@ def fit_spread(
     folds: Folds,
     seed: int,
     workers: Workers,
-) -> tuple[Spread, Floats]:
-    """A model of the errors' size relative to the typical size, and its held-out predictions."""
+) -> CrossFit:
+    """Fold models of the errors' size, relative to the typical size."""
     problem = _problem(study, x, mean, errors, among, folds.training[0] | (not folds.sealed))
-    fit: CrossFit = _BLEND.cross_fit(problem, folds, seed, workers)
-    return Spread(fit.final), fit.held_out(problem.x, workers).clip(_LEAST_SPREAD)
+    return _BLEND.cross_fit(problem, folds, seed, workers)
+
+
+def held_out_spread(fit: CrossFit, x: Floats, mean: Floats, workers: Workers) -> Floats:
+    return fit.held_out(np.column_stack([x, mean]), workers).clip(_LEAST_SPREAD)
 
 
 def fit_spread_once(study: Study, mean: Floats, among: Mask, seed: int) -> Spread:

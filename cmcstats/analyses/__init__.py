@@ -1,0 +1,1 @@
+"""Stage 5: a fit becomes the numbers that a reader asks for."""

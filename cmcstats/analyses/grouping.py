@@ -1,0 +1,66 @@
+"""Divide people by a column: into its levels, or into equal parts of a number."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.errors import CMCError
+from cmcstats.inputs.columns import is_categorical, read_column
+
+MOST_GROUPS = 200
+MOST_NUMERIC_LEVELS = 10
+MISSING = "(missing)"
+
+
+def read_grouping(name: str, raw: pd.Series) -> pd.Series:
+    """Numbers where the values are plainly numbers, and labels otherwise."""
+    as_labels = read_column(name, raw, text_as_labels=True)
+    if is_categorical(as_labels) and as_labels.nunique() > MOST_NUMERIC_LEVELS:
+        return read_column(name, raw)
+    return as_labels
+
+
+def groups_of(name: str, raw: pd.Series, *, quarters: bool = False) -> list[tuple[Any, Ints]]:
+    """Each group's label and rows. A number with many values is cut at its quartiles."""
+    column = read_grouping(name, raw)
+    if quarters or (not is_categorical(column) and column.nunique() > MOST_NUMERIC_LEVELS):
+        column = _quarters(column)
+    if column.nunique() > MOST_GROUPS:
+        raise CMCError(
+            f"{name!r} has {column.nunique()} levels; the limit is {MOST_GROUPS}. Merge some."
+        )
+    codes, labels = pd.factorize(column, sort=True)
+    groups = [(_plain(label), np.flatnonzero(codes == code)) for code, label in enumerate(labels)]
+    return groups + ([(MISSING, np.flatnonzero(codes < 0))] if column.hasnans else [])
+
+
+def equal_parts(values: Floats, n_parts: int) -> Ints:
+    """Number people's parts by rank, breaking ties at random."""
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    parts = np.empty(len(values), dtype=int)
+    order = shuffled[values[shuffled].argsort(kind="stable")]
+    parts[order] = np.arange(len(values)) * n_parts // len(values)
+    return parts
+
+
+def _quarters(column: pd.Series) -> pd.Series:
+    if column.nunique() < 2:
+        return pd.Series("everyone", index=column.index, dtype="category")
+    cuts = np.unique(column.quantile([0.25, 0.5, 0.75], interpolation="lower"))
+    cuts = cuts[cuts < column.max()]
+    if not len(cuts):
+        cuts = np.array([column[column < column.max()].max()])
+    digits = 3
+    while len({f"{cut:.{digits}g}" for cut in (*cuts, column.max())}) <= len(cuts):
+        digits += 1
+    whole = (cuts % 1 == 0).all() or np.abs(cuts).min() >= 10**digits
+    shown = [f"{cut:.0f}" if whole else f"{cut:.{digits}g}" for cut in cuts]
+    between = [f"over {low} to {high}" for low, high in zip(shown, shown[1:], strict=False)]
+    labels = [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
+    return pd.cut(column, np.r_[-np.inf, cuts, np.inf], labels=labels)
+
+
+def _plain(label: Any) -> Any:
+    return int(label) if isinstance(label, float) and label.is_integer() else label

@@ -1,0 +1,107 @@
+"""Is the predicted variation in effects real?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.regression.linear_model import WLS
+
+from cmcstats.analyses.averages import Adjustment
+from cmcstats.analyses.estimates import UNKNOWN, Estimate
+from cmcstats.analyses.grouping import equal_parts
+from cmcstats.analyses.subgroups import subgroup_effects
+from cmcstats.arrays import Floats, Ints, weighted_mean
+from cmcstats.inputs.study import Study
+from cmcstats.learning.scaling import Scaler
+from cmcstats.methods.meta import pseudo_outcome
+
+MOST_PROJECTED_TERMS = 300
+# Each pair of people meets twice, once in each role, which can double the slope's variance.
+_CROSS_FIT_INFLATION = 2**0.5
+
+
+@dataclass(frozen=True)
+class Heterogeneity:
+    """`pvalue` is one-sided: only a positive slope is evidence of variation."""
+
+    slope: Estimate
+    pvalue: float
+    fifths: pd.DataFrame
+    projection: pd.DataFrame
+
+
+def heterogeneity(
+    adjustment: Adjustment, predicted: Floats, folds: Ints, names: list[str], alpha: float
+) -> Heterogeneity:
+    study = adjustment.study
+    scores = pseudo_outcome("DR", study.y, study.treated, adjustment.means, adjustment.propensity)
+    slope = _calibration_slope(study, scores, predicted, folds)
+    pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.freedom))
+    fifths = effect_by_fifths(adjustment, predicted, folds, alpha)
+    return Heterogeneity(slope, pvalue, fifths, _projection(study, scores, names, alpha))
+
+
+def effect_by_fifths(
+    adjustment: Adjustment, predicted: Floats, folds: Ints, alpha: float
+) -> pd.DataFrame:
+    # Rank within folds: a fold whose own effects are high was predicted by data that are low.
+    fifths = np.empty(len(predicted), dtype=int)
+    for fold in np.unique(folds):
+        fifths[folds == fold] = equal_parts(predicted[folds == fold], 5)
+    groups = [(fifth + 1, np.flatnonzero(fifths == fifth)) for fifth in np.unique(fifths)]
+    frame = subgroup_effects(adjustment, groups, alpha).frame
+    weights = adjustment.study.row_weights
+    frame["predicted"] = [weighted_mean(predicted[rows], weights[rows]) for _, rows in groups]
+    return frame[["group", "n", "predicted", "estimate", "std_err", "ci_lower", "ci_upper"]]
+
+
+def _calibration_slope(study: Study, scores: Floats, predicted: Floats, folds: Ints) -> Estimate:
+    weights = study.row_weights
+    centred = (
+        predicted - (np.bincount(folds, weights * predicted) / np.bincount(folds, weights))[folds]
+    )
+    if centred.std() <= 1e-9 * scores.std():
+        return UNKNOWN
+    slope = _regress(study, scores, centred[:, None])[1]
+    return replace(slope, error=slope.error * _CROSS_FIT_INFLATION)
+
+
+def _projection(study: Study, scores: Floats, names: list[str], alpha: float) -> pd.DataFrame:
+    """The best linear projection on centred covariates. Redundant terms are left empty."""
+    estimates = [UNKNOWN] * len(names)
+    if len(names) <= min(MOST_PROJECTED_TERMS, len(study) / 5):
+        scaler = Scaler.standard(study.x)
+        x = scaler(study.x)
+        x -= np.average(x, axis=0, weights=study.row_weights)
+        kept = _independent_columns(x)
+        for column, slope in zip(kept, _regress(study, scores, x[:, kept])[1:], strict=True):
+            unit = scaler.spread[column]
+            estimates[column] = replace(slope, value=slope.value / unit, error=slope.error / unit)
+    columns = ["term", *UNKNOWN.row(alpha)]
+    rows = [(name, *e.row(alpha).values()) for name, e in zip(names, estimates, strict=True)]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _independent_columns(x: Floats) -> list[int]:
+    """Keep each column unless the earlier ones explain it."""
+    left, kept = x.T @ x / len(x), []
+    for column in range(len(left)):
+        if left[column, column] > 1e-8:
+            kept.append(column)
+            left = left - np.outer(left[column], left[column]) / left[column, column]
+    return kept
+
+
+def _regress(study: Study, y: Floats, x: Floats) -> list[Estimate]:
+    unit = x.std(axis=0)
+    model = WLS(y, np.column_stack([np.ones(len(y)), x / unit]), study.row_weights)
+    if study.clusters is None:
+        fit, freedom = model.fit(cov_type="HC1"), np.inf
+    else:
+        fit = model.fit(cov_type="cluster", cov_kwds={"groups": study.clusters})
+        freedom = float(study.clusters.max())
+    units = np.r_[1, unit]
+    return [
+        Estimate(v, e, freedom) for v, e in zip(fit.params / units, fit.bse / units, strict=True)
+    ]

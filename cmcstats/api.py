@@ -1,0 +1,232 @@
+"""The ways in."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cmcstats.errors import CMCError, check_choice
+from cmcstats.inputs import prepare
+from cmcstats.inputs.model import Model
+from cmcstats.inputs.options import Options
+from cmcstats.methods.intervals import fit_intervals
+from cmcstats.methods.meta import build_meta_learner
+from cmcstats.methods.montecarlo import fit_monte_carlo
+from cmcstats.methods.weighted import build_weighted
+from cmcstats.results.intervals import MetaResults, WeightedResults
+from cmcstats.results.montecarlo import CMCResults
+
+
+def cmc(
+    formula: str,
+    data: Any,
+    learner: str = "T",
+    *,
+    estimator: Any = None,
+    method: str = "pseudo-mc",
+    n_draws: int = 100,
+    folds: int | str = 5,
+    adaptive: bool = True,
+    propensity: Any = None,
+    modifiers: str | None = None,
+    treated: Any = None,
+    control: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    random_state: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    progress: bool | str = "auto",
+    event: Any = None,
+    rho: float = 0.0,
+    groups: Any = None,
+    weights: Any = None,
+    **unknown: Any,
+) -> CMCResults:
+    """Predict the distribution of each person's treatment effect, and estimate the averages.
+
+    The effect is the outcome if treated less the outcome if not. Reading it as causal assumes that
+    the covariates hold every confounder, and that people of every kind could be in either arm.
+
+    Parameters
+    ----------
+    formula : str
+        ``"outcome ~ covariates | treatment"``. It is run as code, so never take it from a stranger.
+    data : DataFrame
+        pandas or polars. It is not changed.
+    learner : {"T", "S", "X", "auto"}
+        A model for each arm; one for both; a second model for the effect itself; or a blend of
+        such estimates and a constant effect, weighted by held-out loss.
+    estimator : {None, "forest", "boosting", "linear"} or scikit-learn estimator
+        The base learner. The default blends several models and needs no tuning. An estimator or
+        Pipeline is cloned, and its unset seeds are set.
+    method : {"pseudo-mc", "mc", "convolution"}
+        Stand-ins for effects pair each observed outcome with draws of the other, or draw both.
+        Convolution takes the difference of the arms' distributions with no draws.
+    n_draws : int
+        Draws for each person. Large studies use fewer, so that there are about a million in all.
+    folds : int or "split"
+        Cross-fitting folds, or the three-way split of the original algorithm.
+    adaptive : bool
+        Whether the spread depends on the covariates.
+    propensity : float, str, Series or classifier, optional
+        A trial's allocation, a column of known propensities, or a model. By default, estimated.
+    modifiers : str, optional
+        With ``learner="X"``, the covariates of the effect model, as in ``"age + sex"``. Effects
+        are then predicted from these columns alone.
+    treated, control : optional
+        The levels to contrast. 0/1, yes/no and true/false need neither. With more than two levels,
+        both are needed and the rest are left out.
+    subset : boolean Series or array, optional
+        The rows to use.
+    missing : {"drop", "raise", "impute"}
+        ``"impute"`` fills covariates within each fold and adds indicators. Rows with no outcome or
+        treatment are still dropped.
+    random_state : int, Generator or None
+    n_jobs : int, optional
+        As in joblib. The results do not depend on it.
+    progress : bool or "auto"
+        ``"auto"`` shows a bar in notebooks and terminals after two seconds.
+    event : optional
+        The level of a two-level outcome that counts as the event.
+    rho : float
+        The assumed correlation between a person's two potential outcomes, given the covariates.
+    groups : str or Series, optional
+        Clusters. They stay whole within folds, and standard errors are cluster-robust.
+    weights : str or Series, optional
+        Sampling weights, on any scale.
+
+    Returns
+    -------
+    CMCResults
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> df = datasets.load("nhefs")
+    >>> res = cmc("wt82_71 ~ age + C(sex) + wt71 + smokeyrs | qsmk", data=df)
+    >>> res.nobs, round(res.params["ATE"])
+    (1566, 3)
+    """
+    options = {name: value for name, value in locals().items() if name != "unknown"}
+    return CMC.from_formula(**options, **unknown).fit()
+
+
+class CMC(Model):
+    """A Conformal Monte Carlo model, ready to fit, as in statsmodels.
+
+    Parameters
+    ----------
+    endog : array or Series
+        The outcome.
+    exog : array, DataFrame or None
+        The covariates, with no constant needed.
+    treatment : array or Series
+    learner, **options
+        As in `cmc`. pandas arguments are matched by their index.
+
+    Examples
+    --------
+    >>> from cmcstats import CMC, datasets
+    >>> df = datasets.simulate("nie_wager_b", 300)
+    >>> from_arrays = CMC(df["y"], df[["x0", "x1"]], df["w"], estimator="linear").fit()
+    >>> from_text = CMC.from_formula("y ~ x0 + x1 | w", df, estimator="linear").fit()
+    >>> from_arrays.params.equals(from_text.params)
+    True
+    """
+
+    def __init__(self, endog: Any, exog: Any, treatment: Any, learner: str = "T", **options: Any):
+        checked = self._check(learner, options)
+        super().__init__(prepare.from_arrays(endog, exog, treatment, checked), checked)
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, learner: str = "T", **options: Any) -> "CMC":
+        """Set up the model from a formula. The arguments are those of `cmc`."""
+        model = cls.__new__(cls)
+        checked = model._check(learner, options)
+        Model.__init__(model, prepare.from_formula(formula, data, checked), checked)
+        return model
+
+    def fit(self) -> CMCResults:
+        """Fit and calibrate the models."""
+        fit = fit_monte_carlo(self._cohort, self.learner, self._options)
+        return CMCResults(self, self.learner, fit)
+
+    def _check(self, learner: str, given: dict[str, Any]) -> Options:
+        check_choice("learner", learner, ("T", "S", "X", "auto"))
+        self.learner, options = learner, Options.checked(given)
+        if options.modifiers is not None and learner != "X":
+            raise CMCError(f"modifiers= needs learner='X', not {learner!r}.")
+        return options
+
+
+def conformal_meta(
+    formula: str, data: Any, learner: str = "DR", *, score: str = "quantile", **options: Any
+) -> MetaResults:
+    """Intervals for individual effects from a conformal meta-learner (Alaa et al., 2023).
+
+    Parameters
+    ----------
+    formula, data
+        As in `cmc`. The outcome must be continuous.
+    learner : {"DR", "IPW", "X"}
+        The pseudo-outcome. DR and IPW over-cover; X has no guarantee and tends to under-cover.
+    score : {"quantile", "absolute"}
+        Widen two boosted quantile models, or the base learner's mean.
+    **options
+        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers` and `rho`.
+
+    Returns
+    -------
+    MetaResults
+
+    Examples
+    --------
+    >>> from cmcstats import conformal_meta, datasets
+    >>> df = datasets.simulate("nie_wager_b", 400)
+    >>> res = conformal_meta("y ~ x0 + x1 | w", df, estimator="linear", propensity=0.5)
+    >>> res.interval(df.head(), alpha=0.1).shape
+    (5, 2)
+    """
+    check_choice("learner", learner, ("DR", "IPW", "X"))
+    check_choice("score", score, ("quantile", "absolute"))
+    model = _interval_model(formula, data, options, "adaptive")
+    fit = fit_intervals(model._cohort, model._options, partial(build_meta_learner, learner, score))
+    return MetaResults(model, fit, learner, f"{learner}-learner, {score} score")
+
+
+def weighted_conformal(
+    formula: str, data: Any, method: str = "naive", **options: Any
+) -> WeightedResults:
+    """Intervals for individual effects by weighted conformal prediction (Lei and Candes, 2021).
+
+    Parameters
+    ----------
+    formula, data
+        As in `cmc`. The outcome must be continuous.
+    method : {"naive", "exact", "inexact"}
+        Subtract the two arms' intervals, or regress on counterfactual intervals with a second
+        conformal step (exact) or without one (inexact, which has no guarantee).
+    **options
+        Those of `cmc`, except `n_draws`, `modifiers` and `rho`.
+
+    Returns
+    -------
+    WeightedResults
+
+    Examples
+    --------
+    >>> from cmcstats import datasets, weighted_conformal
+    >>> df = datasets.simulate("nie_wager_b", 600)
+    >>> res = weighted_conformal("y ~ x0 + x1 | w", df, estimator="linear", propensity=0.5)
+    >>> res.interval(df.head(), alpha=0.1).shape
+    (5, 2)
+    """
+    check_choice("method", method, ("naive", "exact", "inexact"))
+    model = _interval_model(formula, data, options)
+    fit = fit_intervals(model._cohort, model._options, partial(build_weighted, method))
+    return WeightedResults(model, fit, method, method + " nested" * (method != "naive"))
+
+
+def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
+    options = Options.checked(given, without=("method", "n_draws", "modifiers", "rho", *unused))
+    return Model(prepare.from_formula(formula, data, options), options)

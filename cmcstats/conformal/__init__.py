@@ -1,0 +1,1 @@
+"""Stage 3: held-out errors become scores, and scores become distributions."""

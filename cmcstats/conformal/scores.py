@@ -1,0 +1,90 @@
+"""A conformal predictive system: sorted scores, read by binary search."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+
+from cmcstats.arrays import Floats, effective_size
+
+# Levels such as 0.05 * 40 must count as whole ranks despite rounding.
+_SLACK = 1e-10
+_CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Weighted scores, to which a new person adds one more of unknown value.
+
+    `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `newcomer` the share
+    of it that a typical new person brings. `people` sets how far into the tails the scores reach.
+    """
+
+    values: Floats
+    cumulative: Floats
+    total: float
+    newcomer: float
+    people: int
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None = None) -> "Scores":
+        weights = np.ones(len(values)) if weights is None else weights
+        order = np.argsort(values)
+        running = np.r_[0, weights[order].cumsum()]
+        total = float(running[-1])
+        return cls(values[order], running / total, total, 1 / effective_size(weights), len(values))
+
+    def standing_for(self, size: float, people: int) -> "Scores":
+        """Condense draws, which add no information beyond that of the people behind them."""
+        condensed = replace(self, newcomer=1 / size, people=people)
+        if len(self.values) <= len(_CONDENSED_EDGES):
+            return condensed
+        middles = (_CONDENSED_EDGES[1:] + _CONDENSED_EDGES[:-1]) / 2
+        return replace(condensed, values=self.invert(middles), cumulative=_CONDENSED_EDGES)
+
+    def mirrored(self) -> "Scores":
+        return replace(self, values=-self.values[::-1], cumulative=1 - self.cumulative[::-1])
+
+    def mean(self) -> float:
+        return float(self.values @ np.diff(self.cumulative))
+
+    def invert(self, levels: ArrayLike) -> Floats:
+        """The scores' own quantiles, with no allowance for a new person."""
+        return self.values[np.searchsorted(self.cumulative[1:-1], levels)]
+
+    def share_below(self, values: ArrayLike, *, inclusive: bool) -> Floats:
+        return self.cumulative[
+            np.searchsorted(self.values, values, "right" if inclusive else "left")
+        ]
+
+    def upper(self, level: ArrayLike, own: Floats | None = None) -> Floats:
+        """A bound that a new score stays under with at least this probability.
+
+        `own` puts each person's own weight at infinity, as the weighted guarantee needs. Without
+        it, the typical weight is used and the bound stops at the largest score.
+        """
+        needed = np.asarray(level) * (1 + self._share(own)) - _SLACK
+        bound = self.invert(needed)
+        return bound if own is None else np.where(needed > 1, np.inf, bound)
+
+    def lower(self, level: ArrayLike, own: Floats | None = None) -> Floats:
+        """A bound that a new score falls under with at most this probability."""
+        share = self._share(own)
+        allowed = np.asarray(level) * (1 + share) - share + _SLACK
+        bound = self.invert(allowed)
+        return bound if own is None else np.where(allowed < 0, -np.inf, bound)
+
+    def resolves(self, tail: float) -> bool:
+        return tail * (self.people + 1) >= 1 - 1e3 * _SLACK
+
+    def ecdf(self, values: ArrayLike, own: Floats | None = None, phi: float = 0.5) -> Floats:
+        """The conformal p-value. `phi` is the part of the tied weight that counts as below."""
+        share = self._share(own)
+        below = self.share_below(values, inclusive=False)
+        tied = self.share_below(values, inclusive=True) - below + share
+        least = 1 / (self.people + 1)
+        return ((below + phi * tied) / (1 + share)).clip(phi * least, 1 - (1 - phi) * least)
+
+    def _share(self, own: Floats | None) -> Floats | float:
+        return self.newcomer if own is None else own / self.total

@@ -1,0 +1,1 @@
+"""Stage 6: numbers become tables, reports and plots."""

@@ -1,0 +1,80 @@
+"""The study report: one HTML file that needs nothing else."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cmcstats.display import settings
+from cmcstats.display.paragraph import REFERENCES, versions
+from cmcstats.display.tables import Summary, Table
+from cmcstats.display.wording import Names
+from cmcstats.inputs.cohort import Cohort
+
+_STYLE = """
+:root {color-scheme: light dark}
+body {font: 15px/1.45 system-ui, sans-serif; max-width: 50em; margin: 2em auto; padding: 0 1em}
+h1 {font-size: 1.6em} h2 {margin-top: 1.8em; border-bottom: 1px solid #888}
+img {display: block; max-width: 100%; width: 42em; margin: 1em auto; background: white}
+.cmcstats {overflow-x: auto}
+@media print {table, img {break-inside: avoid} h2, h4 {break-after: avoid}}
+"""
+
+
+@dataclass(frozen=True)
+class Section:
+    """`draw` takes `ax`. It must show groups of people, and never one person."""
+
+    heading: str
+    summary: Summary
+    draw: Callable[..., Any] | None = None
+    height: float = 4.0
+
+
+def flow_summary(cohort: Cohort) -> Summary:
+    flow, study = cohort.flow, cohort.study
+    steps = {
+        "Rows given": flow.given,
+        "Outside the subset": flow.outside_subset,
+        "In other arms": flow.other_arms,
+        f"Dropped for missing values ({settings.by_arm(flow.dropped)})": flow.dropped.sum(),
+        "With weight 0": flow.zero_weight,
+        "Analysed": len(study),
+        "Analysed, treated": study.treated.sum(),
+        "Analysed, control": (~study.treated).sum(),
+    }
+    rows = [(step, str(count)) for step, count in steps.items() if count]
+    notes = [f"Dropped: {settings.dropped(cohort)}."] * bool(flow.dropped.sum())
+    return Summary("From the data to the analysis", [Table("", ["", "people"], rows)], notes)
+
+
+def study_page(names: Names, sections: Sequence[Section], paragraph: str) -> str:
+    title = html.escape(f"Effect on {names.outcome} of {names.arms[1]} against {names.arms[0]}")
+    parts = [
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<h1>{title}</h1>",
+    ]
+    for section in sections:
+        parts += [f"<h2>{section.heading}</h2>", section.summary.as_html()]
+        if section.draw is not None:
+            source = _picture(section.draw, section.height)
+            parts.append(f'<img alt="Figure: {section.heading}" src="{source}">')
+    references = "".join(f"<li>{reference}</li>" for reference in REFERENCES)
+    parts += [
+        f"<h2>Methods</h2>\n<p>{html.escape(paragraph)}</p>\n<ol>{references}</ol>",
+        f"<p>Software: {html.escape(versions())}.</p>\n</body>\n</html>\n",
+    ]
+    return "\n".join(parts)
+
+
+def _picture(draw: Callable[..., Any], height: float) -> str:
+    from matplotlib.figure import Figure
+
+    # A bare figure stays out of pyplot's list, and so off the user's screen.
+    figure, buffer = Figure(figsize=(6.8, height), layout="constrained"), io.BytesIO()
+    draw(ax=figure.add_subplot())
+    figure.savefig(buffer, format="png", dpi=140)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,59 @@
+"""A methods paragraph, written from the settings that a fit really used."""
+
+import platform
+from importlib.metadata import version
+
+from cmcstats.display import settings
+from cmcstats.display.wording import Names
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.options import Options
+
+REFERENCES = [
+    "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
+    "Carlo meta-learners for predictive inference of individual treatment effects. "
+    "arXiv:2402.04906.",
+    "VanderWeele TJ, Ding P (2017). Sensitivity analysis in observational research: introducing "
+    "the E-value. Annals of Internal Medicine 167:268-274.",
+]
+_LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
+_BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
+
+
+def methods_paragraph(cohort: Cohort, options: Options, method: str) -> str:
+    names, study = Names.of(cohort.reader), cohort.study
+    covariates = ", ".join(factor.name for factor in cohort.formula.covariates.factors.values())
+    learner = _BLEND if options.estimator is None else settings.base_learner(options.estimator)
+    splitting = f"cross-fitted in {options.folds} folds"
+    calibration = (
+        f"Predictive distributions were calibrated on held-out residuals, weighted by the inverse "
+        f"propensity, with a {'covariate-dependent' if options.adaptive else 'constant'} spread."
+    )
+    if study.binary:
+        calibration = "Risks were calibrated on held-out rows and joined by a Gaussian copula."
+    sentences = [
+        f"We estimated the effect on {names.outcome} of {names.contrast} in {len(study)} people, "
+        + (f"adjusting for {covariates}." if covariates else "with no covariates."),
+        f"{cohort.flow.dropped.sum()} people with missing values were dropped.",
+        "Missing covariates were imputed by the training fold's mean, with indicators."
+        * cohort.reader.impute,
+        f"Individual effects were predicted by a conformal Monte Carlo meta-learner [1] ({method}).",
+        f"The base learner was {learner}, "
+        + ("fitted on a three-way split." if options.is_split else f"{splitting}."),
+        f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),
+        f"The propensity was {settings.propensity(options)}.",
+        calibration,
+        "The correlation between a person's two potential outcomes, given the covariates, was "
+        f"assumed to be {options.rho:g} and was varied in a sensitivity analysis.",
+        "Average effects are augmented inverse probability weighted estimates from held-out "
+        f"predictions, with {'cluster-robust ' * (study.clusters is not None)}influence-function "
+        "standard errors.",
+        *(f"The analysis used {part}." for part in settings.design(cohort, options)),
+        "All estimates assume no unmeasured confounding, for which we give the E-value [2].",
+        f"The random seed was {options.seed}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def versions() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    return f"Python {platform.python_version()}, {libraries}"

@@ -1,0 +1,92 @@
+"""One look for every figure, set on its own axes and never globally."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cmcstats.arrays import Floats
+from cmcstats.display.escaping import plot_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# From Okabe and Ito's palette. They differ in lightness, and markers differ too, for greyscale.
+BLUE, ORANGE, PALE, INK, GREY = "#0072B2", "#E69F00", "#BBDDF2", "#222222", "#777777"
+SERIES: dict[str, dict[str, Any]] = {
+    "control": {"color": ORANGE, "marker": "s"},
+    "treated": {"color": BLUE, "marker": "o"},
+    "effect": {"color": INK, "marker": "^"},
+    "pseudo-outcome": {"color": GREY, "marker": "D"},
+}
+REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    import matplotlib.pyplot as plt
+
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    # A notebook shows the returned figure, and would show it again if pyplot still held it.
+    if "inline" in plt.get_backend():
+        plt.close(figure)
+    return figure
+
+
+def axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
+    return new_figure(6.4, height).add_subplot() if ax is None else ax
+
+
+def rows_height(n_rows: int) -> float:
+    return max(2.8, 1.7 + 0.26 * n_rows)
+
+
+def name_rows(ax: "Axes", names: list[Any]) -> None:
+    """Label one row for each name, from the top down."""
+    ax.set_yticks(range(len(names)), [short(name, 42) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def short(text: Any, most: int) -> str:
+    text = str(text)
+    return plot_label(
+        text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
+    )
+
+
+def finish(ax: "Axes", title: str, x: str, y: str, *, columns: int = 2) -> "Figure":
+    """Name the axes, and put the legend under them, where it can hide nothing."""
+    from matplotlib.transforms import offset_copy
+
+    ax.set_title(_wrapped(title, 60), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_xlabel(_wrapped(x, 60))
+    ax.set_ylabel(_wrapped(y, 36))
+    ax.spines[["top", "right"]].set_visible(False)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if ax.get_legend_handles_labels()[0]:
+        below = offset_copy(
+            ax.transAxes, figure, y=-22 - 12 * (1 + ax.get_xlabel().count("\n")), units="points"
+        )
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        ax.legend(frameon=False, fontsize="small", ncols=columns, **place)
+    return figure
+
+
+def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:
+    """Draw infinite ends just beyond everything finite, and say so."""
+    every = np.r_[lower, upper, centre]
+    finite = every[np.isfinite(every)]
+    if len(finite) == len(every):
+        return lower, upper, ""
+    margin = np.ptp(finite) or np.abs(finite).max() or 1
+    limits = finite.min() - margin, finite.max() + margin
+    return lower.clip(*limits), upper.clip(*limits), " (unbounded)"
+
+
+def error_bars(frame: Any, centre: str) -> Floats:
+    return np.abs(frame[["ci_lower", "ci_upper"]].to_numpy(float).T - frame[centre].to_numpy(float))
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(plot_label(text), width, break_long_words=False, break_on_hyphens=False)

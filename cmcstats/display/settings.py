@@ -1,0 +1,109 @@
+"""The data and the settings of a fit, in words."""
+
+from typing import Any
+
+from cmcstats.display.tables import Table
+from cmcstats.display.wording import Names
+from cmcstats.inputs.checks import is_number
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.options import Options
+
+_ESTIMATORS = {"forest": "random forest", "boosting": "boosted trees", "linear": "linear model"}
+
+
+def facts_table(cohort: Cohort, options: Options, method: str) -> Table:
+    names, study = Names.of(cohort.reader), cohort.study
+    sizes = [int(study.arm(arm).sum()) for arm in (0, 1)]
+    facts = {
+        "Outcome": names.outcome + " (binary)" * study.binary,
+        "Contrast": names.contrast,
+        "People used": f"{len(study)} ({sizes[1]} treated, {sizes[0]} control)",
+        "Events": events(cohort) if study.binary else "",
+        "Dropped": dropped(cohort),
+        "Left out": left_out(cohort),
+        "Imputed": imputed(cohort),
+        "Design": "; ".join(design(cohort, options)),
+        "Method": f"{method}; {folds(options)}; seed {options.seed}",
+        "Base learner": f"{base_learner(options.estimator)}; propensity {propensity(options)}",
+        "Modifiers": options.modifiers or "",
+    }
+    return Table("", [], [(name, fact) for name, fact in facts.items() if fact])
+
+
+def events(cohort: Cohort) -> str:
+    outcomes = {
+        name: cohort.study.y[cohort.study.arm(arm)]
+        for arm, name in ((1, "treated"), (0, "control"))
+    }
+    return ", ".join(f"{y.sum():.0f} {name} ({y.mean():.1%})" for name, y in outcomes.items())
+
+
+def dropped(cohort: Cohort) -> str:
+    flow = cohort.flow
+    if not flow.dropped.sum():
+        return "0"
+    causes = flow.missing.drop(
+        cohort.covariates.columns if cohort.reader.impute else [], errors="ignore"
+    )
+    counts = causes.sum(axis=1).sort_values(ascending=False, kind="stable")
+    text = f"{flow.dropped.sum()} ({by_arm(flow.dropped)}); missing {_by_column(counts)}"
+    if flow.missing_outcome.sum() and not flow.missing_outcome.equals(flow.dropped):
+        text += f"; no outcome for {by_arm(flow.missing_outcome)}"
+    return text
+
+
+def by_arm(counts: Any) -> str:
+    unknown = f", {counts['unknown']} with no arm" if counts["unknown"] else ""
+    return f"{counts['treated']} treated, {counts['control']} control{unknown}"
+
+
+def left_out(cohort: Cohort) -> str:
+    flow = cohort.flow
+    reasons = {
+        "outside the subset": flow.outside_subset,
+        "in other arms": flow.other_arms,
+        "with weight 0": flow.zero_weight,
+    }
+    return ", ".join(f"{count} {reason}" for reason, count in reasons.items() if count)
+
+
+def imputed(cohort: Cohort) -> str:
+    counts = cohort.covariates.isna().sum().sort_values(ascending=False, kind="stable")
+    return _by_column(counts[counts > 0])
+
+
+def design(cohort: Cohort, options: Options) -> list[str]:
+    parts = []
+    if cohort.study.clusters is not None:
+        parts.append(f"{cohort.study.clusters.max() + 1} clusters from {options.groups}")
+    if options.weights is not None:
+        parts.append(f"sampling weights from {options.weights}")
+    return parts
+
+
+def folds(options: Options) -> str:
+    return "three-way split" if options.is_split else f"{options.folds} folds"
+
+
+def base_learner(estimator: Any) -> str:
+    if estimator is None:
+        return "default blend"
+    if isinstance(estimator, str):
+        return _ESTIMATORS[estimator]
+    if hasattr(estimator, "steps"):
+        return f"Pipeline ending in {base_learner(estimator.steps[-1][1])}"
+    return type(estimator).__name__
+
+
+def propensity(options: Options) -> str:
+    option = options.propensity
+    if option is None:
+        return "estimated"
+    if is_number(option):
+        return f"known ({option:.4g})"
+    return f"known, from {option}" if isinstance(option, str) else f"by {base_learner(option)}"
+
+
+def _by_column(counts: Any, most: int = 8) -> str:
+    shown = ", ".join(f"{name} {count}" for name, count in counts.iloc[:most].items())
+    return shown + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")

@@ -1,0 +1,176 @@
+"""One model of a printout, and its five formats."""
+
+import csv
+import html
+import io
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from cmcstats.display import escaping
+
+_WIDTH = 78
+# Colours are inherited, so that light and dark themes both work.
+_STYLE = """<style>
+.cmcstats {max-width: 50em}
+.cmcstats h4 {margin: 0.6em 0 0.2em}
+.cmcstats table {border-collapse: collapse; table-layout: auto; width: 100%; margin: 0.8em 0;
+  border-top: 2px solid #888; border-bottom: 1px solid #888; font-variant-numeric: tabular-nums}
+.cmcstats caption {caption-side: top; text-align: left; font-weight: 600; color: inherit}
+.cmcstats table th, .cmcstats table td {padding: 0.15em 0.6em; max-width: none}
+.cmcstats thead {border-bottom: 1px solid #888}
+.cmcstats p {margin: 0.3em 0; font-size: 0.9em; text-align: left}
+</style>"""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Formatted cells. The first `n_labels` columns are words, and the rest numbers.
+
+    A table with no header is a list of facts, whose second column may wrap.
+    """
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    n_labels: int = 1
+
+    def cells(self, escape: Callable[[str], str]) -> tuple[list[str], list[list[str]]]:
+        header, *rows = (
+            [escape(escaping.one_line(c)) for c in r] for r in (self.header, *self.rows)
+        )
+        return header, rows
+
+    @property
+    def alignment(self) -> list[str]:
+        if not self.header:
+            return ["left", "left"]
+        return ["left"] * self.n_labels + ["right"] * (len(self.header) - self.n_labels)
+
+    def tabulate(self, style: str, escape: Callable[[str], str], *, header: bool = True) -> str:
+        names, rows = self.cells(escape)
+        names = (names or [""] * 2) if header else []
+        return tabulate(rows, names, style, disable_numparse=True, colalign=self.alignment)
+
+
+class Summary:
+    """Tables with notes. It prints as text and shows as HTML in Jupyter.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+    >>> res.summary().as_csv().splitlines()[0]
+    'Conformal Monte Carlo results'
+    """
+
+    def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
+        self.title = escaping.one_line(title)
+        self.tables = [table for table in tables if table.rows]
+        self.notes = [escaping.one_line(note) for note in notes if note]
+
+    def as_text(self) -> str:
+        """Plain text, for a terminal or a fixed-width font."""
+        width = max([_WIDTH, *(_span(_sizes(table)) for table in self.tables if table.header)])
+        lines = [self.title.center(width).rstrip()]
+        for table in self.tables:
+            lines += ["=" * width, *_wrap(table.title, width), *_text_lines(table, width)]
+        lines += ["=" * width, *(line for note in self.notes for line in _wrap(note, width))]
+        return "\n".join(lines)
+
+    def as_html(self) -> str:
+        """An HTML fragment, which also pastes into Word."""
+        parts = [f"<h4>{html.escape(self.title)}</h4>"]
+        for table in self.tables:
+            caption = f"<caption>{_escape_title(table, html.escape)}</caption>" * bool(table.title)
+            body = table.tabulate("unsafehtml", html.escape, header=bool(table.header))
+            # Notebooks align cells to the right unless each says otherwise.
+            body = body.replace("<td>", '<td style="text-align: left;">')
+            body = body.replace("<th>", '<th style="text-align: left;">')
+            parts.append(body.replace("<table>", f"<table>{caption}", 1))
+        parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        opening = '<div class="cmcstats tex2jax_ignore mathjax_ignore">'
+        return "\n".join([opening, _STYLE, *parts, "</div>"])
+
+    def as_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+        parts = [rf"\textbf{{{escaping.latex(self.title)}}}"]
+        for table in self.tables:
+            body = table.tabulate("latex_raw", escaping.latex, header=bool(table.header))
+            if not table.header:
+                body = body.replace("{ll}", r"{lp{0.78\linewidth}}", 1)
+            title = rf"\textit{{{_escape_title(table, escaping.latex)}}}\par\nopagebreak\smallskip"
+            parts.append(f"{title}\n{body}" if table.title else body)
+        notes = [rf"{{\footnotesize\noindent {escaping.latex(note)}\par}}" for note in self.notes]
+        tables = "\n\\par\\medskip\n".join(parts)
+        return "\n".join([r"\begin{center}\small", tables, r"\end{center}", *notes])
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        parts = [f"### {escaping.markdown(self.title)}"]
+        for table in self.tables:
+            parts += [f"**{_escape_title(table, escaping.markdown)}**"] * bool(table.title)
+            parts.append(table.tabulate("pipe", escaping.markdown))
+        return "\n\n".join([*parts, *map(escaping.markdown, self.notes)])
+
+    def as_csv(self) -> str:
+        """Comma-separated cells, with an empty line between tables."""
+        rows = [[escaping.spreadsheet(self.title)]]
+        for table in self.tables:
+            header, body = table.cells(escaping.spreadsheet)
+            title = [_escape_title(table, escaping.spreadsheet)]
+            rows += [[], *[title] * bool(table.title), *[header] * bool(header), *body]
+        rows += [[], *([escaping.spreadsheet(note)] for note in self.notes)]
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="\n").writerows(rows)
+        return buffer.getvalue()
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+
+def _escape_title(table: Table, escape: Callable[[str], str]) -> str:
+    return escape(escaping.one_line(table.title))
+
+
+def _wrap(text: str, width: int, first: str = "") -> list[str]:
+    return textwrap.wrap(
+        escaping.one_line(text),
+        width,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _sizes(table: Table) -> list[int]:
+    header, rows = table.cells(str)
+    return [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+
+def _span(sizes: list[int]) -> int:
+    return sum(sizes) + 2 * (len(sizes) - 1)
+
+
+def _text_lines(table: Table, width: int) -> list[str]:
+    header, rows = table.cells(str)
+    if not header:
+        margin = max(len(name) for name, _ in rows) + 3
+        return [
+            line for name, fact in rows for line in _wrap(fact, width, f"{name}:".ljust(margin))
+        ]
+    # Spread the columns over the full width, as statsmodels does.
+    sizes = _sizes(table)
+    extra = min((width - _span(sizes)) // (len(sizes) - table.n_labels), 6)
+    sizes[table.n_labels :] = [size + extra for size in sizes[table.n_labels :]]
+    sizes[table.n_labels - 1] += width - _span(sizes)
+    specs = [
+        f"{'<' if a == 'left' else '>'}{n}" for a, n in zip(table.alignment, sizes, strict=True)
+    ]
+    return ["  ".join(map(format, row, specs)).rstrip() for row in (header, *rows)]

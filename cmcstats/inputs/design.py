@@ -1,0 +1,167 @@
+"""Clean columns become a design matrix, in the same way at the fit and afterwards."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.parser.types import Factor, Term
+
+from cmcstats.arrays import Floats
+from cmcstats.errors import CMCError, listing
+from cmcstats.inputs.columns import is_categorical, read_levels, read_numbers, unseen_levels
+from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.formula import Covariates
+from cmcstats.inputs.frames import require_columns
+
+MOST_CELLS = 250_000_000
+MOST_COLUMNS = 5_000
+_FEW_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class Design:
+    """`example` is one complete row, with each column's type. It stands in for missing values
+    while terms are computed; the columns that rest on it are then blanked for the folds to fill.
+    """
+
+    covariates: Covariates
+    example: pd.DataFrame
+    levels: dict[str, list]
+    spec: formulaic.ModelSpec | None
+    indicators: list[str]
+
+    @classmethod
+    def fit(cls, covariates: Covariates, data: pd.DataFrame) -> "Design":
+        data = data[list(covariates.columns)]
+        example = pd.DataFrame({name: _typical(name, data[name]) for name in data})
+        filled = _fill(data, example)
+        levels, widths = {}, {}
+        for code, factor in covariates.factors.items():
+            values = factor.learn(filled)
+            _refuse_other_rows(factor, filled, values)
+            widths[code] = values.shape[1]
+            if is_categorical(values.iloc[:, 0]):
+                levels[code] = list(values.iloc[:, 0].unique())
+                widths[code] = len(levels[code])
+                _refuse_odd_levels(factor, levels[code], len(data))
+        sizes = [math.prod(widths.get(f.expr, 1) for f in t.factors) for t in covariates.terms]
+        _refuse_oversize(len(data), sum(sizes))
+        indicators = [name for name in data if data[name].hasnans]
+        return cls(covariates, example, levels, _learn_spec(covariates, filled, levels), indicators)
+
+    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The needed columns of new data, with the types that they had at the fit."""
+        require_columns(frame, self.example, "newdata")
+        columns = {}
+        for name, example in self.example.items():
+            raw = frame[name].reset_index(drop=True)
+            if is_categorical(example):
+                columns[name] = read_levels(str(name), raw, example.dtype)
+            else:
+                columns[name] = read_numbers(str(name), raw)
+        return pd.DataFrame(columns, index=range(len(frame)))
+
+    def encode(self, data: pd.DataFrame) -> Floats:
+        if self.spec is None or not len(data):
+            return np.empty((len(data), len(self.names)))
+        _refuse_oversize(len(data), len(self.names))
+        filled = _fill(data, self.example)
+        for code, factor in self.covariates.factors.items():
+            if not factor.is_column:
+                seen = factor.evaluate(filled).iloc[:, 0].unique()
+                if code in self.levels and (unseen := set(seen) - set(self.levels[code])):
+                    raise unseen_levels(factor.name, list(unseen), self.levels[code])
+        x = np.array(_materialise(self.spec, self.covariates, filled)[:, 1:], float, order="C")
+        if not np.isfinite(x).all():
+            names = np.array(self.names)[np.flatnonzero(~np.isfinite(x).all(axis=0))]
+            raise CMCError(f"The term {listing(names)} is too large to compute. Rescale it.")
+        for term, places in self.spec.term_indices.items():
+            factors = [self.covariates.factors.get(factor.expr) for factor in term.factors]
+            sources = [name for factor in factors if factor for name in factor.columns]
+            blank = data[sources].isna().any(axis=1).to_numpy()
+            x[np.ix_(blank, np.array(places, dtype=int) - 1)] = np.nan
+        return np.hstack([x, data[self.indicators].isna()]) if self.indicators else x
+
+    @property
+    def names(self) -> list[str]:
+        if self.spec is None:
+            return []
+        factors = self.covariates.factors
+        codes = re.compile("|".join(map(re.escape, sorted(factors, key=len, reverse=True))))
+        names = [codes.sub(lambda m: factors[m[0]].name, n) for n in self.spec.column_names[1:]]
+        tidy = [re.sub(r"(\[(T\.)?-?\d+)\.0\]", r"\1]", name) for name in names]
+        return tidy + [f"{name} missing" for name in self.indicators]
+
+
+def _learn_spec(
+    covariates: Covariates, filled: pd.DataFrame, levels: dict[str, list]
+) -> formulaic.ModelSpec | None:
+    if not covariates.terms:
+        return None
+    # With an intercept, which the models supply themselves, every category loses one level.
+    terms = [Term([Factor("1", eval_method="literal")]), *covariates.terms]
+    blank = formulaic.ModelSpec(formula=formulaic.Formula(terms), output="numpy", na_action="raise")
+    try:
+        spec = _materialise(blank, covariates, filled).model_spec
+    except (formulaic.errors.FormulaicError, ValueError) as error:
+        raise CMCError(f"The covariates cannot be coded: {error}") from error
+    for factor, contrasts in spec.factor_contrasts.items():
+        if unlisted := set(levels[factor.expr]) - set(contrasts.levels):
+            name = covariates.factors[factor.expr].name
+            raise CMCError(f"The term {name} does not list the level {listing(unlisted)}. Add it.")
+    return spec
+
+
+def _materialise(
+    spec: formulaic.ModelSpec, covariates: Covariates, filled: pd.DataFrame
+) -> formulaic.ModelMatrix:
+    scope = next(iter(covariates.factors.values())).scope
+    return spec.get_model_matrix(filled.rename(columns=covariates.columns), scope.variables)
+
+
+def _typical(name: str, column: pd.Series) -> pd.Series:
+    seen = column.dropna()
+    if seen.empty:
+        raise CMCError(f"{name!r} has no values, so it cannot be imputed. Leave it out.")
+    if is_categorical(seen):
+        return seen.mode().iloc[:1]
+    return pd.Series([seen.quantile(0.5, interpolation="lower")])
+
+
+def _fill(data: pd.DataFrame, example: pd.DataFrame) -> pd.DataFrame:
+    columns = {name: data[name].fillna(example[name].iloc[0]) for name in example}
+    return pd.DataFrame(columns, copy=False).reset_index(drop=True)
+
+
+def _refuse_other_rows(factor: Expression, data: pd.DataFrame, values: pd.DataFrame) -> None:
+    if factor.depends_on_other_rows(data, values):
+        raise CMCError(
+            f"The term {factor.name} depends on the other rows, so a person's prediction would "
+            "change with their company. Use center() or scale(), or compute it as a column first."
+        )
+
+
+def _refuse_odd_levels(factor: Expression, levels: list, n_rows: int) -> None:
+    if len(levels) > max(_FEW_LEVELS, n_rows / 2):
+        raise CMCError(
+            f"{factor.name!r} has {len(levels)} levels in {n_rows} rows, such as "
+            f"{listing(levels[:3])}, so it looks like an identifier. Leave it out of the formula, "
+            "or pass it as groups= if it marks clusters."
+        )
+    if hidden := [level for level in levels if str(level).startswith("__")]:
+        raise CMCError(
+            f"{factor.name!r} has the level {listing(hidden)}. Rename it: levels cannot begin "
+            "with two underscores."
+        )
+
+
+def _refuse_oversize(n_rows: int, n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS or n_rows * n_columns > MOST_CELLS:
+        raise CMCError(
+            f"The design matrix would have {n_rows} rows and about {n_columns} columns. The "
+            f"limit is {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Merge rare levels, drop "
+            "interactions (the default learner finds its own), or use fewer rows."
+        )

@@ -1,0 +1,137 @@
+"""New data, read as the fit's own were."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.errors import CMCError, MissingDataWarning, listing, warn
+from cmcstats.inputs.columns import read_numbers
+from cmcstats.inputs.design import Design
+from cmcstats.inputs.frames import as_frame, require_columns
+from cmcstats.inputs.responses import Response
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The caller's index, and which of its rows have results."""
+
+    index: pd.Index
+    present: Mask
+
+    @property
+    def positions(self) -> Ints:
+        return np.flatnonzero(self.present)
+
+    def locate(self, label: Any) -> Ints:
+        """The places of a label's rows among those that have results."""
+        matches = np.zeros(len(self.index), dtype=bool)
+        if label in self.index:
+            matches[self.index.get_loc(label)] = True
+        if not matches[self.present].any():
+            raise CMCError(
+                f"Nobody in the fit has the index label {label!r}. For someone that it left out, "
+                "pass their row."
+            )
+        return np.flatnonzero(matches[self.present])
+
+    def series(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(self._scatter(values), index=self.index, name=name)
+
+    def frame(self, values: Floats, columns: Any) -> pd.DataFrame:
+        return pd.DataFrame(self._scatter(values), index=self.index, columns=columns)
+
+    def _scatter(self, values: Floats) -> Floats:
+        full = np.full((len(self.index), *values.shape[1:]), np.nan)
+        full[self.present] = values
+        return full
+
+
+@dataclass(frozen=True)
+class People:
+    """The complete rows of new data. `propensity` is NaN where it is not known.
+
+    `facts` holds their outcomes and whether they were treated, where those were read.
+    """
+
+    rows: Rows
+    x: Floats
+    propensity: Floats
+    facts: tuple[Floats, Mask] = (np.empty(0), np.empty(0, dtype=bool))
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`columns` names the columns that the options `propensity`, `weights` and `groups` named."""
+
+    design: Design
+    modifiers: Design | None
+    outcome: Response
+    treatment: Response
+    impute: bool
+    columns: dict[str, str]
+    takes_arrays: bool
+
+    def frame(self, newdata: Any) -> pd.DataFrame:
+        if self.takes_arrays and isinstance(newdata, np.ndarray | list):
+            names, array = list(self.design.example), np.asarray(newdata)
+            if array.ndim == 1:
+                array = array[:, None] if len(names) == 1 else array[None]
+            if array.shape[1:] != (len(names),):
+                raise CMCError(f"newdata needs {len(names)} columns, but has shape {array.shape}.")
+            newdata = pd.DataFrame(array, columns=names)
+        return as_frame(newdata, "newdata")
+
+    def people(self, newdata: Any, *, reduced: bool = False, observed: bool = False) -> People:
+        """Read the covariates, or the modifiers if `reduced`; with the responses if `observed`."""
+        frame = self.frame(newdata)
+        design = self.modifiers if reduced and self.modifiers else self.design
+        data = design.read(frame)
+        gaps = data.iloc[:, :0].isna() if self.impute else data.isna()
+        if observed:
+            y, treated = self.outcome.read(frame), self.treatment.read(frame)
+            gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(treated)
+        present = ~gaps.to_numpy(dtype=bool).any(axis=1)
+        if not present.all():
+            warn(
+                f"{(~present).sum()} of {len(frame)} rows have no usable value for "
+                f"{listing(gaps.columns[gaps.any()])}, so they get no prediction. A fit with "
+                "missing='impute' fills in covariates.",
+                MissingDataWarning,
+            )
+        propensity = self._propensity(frame)[present]
+        people = People(Rows(frame.index, present), design.encode(data[present]), propensity)
+        return replace(people, facts=(y[present], treated[present] == 1)) if observed else people
+
+    def has_responses(self, frame: pd.DataFrame) -> bool:
+        needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
+        return needed <= set(frame.columns)
+
+    def _propensity(self, frame: pd.DataFrame) -> Floats:
+        name = self.columns.get("propensity")
+        if name is None or name not in frame.columns:
+            return np.full(len(frame), np.nan)
+        require_columns(frame, [name], "newdata")
+        return read_propensity(name, frame[name])
+
+
+def read_propensity(name: str, raw: pd.Series) -> Floats:
+    values = read_numbers(name, raw).to_numpy()
+    if len(outside := values[(values <= 0) | (values >= 1)]):
+        raise CMCError(
+            f"The propensity {name!r} must lie strictly between 0 and 1, but {len(outside)} rows "
+            f"have values such as {listing(np.unique(outside)[:3])}. Correct them or leave them out."
+        )
+    return values
+
+
+def read_weights(name: str, raw: pd.Series) -> Floats:
+    values = read_numbers(name, raw).to_numpy()
+    if len(negative := values[values < 0]):
+        raise CMCError(
+            f"The weights {name!r} must not be negative, but {len(negative)} rows have values "
+            f"such as {listing(np.unique(negative)[:3])}. Correct them or set them to NaN."
+        )
+    return values

@@ -1,0 +1,162 @@
+"""The treatment and the outcome: which level counts as 1, at the fit and in new data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats
+from cmcstats.errors import CMCError
+from cmcstats.inputs.columns import (
+    is_categorical,
+    key,
+    label,
+    read_column,
+    read_numbers,
+    unseen_levels,
+)
+from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.frames import require_columns
+
+
+@dataclass(frozen=True)
+class Response:
+    """`levels` are the labels coded 0 and 1, then any that are left out. Numbers have none."""
+
+    expression: Expression
+    levels: tuple[str, ...]
+    labelled: frozenset[str]
+    needs_other_rows: bool
+
+    @property
+    def name(self) -> str:
+        return self.expression.name
+
+    def code(self, values: pd.Series) -> Floats:
+        """Numbers, or 0 and 1. NaN marks a missing value or a level that is left out."""
+        if not self.levels:
+            return read_numbers(self.name, values).to_numpy()
+        codes, found = pd.factorize(values)
+        known = {key(level): i if i < 2 else np.nan for i, level in enumerate(self.levels)}
+        if unseen := [value for value in found if key(value) not in known]:
+            raise unseen_levels(self.name, unseen, self.levels)
+        return np.array([*(known[key(value)] for value in found), np.nan], dtype=float)[codes]
+
+    def read(self, frame: pd.DataFrame) -> Floats:
+        """Code new data."""
+        if self.needs_other_rows:
+            raise CMCError(
+                f"The term {self.name} depends on the other rows, so it would mean something else "
+                "in new data. Compute it as a column, and fit again."
+            )
+        require_columns(frame, self.expression.columns, "newdata")
+        sources = read_sources(self.expression, frame.reset_index(drop=True), self.labelled)
+        complete = sources.notna().all(axis=1).to_numpy()
+        coded = np.full(len(frame), np.nan)
+        if complete.any():
+            coded[complete] = self.code(self.expression.evaluate(sources[complete]).iloc[:, 0])
+        return coded
+
+
+def read_sources(
+    expression: Expression, frame: pd.DataFrame, labelled: frozenset[str]
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {n: read_column(n, frame[n], text_as_labels=n in labelled) for n in expression.columns}
+    )
+
+
+def learn_treatment(
+    expression: Expression, data: pd.DataFrame, labelled: frozenset[str], treated: Any, control: Any
+) -> tuple[Response, Floats]:
+    values, needs_other_rows = _learn_values(expression, data)
+    counts = _count_levels(values)
+    found = f"The treatment {expression.name!r} has {_describe(counts)}."
+    if len(counts) < 2:
+        raise CMCError(
+            f"{found} Two levels are needed: check the data, subset= and missing values."
+        )
+    one, zero = _pick("treated", treated, counts, found), _pick("control", control, counts, found)
+    if len(counts) > 2 and (one is None or zero is None):
+        raise CMCError(f"{found} Pick two with treated= and control=; the rest are left out.")
+    if one is None and zero is None:
+        one = _self_evident(counts)
+        if one is None:
+            raise CMCError(f"{found} Say which is the treatment with treated=.")
+    if one == zero:
+        raise CMCError(f"{found} treated= and control= must differ.")
+    rest = [level for level in counts if level not in (zero, one)]
+    zero, one = (rest.pop() if level is None else level for level in (zero, one))
+    response = Response(expression, (zero, one, *rest), labelled, needs_other_rows)
+    return response, response.code(values)
+
+
+def learn_outcome(
+    expression: Expression, data: pd.DataFrame, labelled: frozenset[str], event: Any
+) -> tuple[Response, Floats]:
+    values, needs_other_rows = _learn_values(expression, data)
+    levels: tuple[str, ...] = ()
+    if values.nunique() <= 2 or event is not None:
+        levels = _outcome_levels(expression.name, _count_levels(values), event)
+    elif is_categorical(values):
+        if not all(key(level).lstrip("-").isdigit() for level in values.unique()):
+            raise CMCError(
+                f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
+                f"be a number or have two levels, as in I({expression.name} == 'level')."
+            )
+    response = Response(expression, levels, labelled, needs_other_rows)
+    y = response.code(values)
+    other = np.unique(y[(y != 0) & (y != 1)])
+    if len(other) == 1 and abs(other[0]) >= 7:
+        raise CMCError(
+            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. If "
+            f"{label(other[0])} is a code for a missing value, set it to NaN."
+        )
+    return response, y
+
+
+def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str, str]:
+    found = f"The outcome {name!r} has {_describe(counts)}."
+    if len(counts) == 1:
+        raise CMCError(f"{found} A constant outcome shows no effect: check the data and subset=.")
+    if len(counts) > 2:
+        raise CMCError(f"{found} event= needs two levels: recode it, or write I({name} == level).")
+    one = _self_evident(counts) if event is None else _pick("event", event, counts, found)
+    if one is None:
+        raise CMCError(f"{found} Say which is the event with event=.")
+    return next(level for level in counts if level != one), one
+
+
+def _learn_values(expression: Expression, data: pd.DataFrame) -> tuple[pd.Series, bool]:
+    values = expression.learn(data)
+    if values.shape[1] != 1:
+        raise CMCError(f"The outcome and the treatment need one column, unlike {expression.name}.")
+    return values.iloc[:, 0], expression.depends_on_other_rows(data, values)
+
+
+def _count_levels(values: pd.Series) -> dict[str, int]:
+    counts = values.value_counts().sort_index()
+    return {label(level): int(count) for level, count in counts.items() if count}
+
+
+def _describe(counts: dict[str, int]) -> str:
+    shown = ", ".join(f"{level!r} ({count} rows)" for level, count in list(counts.items())[:8])
+    if len(counts) == 1:
+        return f"only the level {shown}"
+    return f"{len(counts)} levels: {shown}{', ...' if len(counts) > 8 else ''}"
+
+
+def _pick(option: str, wanted: Any, counts: dict[str, int], found: str) -> str | None:
+    if wanted is None:
+        return None
+    for level in counts:
+        if key(level) == key(wanted):
+            return level
+    raise CMCError(f"{found} {option}={wanted!r} is not among them.")
+
+
+def _self_evident(counts: dict[str, int]) -> str | None:
+    """The level that means 1, in 0/1, yes/no or true/false."""
+    keys = {key(level): level for level in counts}
+    return keys["1"] if set(keys) == {"0", "1"} else None

@@ -1,0 +1,1 @@
+"""Stage 4: the published methods, assembled from learners and scores."""

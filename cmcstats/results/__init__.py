@@ -1,0 +1,1 @@
+"""Stage 7: the objects that users hold. They delegate to the earlier stages."""

@@ -1,0 +1,133 @@
+"""The accessors of a Conformal Monte Carlo fit: from people to their distributions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.analyses.coverage import Check
+from cmcstats.arrays import Floats, Ints
+from cmcstats.conformal.distributions import Distribution, interval
+from cmcstats.conformal.forecast import Forecast
+from cmcstats.display.wording import ARMS
+from cmcstats.errors import check_choice
+from cmcstats.inputs.checks import check_rho
+from cmcstats.inputs.model import Model
+from cmcstats.inputs.reader import People
+from cmcstats.methods.forecasters import forecast
+from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.results.base import Results
+from cmcstats.results.partitions import PartitionedPrediction, is_partitioned
+from cmcstats.results.prediction import Prediction
+
+
+class DistributionResults(Results):
+    """`get_prediction`, and the short cuts to it."""
+
+    def __init__(self, model: Model, fit: MonteCarloFit) -> None:
+        super().__init__(model, fit.nuisance)
+        self._fit, self._system = fit, fit.system
+        self._held_out = fit.system.reduced or fit.system.arms
+
+    def get_prediction(
+        self,
+        newdata: Any = None,
+        *,
+        which: str = "effect",
+        observed: bool = False,
+        rho: float | None = None,
+    ) -> Prediction:
+        """Each person's predictive distribution.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or Series, optional
+            pandas, polars or Dask. By default the rows given to the fit: each person in it is
+            predicted by models that did not see them, and rows that it left out are NaN.
+        which : {"effect", "control", "treated"}
+            The effect, or the outcome under one arm.
+        observed : bool
+            Also condition on the person's own treatment and outcome, which `newdata` then needs.
+        rho : float, optional
+            Replaces the fit's `rho`, with no refit.
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("nie_wager_b", 300)
+        >>> res = cmc("y ~ x0 + x1 | w", df, estimator="linear")
+        >>> res.get_prediction(df.head(3), which="treated").interval(alpha=0.1).shape
+        (3, 2)
+        """
+        check_choice("which", which, ("effect", *ARMS))
+        rho = self._options.rho if rho is None else rho
+        check_rho(rho)
+        if is_partitioned(newdata):
+            options = {"which": which, "observed": observed, "rho": rho}
+            return PartitionedPrediction(self, newdata, options)  # type: ignore[return-value]
+        reduced = which == "effect" and not observed
+        if newdata is None:
+            study, rows = self._cohort.study, self._cohort.rows
+            predicted, facts = (
+                self._held_out if reduced else self._system.arms,
+                (study.y, study.treated),
+            )
+        else:
+            people = self._cohort.reader.people(newdata, reduced=reduced, observed=observed)
+            predicted, rows, facts = self._forecast(people, reduced), people.rows, people.facts
+        return Prediction(self._system, rows, predicted, facts if observed else None, which, rho)
+
+    def predict(self, newdata: Any = None) -> pd.Series:
+        """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""
+        return self.get_prediction(newdata).mean()
+
+    def interval(self, newdata: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """`lower` and `upper` ends of each person's prediction interval at level ``1 - alpha``."""
+        return self.get_prediction(newdata).interval(alpha)
+
+    def quantile(self, q: float | Sequence[float], newdata: Any = None) -> Any:
+        """Quantiles of each person's effect: a Series, or a column for each level in a list."""
+        return self.get_prediction(newdata).quantile(q)
+
+    def ecdf(self, value: float | Sequence[float] | pd.Series, newdata: Any = None) -> Any:
+        """P(effect <= value): at a number, at each of a list, or each person at their own."""
+        return self.get_prediction(newdata).ecdf(value)
+
+    def _forecast(self, people: People, reduced: bool) -> Forecast:
+        forecaster = (reduced and self._fit.reduced_forecaster) or self._fit.forecaster
+        predicted = forecast(forecaster, people.x, self._options.n_jobs)
+        known = people.propensity
+        return replace(predicted, propensity=np.where(np.isnan(known), predicted.propensity, known))
+
+    def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
+        checks = []
+        if frame is None:
+            for arm, target in enumerate(ARMS):
+                rows, distribution = self._system.judged_outcome(arm)
+                y = self._cohort.study.y[rows]
+                checks.append(_check(target, np.flatnonzero(rows), y, distribution))
+            return checks
+        people = self._cohort.reader.people(frame, observed=True)
+        predicted, (y, treated) = self._forecast(people, reduced=False), people.facts
+        for arm, target in enumerate(ARMS):
+            rows = treated == bool(arm)
+            distribution = self._system.outcome(predicted.take(rows), arm)
+            checks.append(_check(target, people.rows.positions[rows], y[rows], distribution))
+        return checks
+
+    def _effect_check(self, frame: pd.DataFrame | None, truth: Floats) -> Check:
+        prediction = self.get_prediction(frame)
+        rows = np.arange(self.nobs) if frame is None else prediction._rows.positions
+        return _check("effect", rows, truth[rows], prediction._distribution)
+
+
+def _check(target: str, rows: Ints, values: Floats, distribution: Distribution) -> Check:
+    bounds = partial(interval, distribution)
+    return Check(target, rows, values, bounds, distribution.mean(), distribution.invert)

@@ -1,0 +1,53 @@
+"""The people on whom predictions are checked: those in the fit, or new data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.analyses.coverage import Sampling
+from cmcstats.arrays import Floats
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.columns import read_identifiers, read_numbers
+from cmcstats.inputs.frames import per_person
+from cmcstats.inputs.reader import read_weights
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows count through `frame`, or through the people in the fit where that is None."""
+
+    cohort: Cohort
+    frame: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, cohort: Cohort, newdata: Any) -> "Evidence":
+        return cls(cohort, None if newdata is None else cohort.reader.frame(newdata))
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.frame is None or self.cohort.reader.has_responses(self.frame)
+
+    def column(self, option: Any, argument: str) -> tuple[str, pd.Series]:
+        """The name and the values of an option that is a column's name, or the values."""
+        name = option if isinstance(option, str) else str(getattr(option, "name", None) or argument)
+        if self.frame is None:
+            return name, self.cohort.column(option, argument)
+        return name, per_person(option, argument, self.frame)
+
+    def truth(self, option: Any) -> Floats:
+        return read_numbers(*self.column(option, "truth")).to_numpy()
+
+    def sampling(self) -> Sampling:
+        """New data count with their weights and clusters where they have those columns."""
+        if self.frame is None:
+            return Sampling(self.cohort.study.row_weights, self.cohort.study.clusters)
+        named = {k: name for k, name in self.cohort.reader.columns.items() if name in self.frame}
+        weights, clusters = np.ones(len(self.frame)), None
+        if "weights" in named:
+            weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
+        if "groups" in named:
+            codes = read_identifiers(*self.column(named["groups"], "groups"))
+            clusters = pd.factorize(codes, use_na_sentinel=False)[0]
+        return Sampling(weights, clusters)

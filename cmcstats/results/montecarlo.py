@@ -1,0 +1,272 @@
+"""The results of `cmc()`: its summary, reports and plots."""
+
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.analyses.averages import TARGETS
+from cmcstats.analyses.balance import balance_frame, sample_sizes
+from cmcstats.analyses.confounding import e_values
+from cmcstats.analyses.grouping import groups_of
+from cmcstats.analyses.heterogeneity import effect_by_fifths, heterogeneity
+from cmcstats.analyses.individuals import across_rho, mean_bounds
+from cmcstats.analyses.profile import effect_profile
+from cmcstats.analyses.subgroups import subgroup_effects
+from cmcstats.conformal.continuous import ContinuousSystem
+from cmcstats.conformal.distributions import interval
+from cmcstats.display import reports, summaries
+from cmcstats.display.page import Section, flow_summary, study_page
+from cmcstats.display.paragraph import methods_paragraph
+from cmcstats.display.plots import checks, effects, estimates, style
+from cmcstats.display.reports import Report
+from cmcstats.display.tables import Summary
+from cmcstats.errors import CMCError
+from cmcstats.inputs.checks import check_alpha, check_rho
+from cmcstats.inputs.model import Model
+from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.results.distributions import DistributionResults
+from cmcstats.results.evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
+
+
+class CMCResults(DistributionResults):
+    """A fitted Conformal Monte Carlo meta-learner, from `cmc`.
+
+    Plots take a matplotlib Axes as `ax`, and return the Figure.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+    >>> res.nobs, list(res.params.index)
+    (300, ['ATE', 'ATT', 'ATC'])
+    >>> list(res.interval(alpha=0.1).columns)
+    ['lower', 'upper']
+    """
+
+    def __init__(self, model: Model, learner: str, fit: MonteCarloFit) -> None:
+        super().__init__(model, fit)
+        self._method = f"{learner}-learner"
+        if isinstance(fit.system, ContinuousSystem):
+            self._method += f", {self._options.method}"
+            if self._options.method != "convolution":
+                n_draws = fit.system.draws.per_person(int(fit.nuisance.folds.calibrating.sum()))
+                self._method += f", {n_draws} draws"
+            self._method += ", constant spread" * (not self._options.adaptive)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
+        check_alpha(alpha)
+        overview = self._overview(self._held_out.effect, alpha)
+        by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
+        if isinstance(self._system, ContinuousSystem):
+            people = min(scores.people for scores in self._system.scores)
+            return summaries.continuous_summary(
+                overview, self._method, by_rho, coverage.frame, people
+            )
+        return summaries.binary_summary(overview, self._method, by_rho, coverage.calibration)
+
+    def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
+        """For a binary outcome: `estimate`, `ci_lower` and `ci_upper`, with the rows of `params`."""
+        check_alpha(alpha)
+        if not self._names.binary:
+            raise CMCError(f"A risk ratio needs a binary outcome, unlike {self._names.outcome!r}.")
+        ratios = [self._averages[name].ratio(alpha) for name in TARGETS]
+        return pd.DataFrame(ratios, TARGETS, ["estimate", "ci_lower", "ci_upper"])
+
+    def balance(self) -> Report:
+        """Table 1 by arm, with standardised differences before and after weighting.
+
+        Returns
+        -------
+        Report
+            `frame` has a row for each number or level. `sample_sizes` has the effective sizes.
+            The plot is a Love plot.
+        """
+        study, propensity = self._cohort.study, self._nuisance.propensity
+        frame, sizes = balance_frame(self._cohort, propensity), sample_sizes(study, propensity)
+        return reports.balance_report(frame, sizes, self._names, weighted=study.weights is not None)
+
+    def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> Report:
+        """Doubly robust average effects within groups, with a test of their difference.
+
+        Parameters
+        ----------
+        by : str or Series
+            A column measured before treatment. A number with more than ten values is cut into
+            quarters. ``"baseline_risk"`` is each person's held-out expected outcome untreated.
+        alpha : float
+
+        Returns
+        -------
+        Report
+            `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and risk ratios for
+            a binary outcome. The tests are `pvalue` and `ratio_pvalue`. The plot is a forest plot.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 400), estimator="linear")
+        >>> list(res.subgroups("x0").frame["n"])
+        [100, 100, 100, 100]
+        """
+        check_alpha(alpha)
+        if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
+            return self._by_baseline(alpha)
+        name, column = Evidence(self._cohort, None).column(by, "by")
+        formula, caveat = self._cohort.formula, ""
+        if name not in self._cohort.covariates:
+            if name in (*formula.outcome.columns, *formula.treatment.columns):
+                raise CMCError(
+                    f"{name!r} is the outcome or the treatment. Group by a baseline column."
+                )
+            caveat = f"{name} is not a covariate: it must precede treatment and be no confounder."
+        return self._subgroups(name, column, alpha, caveat)
+
+    def heterogeneity(self, alpha: float = 0.05) -> Report:
+        """Is the predicted variation in effects real?
+
+        Returns
+        -------
+        Report
+            `frame` and `slope` have the slope of doubly robust scores on held-out predicted
+            effects, and `pvalue` its one-sided test. `fifths` has observed against predicted
+            effects, and `projection` the best linear projection on the covariates.
+        """
+        check_alpha(alpha)
+        folds, terms = self._nuisance.folds.labels, self.model.exog_names
+        result = heterogeneity(self._adjustment, self._held_out.effect, folds, terms, alpha)
+        return reports.heterogeneity_report(result, self._names, alpha)
+
+    def sensitivity(
+        self, rho: float | Sequence[float] = (-0.5, 0, 0.25, 0.5, 0.8, 1), alpha: float = 0.05
+    ) -> Report:
+        """How the results rest on the two assumptions that data cannot check.
+
+        Returns
+        -------
+        Report
+            `frame` has the typical interval and the mean probabilities at each `rho`. `bounds`
+            limits the share with an effect above 0 under any dependence. `e_value` is for
+            unmeasured confounding of the ATE.
+        """
+        check_alpha(alpha)
+        study = self._cohort.study
+        frame = self._across_rho(list(np.atleast_1d(np.array(rho, dtype=object))), alpha)
+        bounds = mean_bounds(self._system, self._held_out, study.row_weights)
+        e_value = e_values(study, self._averages["ATE"], alpha)
+        return reports.sensitivity_report(
+            frame, bounds, e_value, self._names, self._options.rho, alpha
+        )
+
+    def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
+        """Write the whole analysis as one self-contained HTML file, which holds no person's row."""
+        balance, by_risk = self.balance(), self._by_baseline(alpha)
+        varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
+        coverage, weights = self.coverage(), self._cohort.study.row_weights
+        histogram = partial(effects.histogram, self._held_out.effect, weights, self._names)
+        love_height = style.rows_height(min(len(balance.frame), checks.MOST_LOVE_ROWS))
+        sections = [
+            Section("Flow of participants", flow_summary(self._cohort)),
+            Section("Table 1", balance, balance.plot if len(balance.frame) else None, love_height),
+            Section("Crude, adjusted and individual effects", self.summary(alpha), histogram, 3.2),
+            Section("Effects by baseline risk", by_risk, by_risk.plot, 3.0),
+            Section("Heterogeneity", varies, varies.plot),
+            Section("Calibration", coverage, coverage.plot),
+            Section("Sensitivity", sensitivity, sensitivity.plot),
+        ]
+        paragraph = methods_paragraph(self._cohort, self._options, self._method)
+        Path(path).expanduser().write_text(study_page(self._names, sections, paragraph), "utf-8")
+
+    def plot_distribution(
+        self, person: Any, alpha: float = 0.05, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """One person's distribution of effects. `person` is an index label or a one-row frame."""
+        check_alpha(alpha)
+        if isinstance(person, dict) or hasattr(person, "columns") or isinstance(person, pd.Series):
+            predicted = self.get_prediction(person)._forecast
+        else:
+            predicted = self._held_out.take(self._cohort.rows.locate(person))
+        if len(predicted.effect) != 1:
+            raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
+        distribution = self._system.effect(predicted, self._options.rho)
+        return effects.distribution(distribution, self._names, alpha, ax)
+
+    def plot_intervals(
+        self, newdata: Any = None, alpha: float = 0.05, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """People's prediction intervals, sorted by expected effect: 150 evenly spaced at most."""
+        check_alpha(alpha)
+        predicted = self.get_prediction(newdata)._forecast
+        if not len(predicted.effect):
+            raise CMCError("newdata has no complete row to plot.")
+        rows, ranks = effects.evenly_ranked(predicted.effect)
+        people = self._system.effect(predicted.take(rows), self._options.rho)
+        return effects.intervals(people, ranks, len(predicted.effect), self._names, alpha, ax)
+
+    def plot_coverage(
+        self, newdata: Any = None, *, truth: Any = None, by: Any = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Observed against nominal coverage, as in `coverage`; calibration for a binary outcome."""
+        return self.coverage(newdata, truth=truth, by=by, alpha=_PLOTTED_ALPHAS).plot(ax)
+
+    def plot_effect(
+        self, covariate: Any, alpha: float = 0.05, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Held-out expected effects and prediction bands, along a number or across levels."""
+        check_alpha(alpha)
+        name, column = Evidence(self._cohort, None).column(covariate, "covariate")
+        ends = interval(self._system.effect(self._held_out, self._options.rho), alpha)
+        weights = self._cohort.study.row_weights
+        frame = effect_profile(name, column, self._held_out.effect, *ends, weights)
+        return effects.profile(frame, name, self._names, alpha, ax)
+
+    def plot_overlap(self, *, ax: "Axes | None" = None) -> "Figure":
+        """The propensities of each arm."""
+        return checks.overlap(self._cohort.study, self._nuisance.propensity, self._names, ax)
+
+    def plot_diagnostics(self, *, ax: "Axes | None" = None) -> "Figure":
+        """Held-out calibration of each arm, overlap, and predicted against observed effects."""
+        coverage, names = self.coverage(alpha=_PLOTTED_ALPHAS), self._names
+        folds = self._nuisance.folds.labels
+        fifths = effect_by_fifths(self._adjustment, self._held_out.effect, folds, 0.05)
+        weights = self._cohort.study.row_weights
+        histogram = partial(effects.histogram, self._held_out.effect, weights, names)
+        panels = [
+            partial(checks.calibration, coverage.calibration, names),
+            histogram if names.binary else coverage.plot,
+            self.plot_overlap,
+            partial(estimates.fifths, fifths, names, 0.05),
+        ]
+        return checks.diagnostics(panels, ax)
+
+    def _across_rho(self, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
+        for rho in rhos:
+            check_rho(rho)
+        every, weights = sorted({*rhos, self._options.rho}), self._cohort.study.row_weights
+        return across_rho(self._system, self._held_out, weights, every, alpha)
+
+    def _by_baseline(self, alpha: float) -> Report:
+        name = "baseline risk" if self._names.binary else "expected outcome untreated"
+        baseline = pd.Series(self._nuisance.arms.held_out[:, 0])
+        if self._cohort.study.x.shape[1] == 0:
+            baseline[:] = baseline.mean()
+        return self._subgroups(name, baseline, alpha, "", quarters=True)
+
+    def _subgroups(
+        self, name: str, column: pd.Series, alpha: float, caveat: str, *, quarters: bool = False
+    ) -> Report:
+        groups = groups_of(name, column, quarters=quarters)
+        result = subgroup_effects(self._adjustment, groups, alpha)
+        overall = self._averages["ATE"].difference
+        return reports.subgroup_report(result, overall, self._names, name, alpha, caveat)

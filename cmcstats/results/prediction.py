@@ -1,0 +1,185 @@
+"""The predictive distributions of some people."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Mask
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.conformal.forecast import Forecast
+from cmcstats.display.wording import ARMS, highest_level
+from cmcstats.errors import CMCError, SmallSampleWarning, warn
+from cmcstats.inputs.checks import check_alpha, check_count, check_level, check_number, check_rho
+from cmcstats.inputs.design import MOST_CELLS
+from cmcstats.inputs.frames import aligned
+from cmcstats.inputs.reader import Rows
+from cmcstats.methods.montecarlo import System
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Prediction:
+    """Each person's distribution of an effect or a potential outcome, from `get_prediction`.
+
+    Every result has the caller's index, with NaN for rows that could not be predicted. No method
+    calls a base learner again.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+    >>> prediction = res.get_prediction({"x0": 2.0, "x1": 0.0})
+    >>> list(prediction.summary_frame(alpha=0.1).columns)
+    ['mean', 'pi_lower', 'pi_upper', 'p_positive', 'p_negative', 'low_overlap']
+    >>> bool(prediction.prob_above(0).item() > 0.5)
+    True
+    """
+
+    _system: System
+    _rows: Rows
+    _forecast: Forecast
+    _facts: tuple[Floats, Mask] | None
+    which: str
+    rho: float
+
+    def mean(self) -> pd.Series:
+        """The expected value: for a binary outcome, the risk difference or the risk."""
+        return self._rows.series(self._distribution.mean(), "mean")
+
+    def interval(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The equal-tailed prediction interval at level ``1 - alpha``: `lower` and `upper`."""
+        check_alpha(alpha)
+        return self._rows.frame(self._quantiles([alpha / 2, 1 - alpha / 2]), ["lower", "upper"])
+
+    def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
+        """A Series for one level, or a column for each level in a list."""
+        levels = _as_list(q, check_level)
+        frame = self._rows.frame(self._quantiles(levels), levels)
+        return frame if np.ndim(q) else frame.iloc[:, 0]
+
+    def ecdf(self, value: float | Sequence[float] | pd.Series) -> pd.Series | pd.DataFrame:
+        """P(effect <= value): at a number, at each of a list, or each person at their own."""
+        return self._at(value, "value", "ecdf", self._distribution.ecdf)
+
+    def prob_above(self, threshold: float | Sequence[float] | pd.Series = 0) -> Any:
+        """P(effect > threshold), with the threshold given as in `ecdf`."""
+        return self._at(
+            threshold, "threshold", "prob_above", lambda at: 1 - self._distribution.ecdf(at)
+        )
+
+    def prob_bounds(self, threshold: float | pd.Series = 0) -> pd.DataFrame:
+        """`lower` and `upper` bounds on P(effect > threshold), whatever the value of `rho`.
+
+        They hold under any dependence between the potential outcomes (Makarov's bounds; Frechet's
+        for a binary outcome). They leave out the error in the two arms' own distributions.
+        """
+        if self.which != "effect" or self._facts is not None:
+            raise CMCError("prob_bounds() is for which='effect' with observed=False.")
+        at = self._per_person(threshold, "threshold")
+        known = np.nan_to_num(at, posinf=np.inf, neginf=-np.inf)
+        lower, upper = self._system.bounds(self._forecast, known)
+        # The fit's own answer is one of the possibilities, though it is calibrated apart.
+        own = 1 - self._distribution.ecdf(known)
+        bounds = np.column_stack([np.minimum(lower, own), np.maximum(upper, own)])
+        return self._rows.frame(np.where(np.isnan(at)[:, None], np.nan, bounds), ["lower", "upper"])
+
+    def sample(
+        self, n: int = 1, random_state: int | np.random.Generator | None = 0
+    ) -> pd.DataFrame:
+        """`n` independent draws for each person, one in each column."""
+        check_count("n", n, least=1)
+        if n * len(self._rows.index) > MOST_CELLS:
+            raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
+        levels = np.random.default_rng(random_state).random((len(self._forecast.effect), n))
+        return self._rows.frame(self._distribution.invert(levels), range(n))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row for each person.
+
+        Returns
+        -------
+        DataFrame
+            `mean`; the prediction interval `pi_lower` and `pi_upper`; `p_positive` and
+            `p_negative`, the chances of a value above and below 0; and `low_overlap`, true where
+            one arm has few people like this one. A binary outcome's effect adds `p_zero`,
+            `risk_control` and `risk_treated`.
+        """
+        check_alpha(alpha)
+        distribution, forecast = self._distribution, self._forecast
+        zero, ends = np.zeros(len(forecast.effect)), self._quantiles([alpha / 2, 1 - alpha / 2])
+        at_most, below = distribution.ecdf(zero), distribution.ecdf(zero, inclusive=False)
+        columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
+        columns |= {"p_positive": 1 - at_most, "p_negative": below}
+        if self._system.study.binary and self.which == "effect":
+            columns["p_zero"] = at_most - below
+            columns |= {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
+        frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
+        if forecast.low_overlap is not None:
+            flags = self._rows.series(forecast.low_overlap, "low_overlap").to_numpy()
+            frame["low_overlap"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
+        return frame
+
+    def with_rho(self, rho: float) -> "Prediction":
+        """The same people under another correlation between the potential outcomes."""
+        check_rho(rho)
+        return replace(self, rho=rho)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Prediction of {self.which!r} for {len(self._rows.index)} rows, rho={self.rho:g}; "
+            "see .summary_frame()>"
+        )
+
+    @cached_property
+    def _distribution(self) -> Distribution:
+        if self._facts is not None:
+            return self._system.given(self._forecast, *self._facts, self.which, self.rho)
+        if self.which == "effect":
+            return self._system.effect(self._forecast, self.rho)
+        return self._system.outcome(self._forecast, ARMS.index(self.which))
+
+    def _quantiles(self, levels: list[float]) -> Floats:
+        values = np.column_stack([self._distribution.quantile(level) for level in levels])
+        inner = [0 < level < 1 for level in levels]
+        if count := np.isinf(values[:, inner]).any(axis=1).sum():
+            people = self._distribution.people
+            warn_of_infinite_bounds(count, 1 - 2 / (people + 1), f"an arm has only {people} scores")
+        return values
+
+    def _per_person(self, value: Any, argument: str) -> Floats:
+        if isinstance(value, pd.Series):
+            own = aligned(value, argument, self._rows.index)
+            return own.to_numpy(dtype=float, na_value=np.nan)[self._rows.present]
+        check_number(argument, value)
+        return np.full(len(self._forecast.effect), float(value))
+
+    def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
+        if isinstance(value, pd.Series) or not np.ndim(value):
+            at = self._per_person(value, argument)
+            return self._rows.series(np.where(np.isnan(at), np.nan, read(at)), name)
+        values = _as_list(value, lambda item: check_number(argument, item))
+        if len(values) * len(self._rows.index) > MOST_CELLS:
+            raise CMCError(f"{argument}= is too long. For each person's own value, pass a Series.")
+        columns = [read(self._per_person(item, argument)) for item in values]
+        return self._rows.frame(np.column_stack(columns), values)
+
+
+def warn_of_infinite_bounds(count: int, highest: float, cause: str) -> None:
+    warn(
+        f"{count} people have an infinite bound, because {cause} to calibrate on. The highest finite "
+        f"level of an interval is {highest_level(highest)}, and weighting can lower it for people "
+        "with extreme propensities. Raise alpha, or use more data.",
+        SmallSampleWarning,
+    )
+
+
+def _as_list(value: Any, check: Callable[[Any], None]) -> list[float]:
+    items = list(value) if np.ndim(value) else [value]
+    if not items:
+        raise CMCError("The list is empty. Give at least one number.")
+    for item in items:
+        check(item)
+    return items

@@ -98,10 +98,13 @@ class CrossFit:
     folds: Folds
 
     @property
+    def averages(self) -> bool:
+        return not self.folds.sealed and len(self.folds.labels) <= MANY_ROWS
+
+    @property
     def final(self) -> Model:
         """The model for new people."""
-        alone = self.folds.sealed or len(self.folds.labels) > MANY_ROWS
-        return self.models[0] if alone else Mean(self.models)
+        return Mean(self.models) if self.averages else self.models[0]
 
     def held_out(self, x: Floats, workers: Workers) -> Floats:
         """Predict each person in the fit by the model that did not see them."""

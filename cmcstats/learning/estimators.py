@@ -22,12 +22,12 @@ from cmcstats.arrays import Floats, derive_seed, weighted_mean, weighted_quantil
 from cmcstats.errors import CMCError
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.crossfit import Constant, Learner, Model, Problem
-from cmcstats.learning.members.additive import additive, linear, multiplicative
+from cmcstats.learning.members.additive import interacting, linear, multiplicative
 from cmcstats.learning.members.kernel import kernel
 from cmcstats.learning.members.trees import trees
 from cmcstats.learning.scaling import Scaler, coarsen
 
-EFFECT_BLEND = Blend((linear, additive, kernel, trees))
+EFFECT_BLEND = Blend((linear, interacting, kernel, trees))
 OUTCOME_BLEND = Blend((*EFFECT_BLEND.members, multiplicative))
 
 

@@ -14,6 +14,7 @@ from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import CrossFit, Pair, Problem
 from cmcstats.learning.effect import mean_stand_ins, means_by_fold, second_stage_folds
 from cmcstats.learning.estimators import EFFECT_BLEND, effect_learner
+from cmcstats.learning.jitter import measure_jitter
 from cmcstats.learning.nuisance import Nuisance, count_nuisance_models, fit_nuisance
 from cmcstats.learning.spread import CONSTANT_SPREAD, Spread, fit_spread, held_out_spread
 from cmcstats.learning.workers import Workers, start_workers
@@ -25,8 +26,6 @@ from cmcstats.methods.forecasters import (
 )
 
 System = ContinuousSystem | BinarySystem
-
-_JACKKNIFE_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,9 @@ def _calibrate_arms(
     system: System = BinarySystem(study, arms)
     if not study.binary:
         draws = Draws(options.method, options.n_draws, derive_seed(options.seed, "draws"))
-        share = _noise_share(study, nuisance, workers)
-        system = ContinuousSystem(study, nuisance.folds, arms, draws, share)
+        jitter = measure_jitter(study, nuisance, held_out, workers)
+        system = ContinuousSystem(study, nuisance.folds, arms, draws, jitter.noise_share)
+        spreads = [replace(s, unit=s.unit * f) for s, f in zip(spreads, jitter.gains, strict=True)]
     models = nuisance.arms.fit.final
     forecaster = Forecaster(models, spreads, nuisance.chance, nuisance.support, None, study.binary)
     return MonteCarloFit(nuisance, system, forecaster)
@@ -115,23 +115,6 @@ def _fit_spreads(
         spreads.append(replace(spread, unit=unit))
         columns.append(unit * relative)
     return spreads, np.column_stack(columns)
-
-
-def _noise_share(study: Study, nuisance: Nuisance, workers: Workers) -> float:
-    """What is left of the errors' variance after the models' delete-a-fold jackknife variance."""
-    rows = thin(np.arange(len(study)), _JACKKNIFE_ROWS)
-    by_fold = nuisance.arms.fit.by_fold(study.x[rows], workers)
-    weights, shares = study.balancing_weights(nuisance.propensity), []
-    for arm in (0, 1):
-        # A model that saw a person leans towards them, so judge it on the other arm's people.
-        others = ~study.arm(arm)[rows]
-        judged = others if others.any() else ~others
-        variances = by_fold.shape[-1] * by_fold[judged, arm].var(axis=1)
-        model = weighted_mean(variances, study.row_weights[rows][judged])
-        own = study.arm(arm)
-        total = weighted_mean((study.y - nuisance.arms.held_out[:, arm])[own] ** 2, weights[own])
-        shares.append(1 - model / total if total > model else 0.0)
-    return float(np.sqrt(np.prod(shares)))
 
 
 def _fit_effect(cohort: Cohort, fit: MonteCarloFit, options: Options, workers: Workers) -> CrossFit:

@@ -1,16 +1,20 @@
 """Linear, additive and multiplicative models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints
-from cmcstats.learning.members.sample import Sample
+from cmcstats.learning.members.sample import Candidates, Sample
 from cmcstats.learning.members.shrinkage import Link, inverse_link, shrinkage_path
 
 _MOST_ROWS = 30_000
 _MOST_LINEAR_COLUMNS = 300
 _MOST_CURVED_COLUMNS = 30
+_MOST_PAIRED_COLUMNS = 150
+_MOST_PAIRS = 45
+# Products of rare values would otherwise rest on a person or two.
+_REACH = 3.0
 _KNOT_LEVELS = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
 
 
@@ -21,6 +25,7 @@ class Basis:
     straight: Ints
     bent: Ints
     knots: Floats
+    pairs: Ints = field(default_factory=lambda: np.empty((2, 0), dtype=int))
 
     @classmethod
     def choose(cls, sample: Sample, *, curved: bool) -> "Basis":
@@ -41,7 +46,8 @@ class Basis:
     def __call__(self, x: Floats) -> Floats:
         # Each bend opens away from the centre, so that it leaves the straight line there alone.
         bends = ((x[:, self.bent] - self.knots) * np.where(self.knots < 0, -1, 1)).clip(0)
-        return np.hstack([x[:, self.straight], bends])
+        products = x[:, self.pairs[0]].clip(-_REACH, _REACH) * x[:, self.pairs[1]].clip(-_REACH, _REACH)
+        return np.hstack([x[:, self.straight], bends, products])
 
 
 @dataclass(frozen=True)
@@ -59,29 +65,61 @@ class Regression:
 
 
 def linear(sample: Sample) -> Regression:
-    return _fit(sample, "logit" if sample.binary else "identity", curved=False)
+    sample = sample.at_most(_MOST_ROWS)
+    return _fit(sample, Basis.choose(sample, curved=False))
 
 
 def additive(sample: Sample) -> Regression:
-    return _fit(sample, "logit" if sample.binary else "identity", curved=True)
+    sample = sample.at_most(_MOST_ROWS)
+    return _fit(sample, Basis.choose(sample, curved=True))
+
+
+def interacting(sample: Sample) -> Candidates:
+    """The additive model, and the same with the products that best explain what it misses."""
+    sample = sample.at_most(_MOST_ROWS)
+    plain = additive(sample)
+    columns = sample.strongest_columns(_MOST_PAIRED_COLUMNS)
+    if len(columns) < 2:
+        return Together(plain, plain)
+    x = sample.x[:, columns].clip(-_REACH, _REACH)
+    pulls = (sample.weights * (sample.y - plain.predict(sample.x)[:, 1]))[:, None] * x
+    strength = (pulls.T @ x) ** 2 / ((pulls**2).T @ x**2 + 1e-12)
+    pairs = np.array(np.triu_indices(len(columns), 1))
+    strength = strength[*pairs].round(6)
+    # Keep the products that are stronger than the best of so many would be by chance.
+    order = np.argsort(-strength, kind="stable")[:_MOST_PAIRS]
+    chosen = order[strength[order] > 2 * np.log(len(strength) + 1)]
+    if not len(chosen):
+        return Together(plain, plain)
+    return Together(plain, _fit(sample, replace(plain.basis, pairs=columns[pairs[:, chosen]])))
+
+
+@dataclass(frozen=True)
+class Together:
+    first: Regression
+    second: Regression
+
+    def predict(self, x: Floats) -> Floats:
+        first = self.first.predict(x)
+        return np.hstack([first, first if self.second is self.first else self.second.predict(x)])
 
 
 def multiplicative(sample: Sample) -> Regression:
     """Covariates that multiply the outcome, as they often do for costs, counts and spreads."""
+    sample = sample.at_most(_MOST_ROWS)
     # Measure from the end of the shorter tail, so that the outcome's own zero does not matter.
     sign = -1.0 if sample.weights @ sample.y**3 < 0 else 1.0
     origin = min(float(np.quantile(sign * sample.y, 0.02)), -0.1) - 0.1
-    return _fit(sample, "log", curved=False, offset=sign * origin, sign=sign)
+    return _fit(sample, Basis.choose(sample, curved=False), "log", sign * origin, sign)
 
 
 def _fit(
-    sample: Sample, link: Link, *, curved: bool, offset: float = 0.0, sign: float = 1.0
+    sample: Sample, basis: Basis, link: Link = "identity", offset: float = 0.0, sign: float = 1.0
 ) -> Regression:
-    sample = sample.at_most(_MOST_ROWS)
-    basis = Basis.choose(sample, curved=curved)
-    features = basis(sample.x)
-    kinds = np.repeat([0, 1], [len(basis.straight), len(basis.bent)])
-    terms = np.r_[basis.straight, sample.x.shape[1] + basis.bent]
+    link = "logit" if sample.binary else link
+    features, n_columns, n_pairs = basis(sample.x), sample.x.shape[1], basis.pairs.shape[1]
+    kinds = np.repeat([0, 1, 2], [len(basis.straight), len(basis.bent), n_pairs])
+    terms = np.r_[basis.straight, n_columns + basis.bent, 2 * n_columns + np.arange(n_pairs)]
     y = sign * (sample.y - offset)
     path = shrinkage_path(features, kinds, terms, y, sample.weights, link)
     index = path[0] + features @ path[1:]

@@ -15,8 +15,8 @@ from cmcstats.learning.members.sample import Sample
 _MOST_ROWS = 10_000
 _MOST_COLUMNS = 40
 _ROUNDS = 4
-_BANDWIDTH = 2.0
-_POWER = 0.4
+_BANDWIDTH = 3.0
+_POWER = 0.5
 _PENALTIES = np.logspace(-4, 4, 33)
 
 

@@ -1,0 +1,68 @@
+"""Run seeded tasks in parallel, keeping each result so that a study can resume."""
+
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from cmcstats import CMCWarning
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`quick` shrinks a study until it only shows that it runs."""
+
+    output: Path
+    data: Path | None = None
+    runs: int | None = None
+    jobs: int = -1
+    quick: bool = False
+
+    def seeds(self, usual):
+        return range(self.runs or (1 if self.quick else usual))
+
+
+def run_tasks(settings, function, tasks):
+    """Each task is a dict of arguments, for which `function(settings, **task)` gives records."""
+    folder = settings.output / ("quick" if settings.quick else "full") / function.__name__
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / (re.sub(r"[^\w.-]+", "_", " ".join(map(str, t.values()))) + ".json") for t in tasks]
+    calls = [
+        delayed(_run)(function, settings, task, path)
+        for task, path in zip(tasks, paths, strict=True)
+        if not path.exists()
+    ]
+    finished = Parallel(settings.jobs, return_as="generator_unordered")(calls)
+    for _ in tqdm(finished, function.__name__, len(tasks), initial=len(tasks) - len(calls)):
+        pass
+    return pd.DataFrame([record for path in paths for record in json.loads(path.read_text())])
+
+
+def _run(function, settings, task, path):
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", CMCWarning)
+        records = [task | record for record in function(settings, **task)]
+    # A rename is atomic, so an interruption leaves no half-written result.
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(records))
+    draft.replace(path)
+
+
+def show(title, table):
+    """Print a table of text as Markdown."""
+    table = table.fillna("").reset_index()
+    body = tabulate(table.to_numpy(), list(table), "pipe", disable_numparse=True)
+    print(f"\n### {title}\n\n{body}")
+
+
+def with_error(values, digits):
+    """A mean with its Monte Carlo standard error."""
+    error = f" ± {values.sem():.{digits}f}" if values.count() > 1 else ""
+    return f"{values.mean():.{digits}f}{error}"

@@ -62,7 +62,9 @@ def ihdp(data, run):
         cate=people["mu1"] - people["mu0"],
         oracle=_WIDTH_PER_SD * 2**0.5,
     )
-    return Case(people.query("test == 0"), people.query("test == 1"), list(people.filter(regex=r"^x\d")))
+    return Case(
+        people.query("test == 0"), people.query("test == 1"), list(people.filter(regex=r"^x\d"))
+    )
 
 
 def acic(data, run):

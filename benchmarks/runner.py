@@ -33,7 +33,9 @@ def run_tasks(settings, function, tasks):
     """Each task is a dict of arguments, for which `function(settings, **task)` gives records."""
     folder = settings.output / ("quick" if settings.quick else "full") / function.__name__
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / (re.sub(r"[^\w.-]+", "_", " ".join(map(str, t.values()))) + ".json") for t in tasks]
+    paths = [
+        folder / (re.sub(r"[^\w.-]+", "_", " ".join(map(str, t.values()))) + ".json") for t in tasks
+    ]
     calls = [
         delayed(_run)(function, settings, task, path)
         for task, path in zip(tasks, paths, strict=True)

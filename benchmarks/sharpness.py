@@ -37,7 +37,9 @@ def score_method(settings, method, setup, seed):
         fifths = inside.groupby(pd.qcut(test[column].rank(method="first"), 5, labels=False)).mean()
         record |= {f"{column} {fifth}": cover for fifth, cover in fifths.items()}
     for level in _LEVELS:
-        record[f"at {level}"] = test["ite"].between(*prediction.interval(1 - level).to_numpy().T).mean()
+        record[f"at {level}"] = (
+            test["ite"].between(*prediction.interval(1 - level).to_numpy().T).mean()
+        )
     return [record]
 
 
@@ -57,13 +59,21 @@ def sharpness(settings):
     ours = results[results["method"] == "default"].groupby("setup", sort=False)
     misses = (ours.mean(numeric_only=True).filter(like="at ") - _LEVELS).abs().max(axis=1)
     errors = ours[["cover", "ratio", "error"]].sem().map("{:.3f}".format)
-    show("Default: Monte Carlo errors, and worst miss from 5% to 95%", errors.assign(miss=misses.map("{:.3f}".format)))
+    show(
+        "Default: Monte Carlo errors, and worst miss from 5% to 95%",
+        errors.assign(miss=misses.map("{:.3f}".format)),
+    )
 
 
 def awkward(settings):
     """The defaults on the stress set-ups, with coverage in subgroups."""
     setups = ["200 rows"] if settings.quick else [*stress.TUNED, *stress.UNSEEN]
-    tasks = [{"method": m, "setup": s, "seed": i} for m in OURS for s in setups for i in settings.seeds(10)]
+    tasks = [
+        {"method": m, "setup": s, "seed": i}
+        for m in OURS
+        for s in setups
+        for i in settings.seeds(10)
+    ]
     results = run_tasks(settings, score_method, tasks)
     rows = {}
     for setup, both in results.groupby("setup", sort=False):
@@ -72,7 +82,9 @@ def awkward(settings):
             "tuned on": "yes" if setup in stress.TUNED else "no",
             "cover": with_error(runs["cover"], 3),
             "width": f"{runs['ratio'].mean():.2f}",
-            **{f"by fifth of {c}": _span(runs.filter(like=f"{c} ").mean()) for c in ("x0", "noise")},
+            **{
+                f"by fifth of {c}": _span(runs.filter(like=f"{c} ").mean()) for c in ("x0", "noise")
+            },
             "auto: cover / width": f"{auto['cover'].mean():.3f} / {auto['ratio'].mean():.2f}",
         }
     show("Stress set-ups", pd.DataFrame(rows).T.rename_axis("set-up"))

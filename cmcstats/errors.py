@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 from types import FrameType
@@ -46,10 +47,11 @@ class SmallSampleWarning(CMCWarning):
 
 def caller() -> tuple[FrameType, int]:
     """The frame that called the package, and how far up the stack it is."""
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    # Other libraries' frames may lie between ours, so look for the outermost of ours.
+    ours = [i for i, frame in enumerate(frames) if frame.f_code.co_filename.startswith(_PACKAGE)]
+    place = min(ours[-1] + 1, len(frames) - 1)
+    return frames[place], place + 1
 
 
 def warn(message: str, category: type[CMCWarning]) -> None:

@@ -1,5 +1,6 @@
 """Divide people by a column: into its levels, or into equal parts of a number."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def _quarters(column: pd.Series) -> pd.Series:
         digits += 1
     whole = (cuts % 1 == 0).all() or np.abs(cuts).min() >= 10**digits
     shown = [f"{cut:.0f}" if whole else f"{cut:.{digits}g}" for cut in cuts]
-    between = [f"over {low} to {high}" for low, high in zip(shown, shown[1:], strict=False)]
+    between = [f"over {low} to {high}" for low, high in pairwise(shown)]
     labels = [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
     return pd.cut(column, np.r_[-np.inf, cuts, np.inf], labels=labels)
 

@@ -44,7 +44,9 @@ class Draws:
             else:
                 own = y[rows, None]
                 level = scores[arm].ecdf((own - means[:, arm]) / spreads[:, arm])
-            paired = copula_level(ndtri(level), ndtri(self._strata(shape, rng)), correlation)
+            paired = self._strata(shape, rng)
+            if correlation:
+                paired = copula_level(ndtri(level), ndtri(paired), correlation)
             unseen = means[:, other] + spreads[:, other] * scores[other].invert(paired)
             stand_ins[rows] = own - unseen if arm else unseen - own
         return stand_ins

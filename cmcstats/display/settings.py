@@ -105,5 +105,5 @@ def propensity(options: Options) -> str:
 
 
 def _by_column(counts: Any, most: int = 8) -> str:
-    shown = ", ".join(f"{name} {count}" for name, count in counts.iloc[:most].items())
+    shown = ", ".join(f"{name} ({count})" for name, count in counts.iloc[:most].items())
     return shown + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")

@@ -8,6 +8,7 @@ import ast
 import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import pairwise
 
 import formulaic
 import pandas as pd
@@ -113,7 +114,7 @@ class _Parser(ast.NodeTransformer):
             pieces = [self._rewrite_token(token) for token in tokenize(aliased)]
         except (FormulaicError, SyntaxError) as error:
             raise _unreadable(text, error) from None
-        for before, piece in zip(pieces, pieces[1:], strict=False):
+        for before, piece in pairwise(pieces):
             if piece in ("^", "**") and before != ")":
                 raise CMCError(f"In {text!r}, {piece} is no power. Write a square as I(age**2).")
         return pieces

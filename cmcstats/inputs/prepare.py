@@ -110,7 +110,7 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         zero_weight=int(weightless.sum()),
         dropped=dropped.groupby(arm, observed=False).sum(),
         missing_outcome=outcomes.isna().any(axis=1).groupby(arm, observed=False).sum(),
-        missing=gaps.groupby(arm, observed=False).sum().T,
+        missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
     )
     present = np.zeros(len(frame), dtype=bool)
     present[raw.index[kept]] = True

@@ -99,12 +99,11 @@ def learn_outcome(
     levels: tuple[str, ...] = ()
     if values.nunique() <= 2 or event is not None:
         levels = _outcome_levels(expression.name, _count_levels(values), event)
-    elif is_categorical(values):
-        if not all(key(level).lstrip("-").isdigit() for level in values.unique()):
-            raise CMCError(
-                f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
-                f"be a number or have two levels, as in I({expression.name} == 'level')."
-            )
+    elif is_categorical(values) and not all(key(v).lstrip("-").isdigit() for v in values.unique()):
+        raise CMCError(
+            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
+            f"be a number or have two levels, as in I({expression.name} == 'level')."
+        )
     response = Response(expression, levels, labelled, needs_other_rows)
     y = response.code(values)
     other = np.unique(y[(y != 0) & (y != 1)])

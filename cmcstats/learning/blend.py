@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from cmcstats.arrays import Floats, derive_seed, effective_size, thin, weighted_mean, weighted_sd
+from cmcstats.arrays import (
+    Floats,
+    Ints,
+    derive_seed,
+    effective_size,
+    thin,
+    weighted_mean,
+    weighted_sd,
+)
 from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Model, Problem
 from cmcstats.learning.folds import Folds, deal
 from cmcstats.learning.members.sample import Candidates, Member, Sample
@@ -63,7 +71,7 @@ class Blend(Learner):
     """Blends `members`, which see at most `most_rows` of each fold's training rows."""
 
     members: tuple[Member, ...]
-    most_rows: int = 200_000
+    most_rows: int = 100_000
 
     def fit(self, training: Problem, seed: int) -> Model:
         strata = training.y.astype(int) * training.binary
@@ -99,10 +107,22 @@ class Blend(Learner):
         fits = {}
         if spread > 1e-14 * abs(mean) and np.isfinite(scaler.spread).any():
             y = training.y if training.binary else coarsen((training.y - mean) / spread)
-            weights = coarsen(weights * effective_size(weights) / weights.sum()).clip(1e-6)
-            sample = Sample(coarsen(scaler(training.x)), y, weights, training.binary, seed)
+            x = coarsen(scaler(training.x))
+            size = effective_size(weights) / _design_effect(x, y, training.clusters)
+            weights = coarsen(weights * size / weights.sum()).clip(1e-6)
+            sample = Sample(x, y, weights, training.binary, seed)
             fits = {member: member(sample) for member in self.members}
         return Panel(scaler, mean, spread, training.binary, fits)
+
+
+def _design_effect(x: Floats, y: Floats, clusters: Ints | None) -> float:
+    """How many rows of a cluster say as much about a slope as one independent row would."""
+    if clusters is None:
+        return 1.0
+    pulls = x * (y - y.mean())[:, None]
+    pulls -= pulls.mean(axis=0)
+    together = sum((np.bincount(clusters, column) ** 2).sum() for column in pulls.T)
+    return max(1.0, together / ((pulls**2).sum() + 1e-300))
 
 
 def _shares(panel: Panel, others: Sequence[Trial]) -> dict[Member, Floats]:

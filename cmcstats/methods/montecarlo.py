@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, derive_seed, thin, weighted_mean
+from cmcstats.arrays import Floats, derive_seed, weighted_mean
 from cmcstats.conformal.binary import BinarySystem
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.draws import Draws

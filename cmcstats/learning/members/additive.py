@@ -8,7 +8,7 @@ from cmcstats.arrays import Floats, Ints
 from cmcstats.learning.members.sample import Candidates, Sample
 from cmcstats.learning.members.shrinkage import Link, inverse_link, shrinkage_path
 
-_MOST_ROWS = 30_000
+_MOST_ROWS = 20_000
 _MOST_LINEAR_COLUMNS = 300
 _MOST_CURVED_COLUMNS = 30
 _MOST_PAIRED_COLUMNS = 150
@@ -46,7 +46,9 @@ class Basis:
     def __call__(self, x: Floats) -> Floats:
         # Each bend opens away from the centre, so that it leaves the straight line there alone.
         bends = ((x[:, self.bent] - self.knots) * np.where(self.knots < 0, -1, 1)).clip(0)
-        products = x[:, self.pairs[0]].clip(-_REACH, _REACH) * x[:, self.pairs[1]].clip(-_REACH, _REACH)
+        products = x[:, self.pairs[0]].clip(-_REACH, _REACH) * x[:, self.pairs[1]].clip(
+            -_REACH, _REACH
+        )
         return np.hstack([x[:, self.straight], bends, products])
 
 

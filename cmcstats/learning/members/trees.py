@@ -22,28 +22,30 @@ class Trees:
 
 
 def trees(sample: Sample) -> Trees:
-    n = len(sample.y)
+    n = sample.weights.sum()
     leaves = int(np.clip(6 * (n / 1000) ** 0.35, 4, 31))
-    return _boost(sample, 50, leaves, int(np.clip(n // 20, 3, 10)))
+    # With many rows, longer steps lose little, and fewer trees predict faster.
+    n_trees, rate = (50, 0.2) if n < 30_000 else (30, 0.3)
+    return _boost(sample, n_trees, rate, leaves, int(np.clip(n // 20, 3, 10)))
 
 
 def stumps(sample: Sample) -> Trees:
     """A few small trees with large leaves, for targets that are mostly noise."""
-    n = len(sample.y)
-    return _boost(sample, 15, 3 if n < 5000 else 6, int(np.clip(n // 10, 5, 40)))
+    n = sample.weights.sum()
+    return _boost(sample, 15, 0.2, 3 if n < 5000 else 6, int(np.clip(n // 10, 5, 40)))
 
 
-def _boost(sample: Sample, n_trees: int, n_leaves: int, leaf_size: int) -> Trees:
+def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: int) -> Trees:
     kind = HistGradientBoostingClassifier if sample.binary else HistGradientBoostingRegressor
     booster = kind(
-        learning_rate=0.2,
+        learning_rate=rate,
         max_iter=n_trees,
         max_leaf_nodes=n_leaves,
         max_features=0.5,
-        min_samples_leaf=leaf_size,
+        min_samples_leaf=round(leaf_size / min(sample.weights.mean(), 1)),
         l2_regularization=1.0 if sample.binary else 5.0,
         early_stopping=False,
         random_state=sample.seed,
     )
-    weights = None if np.ptp(sample.weights) == 0 else sample.weights
+    weights = None if (sample.weights == 1).all() else sample.weights
     return Trees(booster.fit(sample.x, sample.y, sample_weight=weights), sample.binary)

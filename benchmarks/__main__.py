@@ -1,0 +1,42 @@
+"""Run a study and print its tables as Markdown. A study that was interrupted resumes."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.cohorts import cohorts
+from benchmarks.inference import dependence, inference
+from benchmarks.replication import replication
+from benchmarks.runner import Settings
+from benchmarks.sharpness import awkward, sharpness
+from benchmarks.speed import speed
+
+STUDIES = {
+    study.__name__: study
+    for study in (sharpness, awkward, dependence, inference, speed, replication, cohorts)
+}
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{name:12} {study.__doc__}" for name, study in STUDIES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("--data", type=Path, help="folder of the data sets that are not bundled")
+    parser.add_argument("--runs", type=int, help="runs in each cell; the first paper used 100")
+    parser.add_argument("--jobs", type=int, default=-1, help="as joblib's n_jobs")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path(__file__).parent / ".cache",
+        help="folder for pictures and finished runs; empty it after changing the code",
+    )
+    options = vars(parser.parse_args(arguments))
+    STUDIES[options.pop("study")](Settings(**options))
+
+
+if __name__ == "__main__":
+    main()

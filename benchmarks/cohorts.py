@@ -1,0 +1,98 @@
+"""Real data sets, beside published or directly computed references."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.runner import run_tasks, show
+from cmcstats import cmc, datasets
+
+_RHC_NOT_BASELINE = [
+    *("ptid", "swang1", "dth30", "t3d30", "death", "adld3p", "urin1"),
+    *("sadmdte", "dschdte", "dthdte", "lstctdte"),
+]
+
+
+def _row(analysis, res, reference, target="ATE"):
+    lower, upper = res.conf_int().loc[target]
+    ours = f"{res.params[target]:.3f} ({lower:.3f} to {upper:.3f})"
+    return {"analysis": analysis, "people": str(res.nobs), "ours": ours, "reference": reference}
+
+
+def nhefs(data):
+    formula = (
+        "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
+        " + C(active) + wt71 | qsmk"
+    )
+    res = cmc(formula, datasets.load("nhefs"))
+    return [_row("NHEFS, weight change", res, "3.44 (2.41 to 4.47), IP weighting")]
+
+
+def rhc(data):
+    people = pd.read_csv(data / "rhc.csv.gz").fillna({"cat2": "none"})
+    few = cmc("dth30 ~ sex + age + edu + race + ca | swang1", people, treated="RHC")
+    terms = " + ".join(people.columns.drop(_RHC_NOT_BASELINE))
+    every = cmc(f"death ~ {terms} + I(wtkilo1 == 0) | swang1", people, treated="RHC")
+    return [
+        _row("RHC, 30-day death, 5 covariates", few, "0.084 (0.059 to 0.109), TMLE"),
+        _row("RHC, any death, 51 covariates, ATT", every, "0.064, IP weighting", "ATT"),
+    ]
+
+
+def nlsm(data):
+    people = pd.read_csv(data / "nlsm.csv")
+    equal = 1 / people.groupby("schoolid")["Y"].transform("size")
+    formula = "Y ~ S3 + C(C1) + C2 + C3 + C(XC) + X1 + X2 + X3 + X4 + X5 | Z"
+    res = cmc(formula, people, groups="schoolid", weights=equal)
+    return [_row("NLSM, schools weighted equally", res, "0.247 ± 0.04, causal forest")]
+
+
+def actg(data):
+    people = pd.read_csv(data / "actg175.csv")
+    formula = "cd420 ~ age + wtkg + karnof + cd40 + cd80 + gender + race + symptom + str2 | arms"
+    res = cmc(formula, people, treated=1, control=0, propensity=0.5)
+    crude = people.groupby("arms")["cd420"].mean().diff()[1]
+    return [_row("ACTG 175, CD4, arm 1 against 0", res, f"{crude:.2f}, randomised difference")]
+
+
+def nhanes(data):
+    people = pd.read_csv(data / "nhanes.csv.gz")
+    design = {"weights": "WTMEC2YR", "groups": 10 * people["SDMVSTRA"] + people["SDMVPSU"]}
+    crude = cmc("BMI ~ 1 | PhysActive", people, **design)
+    formula = "BMI ~ Age + Gender + Race1 + Education + Poverty | PhysActive"
+    adjusted = cmc(formula, people, missing="impute", **design)
+    return [
+        _row("NHANES, BMI, weighted, no covariates", crude, "-1.846, weighted difference"),
+        _row("NHANES, BMI, weighted and adjusted", adjusted, "none"),
+    ]
+
+
+def twins(data):
+    pairs = pd.read_csv(data / "twins.csv.gz")
+    covariates = pairs.columns.drop(["pair", "outcome0", "outcome1", "y0", "y1"])
+    heavier = np.random.default_rng(0).random(len(pairs)) < 0.5
+    people = pairs.assign(w=heavier, y=np.where(heavier, pairs["y1"], pairs["y0"]))
+    prediction = cmc(f"y ~ {' + '.join(covariates)} | w", people, propensity=0.5).get_prediction()
+    bounds = {-1: 1 - prediction.prob_bounds(-1).mean(), 1: prediction.prob_bounds(0).mean()}
+    return [
+        {
+            "analysis": f"Twins, share with effect {effect:+d}",
+            "people": str(len(pairs)),
+            "ours": f"bounds {ends.min():.3f} to {ends.max():.3f}",
+            "reference": f"{(pairs['y1'] - pairs['y0'] == effect).mean():.3f}, true share",
+        }
+        for effect, ends in bounds.items()
+    ]
+
+
+ANALYSES = {analysis.__name__: analysis for analysis in (nhefs, rhc, nlsm, actg, nhanes, twins)}
+
+
+def analyse(settings, name):
+    return ANALYSES[name](settings.data)
+
+
+def cohorts(settings):
+    """Real data sets beside their references. All but NHEFS need --data."""
+    names = list(ANALYSES) if settings.data else ["nhefs"]
+    results = run_tasks(settings, analyse, [{"name": name} for name in names])
+    show("Average effects with 95% intervals", results.drop(columns="name").set_index("analysis"))

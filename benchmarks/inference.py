@@ -1,0 +1,89 @@
+"""Do confidence intervals, tests and the `rho` option keep their stated levels?"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from benchmarks import cases
+from benchmarks.runner import run_tasks, show
+from cmcstats import cmc
+
+DESIGNS = ["plain", "clusters", "weights", "binary"]
+_RHOS = [-0.5, 0, 0.5, 0.8, 1]
+_FORMULA = "y ~ a + b + g | w"
+
+
+def population(design, n, rng, *, varies):
+    """Confounded people, with their expected `effect` and chance of treatment `e`."""
+    a, b, noise = rng.standard_normal((3, n))
+    g, cluster = rng.integers(2, size=n), np.arange(n) // 15
+    baseline, effect = a + 0.5 * np.abs(b) + 0.5 * g, 1 + varies * (0.5 * a + 0.5 * g)
+    e = expit(0.6 * a - 0.4 * g)
+    w = rng.random(n) < e
+    if design == "clusters":
+        shared = rng.standard_normal((2, cluster.max() + 1))[:, cluster]
+        noise += 0.7 * shared[0] + 0.5 * shared[1] * w
+    y = baseline + effect * w + noise
+    if design == "binary":
+        risk = 0.1 + 0.4 * expit(baseline)
+        effect = 0.15 * effect.clip(-0.5, 3)
+        y = rng.random(n) < risk + effect * w
+    columns = {"a": a, "b": b, "g": g, "w": w, "y": y, "cluster": cluster}
+    return pd.DataFrame(columns | {"effect": effect, "e": e})
+
+
+def check_levels(settings, design, varies, seed):
+    rng = np.random.default_rng(seed)
+    people = population(design, 1800 if design == "weights" else 900, rng, varies=varies)
+    options = {"groups": "cluster"} if design == "clusters" else {}
+    if design == "weights":
+        chance = 0.15 + 0.7 * expit(2 * people["a"])
+        people = people.assign(weight=1 / chance)[rng.random(len(people)) < chance]
+        options = {"weights": "weight"}
+    res = cmc(_FORMULA, people, random_state=seed, **options)
+    everyone = population(design, 400_000, np.random.default_rng(0), varies=varies)
+    effect, e = everyone["effect"], everyone["e"]
+    truth = [np.average(effect, weights=weights) for weights in (None, e, 1 - e)]
+    limits, groups = res.conf_int(), res.subgroups("g")
+    record = ((limits[0] <= truth) & (truth <= limits[1])).astype(float).to_dict()
+    in_groups = effect.groupby(everyone["g"]).mean()
+    record["subgroups"] = in_groups.between(
+        groups.frame["ci_lower"], groups.frame["ci_upper"]
+    ).mean()
+    record["subgroup test rejects"] = float(groups.pvalue < 0.05)
+    record["heterogeneity test rejects"] = float(res.heterogeneity().pvalue < 0.05)
+    return [record]
+
+
+def inference(settings):
+    """Coverage of 95% confidence intervals, and the size and power of the tests."""
+    designs = DESIGNS[: 1 if settings.quick else None]
+    tasks = [
+        {"design": design, "varies": varies, "seed": seed}
+        for design in designs
+        for varies in (False, True)
+        for seed in settings.seeds(200)
+    ]
+    results = run_tasks(settings, check_levels, tasks).drop(columns="seed")
+    results["effect"] = results.pop("varies").map({False: "constant", True: "varying"})
+    table = results.groupby(["design", "effect"], sort=False).mean()
+    show("Coverage at 95%, and rejections at 5%", table.map("{:.3f}".format))
+
+
+def check_rho(settings, setup, seed):
+    case = cases.synthetic(setup, seed, *[400] * 2 * settings.quick)
+    prediction, record = cmc(case.formula, case.train).get_prediction(case.test), {}
+    for rho in _RHOS:
+        truth = cases.synthetic(setup, seed, len(case.train), len(case.test), rho).test["ite"]
+        ends = prediction.with_rho(rho).interval(cases.ALPHA)
+        record[f"rho = {rho}"] = truth.between(ends["lower"], ends["upper"]).mean()
+    few = cmc(case.formula, case.train[:200]).interval(case.test, cases.ALPHA)
+    return [record | {"200 rows": case.test["ite"].between(few["lower"], few["upper"]).mean()}]
+
+
+def dependence(settings):
+    """Coverage of 90% prediction intervals with the true rho given, and with 200 rows."""
+    setups = cases.SYNTHETIC[: 1 if settings.quick else None]
+    tasks = [{"setup": setup, "seed": seed} for setup in setups for seed in settings.seeds(10)]
+    table = run_tasks(settings, check_rho, tasks).drop(columns="seed").groupby("setup").mean()
+    show("Coverage of true effects at 90%", table.map("{:.3f}".format))

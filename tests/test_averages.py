@@ -1,0 +1,186 @@
+"""Average effects and the reports built on them, against statsmodels and simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.inference import DESIGNS, population
+from cmcstats import CMCError, cmc, datasets
+from cmcstats.analyses.averages import Contrast
+from cmcstats.analyses.confounding import e_values
+from cmcstats.analyses.estimates import UNKNOWN, Estimate
+from tests.conftest import FORMULA, SIMULATED, assert_same, binomial_margin, make_cohort, quick
+
+
+def test_nhefs_matches_the_published_analysis():
+    res = cmc(
+        "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
+        " + C(active) + wt71 | qsmk",
+        datasets.load("nhefs"),
+    )
+    assert res.nobs == 1566
+    assert res.params["ATE"] == pytest.approx(3.45, abs=0.25)
+    assert res.bse["ATE"] == pytest.approx(0.5, abs=0.05)
+    assert "2.541" in str(res.summary())
+
+
+def test_crude_contrasts_match_statsmodels(df):
+    df = df.assign(village=df.index // 10, event=(df["y"] > 7) * 1)
+    crude = quick(df)._averages["Crude"].difference
+    ols = smf.ols("y ~ w", df).fit(cov_type="HC2")
+    assert (crude.value, crude.error) == pytest.approx((ols.params["w"], ols.bse["w"]))
+    crude = quick(df, groups="village", weights="age")._averages["Crude"].difference
+    wls = smf.wls("y ~ w", df, weights=df["age"]).fit(
+        cov_type="cluster", cov_kwds={"groups": df["village"]}
+    )
+    assert crude.value == pytest.approx(wls.params["w"])
+    assert crude.error == pytest.approx(wls.bse["w"], rel=0.02)
+    ratio = quick(df, "event ~ age | w")._averages["Crude"].log_ratio
+    poisson = smf.poisson("event ~ w", df).fit(cov_type="HC0", disp=False)
+    assert (ratio.value, ratio.error) == pytest.approx(
+        (poisson.params["w"], poisson.bse["w"]), rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"propensity": "e", "estimator": DummyRegressor()}, {"propensity": 0.3}]
+)
+def test_one_right_model_is_enough(options):
+    people = population("plain", 20_000, np.random.default_rng(0), varies=True)
+    res = quick(people, "y ~ a + np.abs(b) + g | w", **options)
+    truth = [people["effect"][rows].mean() for rows in (slice(None), people["w"], ~people["w"])]
+    assert (np.abs(res.params - truth) < 3 * res.bse + 0.01).all()
+    assert truth[1] - truth[2] > 5 * res.bse.max()
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_intervals_cover_and_tests_keep_their_size(design):
+    runs, hits, rejections = 100, [], []
+    truth = 0.15 if design == "binary" else 1
+    for seed in range(runs):
+        people = population(design, 600, np.random.default_rng(seed), varies=False)
+        options = {
+            "clusters": {"groups": "cluster"},
+            "weights": {"weights": np.exp(0.5 * people["b"])},
+        }
+        res = quick(
+            people,
+            "y ~ a + g | w",
+            propensity="e" if seed % 10 else LogisticRegression(),
+            folds=3,
+            **options.get(design, {}),
+        )
+        groups = res.subgroups("g")
+        ends = np.r_[res.conf_int(), groups.frame[["ci_lower", "ci_upper"]]]
+        hits.append((ends[:, 0] < truth) & (truth < ends[:, 1]))
+        rejections.append([groups.pvalue < 0.05, res.heterogeneity().pvalue < 0.05])
+    assert (np.mean(hits, axis=0) > 0.95 - binomial_margin(0.95, runs)).all()
+    assert np.mean(hits) < 0.99
+    assert (np.mean(rejections, axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
+
+
+def test_real_variation_is_found(trial, default_fit):
+    report = default_fit.heterogeneity()
+    assert report.pvalue < 1e-6
+    assert report.slope == pytest.approx(1, abs=3 * report.frame["std_err"].item())
+    assert report.fifths["estimate"].is_monotonic_increasing
+    truth = smf.ols(SIMULATED.replace("y", "cate").removesuffix("| w"), trial[0]).fit().params[1:]
+    assert (
+        np.abs(report.projection["estimate"] - truth.to_numpy()) < 3 * report.projection["std_err"]
+    ).all()
+    groups = default_fit.subgroups("x0")
+    truth = trial[0].groupby(pd.qcut(trial[0]["x0"], 4, labels=False))["cate"].mean()
+    assert groups.pvalue < 1e-6
+    assert (np.abs(groups.frame["estimate"] - truth) < 3 * groups.frame["std_err"]).all()
+
+
+def test_repeating_rows_within_clusters_adds_no_information(df):
+    df["village"] = df.index // 3
+    once, repeated = (cmc(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8)))
+    assert repeated.bse["ATE"] == pytest.approx(once.bse["ATE"], rel=0.15)
+    assert (
+        pd.Series(repeated._nuisance.folds.labels)
+        .groupby(np.tile(df["village"], 8))
+        .nunique()
+        .max()
+        == 1
+    )
+    assert_same(quick(df, groups="village"), quick(df, groups="v" + df["village"].astype(str)))
+
+
+def test_weights_have_no_scale_and_zero_leaves_a_person_out(df):
+    weights = np.exp(df["age"] / 20)
+    assert_same(cmc(FORMULA, df, weights=weights), cmc(FORMULA, df, weights=weights * 12345.678))
+    assert_same(quick(df, weights=weights * (df.index >= 20)), quick(df[20:], weights=weights))
+
+
+def test_weights_reach_the_averages_and_the_calibration():
+    rng = np.random.default_rng(0)
+    rare, w = rng.random((2, 4000)) < 0.5
+    people = pd.DataFrame(
+        {"w": w, "y": rng.normal(2 * rare * w, 1 + 2 * rare), "k": np.where(rare, 1, 99)}
+    )
+    res = quick(people, "y ~ 1 | w", weights="k")
+    assert res.params["ATE"] == pytest.approx(0.02, abs=3 * res.bse["ATE"])
+    assert res.interval(alpha=0.1)["upper"].mean() == pytest.approx(
+        stats.norm.isf(0.05) * 2**0.5, abs=0.2
+    )
+
+
+def test_table_one_matches_pandas():
+    df = make_cohort(2000)
+    df["age"] = df["age"].mask(df.index < 40)
+    report = cmc(FORMULA, df, estimator="linear").balance()
+    age, by_arm = report.frame.iloc[0], df.dropna().groupby("w")["age"]
+    assert [age["control"], age["treated"]] == pytest.approx(list(by_arm.mean()))
+    assert age["smd_before"] == pytest.approx(by_arm.mean().diff()[1] / by_arm.var().mean() ** 0.5)
+    assert abs(age["smd_after"]) < 0.1 < age["smd_before"]
+    assert age["missing_treated"] == df["w"][:40].sum()
+    assert report.frame["treated"][1:].sum() == pytest.approx(1)
+    assert (report.sample_sizes["effective_after"] < report.sample_sizes["n"]).all()
+
+
+def test_subgroups_of_a_binary_outcome_have_both_scales(binary_fit):
+    report = binary_fit.subgroups("site")
+    frame = report.frame
+    assert list(frame["group"]) == ["East", "North", "South"]
+    np.testing.assert_allclose(frame["risk_ratio"], frame["risk_treated"] / frame["risk_control"])
+    assert np.average(frame["estimate"], weights=frame["n"]) == pytest.approx(
+        binary_fit.params["ATE"], abs=0.01
+    )
+    assert 0 <= report.ratio_pvalue <= 1
+    assert list(binary_fit.subgroups("baseline_risk").frame["n"]) == pytest.approx(
+        [150] * 4, abs=10
+    )
+
+
+def test_unusable_subgroups(df):
+    res = quick(df)
+    with pytest.raises(CMCError, match="baseline column"):
+        res.subgroups("y")
+    frame = res.subgroups(df["site"].mask(df.index < 3, "Tiny").mask(df.index > 250)).frame
+    assert frame.set_index("group")["estimate"].isna().to_dict() == {
+        **dict.fromkeys(["East", "North", "South", "(missing)"], False),
+        "Tiny": True,
+    }
+
+
+def test_e_values_match_the_published_example(binary_fit):
+    # VanderWeele and Ding: a risk ratio of 3.9 with a lower limit of 1.8 gives 7.26 and 3.0.
+    for sign in (1, -1):
+        ratio = Estimate(sign * np.log(3.9), np.log(3.9 / 1.8) / stats.norm.isf(0.025))
+        found = e_values(binary_fit._cohort.study, Contrast((0, 0), UNKNOWN, ratio), 0.05)
+        assert list(found) == pytest.approx([7.26, 3.0], abs=0.005)
+    spanning = Contrast((0, 0), UNKNOWN, Estimate(0.1, 1))
+    assert e_values(binary_fit._cohort.study, spanning, 0.05)["ci_limit"] == 1
+
+
+def test_sensitivity_narrows_with_rho(default_fit):
+    report = default_fit.sensitivity()
+    width = report.frame.set_index("rho")["width"]
+    assert width[0.5] / width[0] == pytest.approx(0.5**0.5, abs=0.04)
+    assert report.frame["p_positive"].between(*report.bounds).all()

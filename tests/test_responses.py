@@ -1,0 +1,134 @@
+"""The treatment and the outcome, as people code them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from cmcstats import CMCError, conformal_meta, weighted_conformal
+from tests.conftest import FORMULA, assert_same, quick
+
+CODINGS = {
+    "float": lambda w: w.astype(float),
+    "bool": lambda w: w.astype(bool),
+    "nullable": lambda w: w.astype("Int8"),
+    "nullable bool": lambda w: w.astype("boolean"),
+    "object bool": lambda w: w.astype(bool).astype(object),
+    "category": lambda w: w.astype("category"),
+    "unused level": lambda w: w.astype(pd.CategoricalDtype([2, 1, 0])),
+    "digits": lambda w: w.astype(str),
+    "decimal digits": lambda w: w.astype(float).astype(str),
+    "yes/no": lambda w: w.map({0: "No", 1: "YES"}),
+    "true/false": lambda w: w.map({0: "false", 1: "True"}).astype("category"),
+    "mixed spellings": lambda w: w.map({0: "no", 1: "Yes"}).mask(
+        (w == 1) & (w.index % 2 == 0), "yes "
+    ),
+}
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_codings_of_the_treatment_agree(df, clean, coding):
+    df["w"] = CODINGS[coding](df["w"])
+    res = quick(df)
+    assert_same(res, clean)
+    assert res.coverage(df).frame["n"].sum() == 4 * len(df)
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_codings_of_a_binary_outcome_agree(df, coding):
+    events = (df["y"] > 7).astype(int)
+    assert_same(quick(df.assign(y=CODINGS[coding](events))), quick(df.assign(y=events)))
+
+
+@pytest.mark.parametrize("levels", [(1, 2), ("placebo", "drug")])
+def test_other_levels_need_treated(df, clean, levels):
+    df["w"] = df["w"].map(dict(enumerate(levels)))
+    with pytest.raises(CMCError, match=rf"'{levels[1]}'.*treated="):
+        quick(df)
+    assert_same(quick(df, control=levels[0]), clean)
+    res = quick(df, treated=levels[1])
+    assert_same(res, clean)
+    assert f"w = {levels[1]} (treated) against w = {levels[0]} (control)" in str(res.summary())
+
+
+def test_swapping_the_arms_negates_the_crude_effect(df):
+    rows = [quick(df, treated=level).summary().tables[1].rows[0] for level in (0, 1)]
+    assert float(rows[0][1]) == -float(rows[1][1]) != 0
+
+
+def test_absent_or_lone_levels_are_reported_with_counts(df):
+    with pytest.raises(CMCError, match=rf"'1' \({df['w'].sum()} rows\).*treated='drug'"):
+        quick(df, treated="drug")
+    with pytest.raises(CMCError, match="only the level '1'"):
+        quick(df, subset=df["w"] == 1)
+    with pytest.raises(CMCError, match="must differ"):
+        quick(df, treated=1, control=True)
+
+
+def test_three_levels_need_both_options(df):
+    df.loc[:19, "w"] = 9
+    for options in ({}, {"treated": 1}):
+        with pytest.raises(CMCError, match=r"'9' \(20 rows\).*control="):
+            quick(df, **options)
+    res = quick(df, treated=1, control=0)
+    assert_same(res, quick(df[20:]))
+    assert "20 in other arms" in str(res.summary())
+
+
+def test_spellings_of_named_arms_are_shown(df):
+    df["w"] = df["w"].map({0: "placebo", 1: "drug"}).mask(df.index == 0, "Drug")
+    with pytest.raises(CMCError, match="'Drug', 'drug'"):
+        quick(df, treated="drug")
+
+
+def test_a_missing_dose_is_no_control(df):
+    df["dose"] = (10.0 * df["w"]).mask(df.index < 9)
+    res = quick(df, "y ~ age + site | I(dose > 0)")
+    assert_same(res, quick(df[9:]))
+    assert "9 with no arm" in str(res.summary())
+
+
+def test_a_median_split_is_not_recomputed_on_new_data(df):
+    res = quick(df.assign(dose=np.arange(300) % 17), "y ~ age | I(dose > dose.median())")
+    with pytest.raises(CMCError, match="depends on the other rows"):
+        res.coverage(df.assign(dose=1))
+
+
+@pytest.mark.parametrize("levels", [("alive", "dead"), (2, 1)])
+def test_other_outcome_levels_need_event(df, levels):
+    events = (df["y"] > 7).astype(int)
+    named = df.assign(y=events.map(dict(enumerate(levels))))
+    with pytest.raises(CMCError, match="event="):
+        quick(named)
+    assert_same(quick(named, event=levels[1]), quick(df.assign(y=events)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda y: 0 * y + 3, "constant"),
+        (lambda y: y.mask(y.index == 0, np.inf), "'y' has 1 infinite"),
+        (lambda y: pd.cut(y, 3, labels=["low", "mid", "high"]), "must be a number"),
+        (lambda y: (y > 7).astype(int).mask(y.index < 3, 9), "code for a missing value"),
+        (lambda y: y.astype(str).mask(y.index == 0, "refused"), "'refused'"),
+    ],
+)
+def test_unusable_outcomes_are_refused(df, change, message):
+    with pytest.raises(CMCError, match=message):
+        quick(df.assign(y=change(df["y"])))
+
+
+def test_a_classifier_gives_risks_and_refuses_numbers(df):
+    with pytest.raises(CMCError, match="classifier"):
+        quick(df, estimator=LogisticRegression())
+    df["y"] = df["y"] > 7
+    for estimator in (LogisticRegression(), LinearRegression()):
+        risks = quick(df, estimator=estimator).get_prediction(which="treated").mean()
+        assert risks.between(0, 1, "neither").all()
+        assert risks.nunique() > 50
+
+
+@pytest.mark.parametrize("method", [conformal_meta, weighted_conformal])
+def test_interval_methods_refuse_a_binary_outcome(df, method):
+    with pytest.raises(CMCError, match=r"binary.*cmc\(\)"):
+        method(FORMULA, df.assign(y=df["y"] > 7))

@@ -19,7 +19,7 @@ _WIDTH_PER_SD = 2 * norm.isf(ALPHA / 2)
 
 @dataclass(frozen=True)
 class Case:
-    """`test` has `ite`, `cate`, and the width of the 90% interval that knows the truth, `oracle`."""
+    """`test` has `ite`, `cate`, and `oracle`: the width of the true 90% interval."""
 
     train: pd.DataFrame
     test: pd.DataFrame
@@ -79,7 +79,7 @@ def acic(data, run):
 
 
 def nlsm(data, seed):
-    """The file's outcomes, with the other one made from the generating effect and school effects."""
+    """The file's outcomes, with true effects from the generating formula and random schools."""
     people, rng = pd.read_csv(Path(data) / "nlsm.csv"), np.random.default_rng(seed)
     cate = 0.228 + 0.05 * (people["X1"] < 0.07) - 0.05 * (people["X2"] < -0.69)
     cate -= 0.08 * people["C1"].isin([1, 13, 14])

@@ -37,20 +37,22 @@ _RHOS = [-1, -0.5, 0.25, 0.5, 0.75, 1]
 class SharedForest(RegressorMixin, BaseEstimator):
     """A default random forest. Methods that ask for the very same fit share it, to save time."""
 
-    fits = {}  # noqa: RUF012
+    work = {}  # noqa: RUF012
 
     def __init__(self, n_estimators=100, random_state=None):
         self.n_estimators, self.random_state = n_estimators, random_state
 
     def fit(self, x, y):
-        key = joblib.hash((x, y, self.get_params()))
-        if key not in self.fits:
-            self.fits[key] = RandomForestRegressor(**self.get_params()).fit(x, y)
-        self.forest_ = self.fits[key]
+        self.key_ = joblib.hash((x, y, self.get_params()))
+        if self.key_ not in self.work:
+            self.work[self.key_] = RandomForestRegressor(**self.get_params()).fit(x, y)
         return self
 
     def predict(self, x):
-        return self.forest_.predict(x)
+        key = self.key_, joblib.hash(x)
+        if key not in self.work:
+            self.work[key] = self.work[self.key_].predict(x)
+        return self.work[key]
 
 
 def _load(settings, setup, seed, rho=0.0):
@@ -61,7 +63,7 @@ def _load(settings, setup, seed, rho=0.0):
 
 
 def replicate(settings, setup, seed):
-    SharedForest.fits.clear()
+    SharedForest.work.clear()
     case = _load(settings, setup, seed)
     forest = SharedForest(3 if settings.quick else 100)
     shared = {"estimator": forest, "folds": "split", "random_state": seed}

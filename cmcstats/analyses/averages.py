@@ -41,7 +41,7 @@ class Adjustment:
     def average(self, target: str = "ATE") -> Contrast:
         study, e = self.study, self.propensity
         members, chance = {
-            "ATE": (True, 1.0),
+            "ATE": (np.ones(len(e), dtype=bool), np.ones(len(e))),
             "ATT": (study.treated, e),
             "ATC": (~study.treated, 1 - e),
         }[target]

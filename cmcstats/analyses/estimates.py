@@ -40,7 +40,7 @@ UNKNOWN = Estimate(np.nan, np.nan)
 
 def by_unit(values: Floats, clusters: Ints | None) -> Floats:
     """Sum within the independent units: clusters, or else people."""
-    return values if clusters is None else np.bincount(clusters, values)
+    return values if clusters is None else np.bincount(clusters, values).astype(float)
 
 
 def mean_and_influence(

@@ -33,8 +33,10 @@ def groups_of(name: str, raw: pd.Series, *, quarters: bool = False) -> list[tupl
             f"{name!r} has {column.nunique()} levels; the limit is {MOST_GROUPS}. Merge some."
         )
     codes, labels = pd.factorize(column, sort=True)
-    groups = [(_plain(label), np.flatnonzero(codes == code)) for code, label in enumerate(labels)]
-    return groups + ([(MISSING, np.flatnonzero(codes < 0))] if column.hasnans else [])
+    named = {code: _plain(label) for code, label in enumerate(labels)} | {-1: MISSING}
+    return [
+        (label, rows) for code, label in named.items() if len(rows := np.flatnonzero(codes == code))
+    ]
 
 
 def equal_parts(values: Floats, n_parts: int) -> Ints:

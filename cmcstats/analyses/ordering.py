@@ -10,7 +10,7 @@ _LEVELS = np.arange(1, 100) / 100
 
 
 def score_order(band: Floats, pseudo: Floats, truth: Floats, weights: Floats) -> pd.DataFrame:
-    """Quantiles of both kinds of score. Coverage holds at levels where the pseudo score is larger."""
+    """Quantiles of both kinds of score. Coverage holds where the pseudo score is larger."""
     frame = pd.DataFrame({"level": _LEVELS})
     for name, values in (("pseudo_score", pseudo), ("true_score", truth)):
         frame[name] = weighted_quantiles(excess(band, values, values), weights, _LEVELS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,14 @@ class Forecast:
     low_overlap: Mask | None
 
     def take(self, rows: Mask | Ints) -> "Forecast":
-        return Forecast(*(None if v is None else v[rows] for v in vars(self).values()))  # type: ignore[arg-type]
+        parts: list[Any] = [None if v is None else v[rows] for v in vars(self).values()]
+        return Forecast(*parts)
 
     @classmethod
     def join(cls, parts: Sequence["Forecast"]) -> "Forecast":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return cls(*joined)
 
     def chance_of(self, arm: int) -> Floats:
         return self.propensity if arm else 1 - self.propensity

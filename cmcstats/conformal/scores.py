@@ -17,8 +17,8 @@ _CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
 class Scores:
     """Weighted scores, to which a new person adds one more of unknown value.
 
-    `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `newcomer` the share
-    of it that a typical new person brings. `people` sets how far into the tails the scores reach.
+    `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `newcomer` the
+    share of it that a typical new person brings. `people` sets how far the tails reach.
     """
 
     values: Floats

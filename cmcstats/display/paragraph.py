@@ -36,7 +36,7 @@ def methods_paragraph(cohort: Cohort, options: Options, method: str) -> str:
         f"{cohort.flow.dropped.sum()} people with missing values were dropped.",
         "Missing covariates were imputed by the training fold's mean, with indicators."
         * cohort.reader.impute,
-        f"Individual effects were predicted by a conformal Monte Carlo meta-learner [1] ({method}).",
+        f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({method}).",
         f"The base learner was {learner}, "
         + ("fitted on a three-way split." if options.is_split else f"{splitting}."),
         f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),

@@ -1,6 +1,7 @@
 """The summaries of the fits."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -162,7 +163,9 @@ def rho_table(frame: pd.DataFrame, assumed: float, alpha: float, *, binary: bool
         title = f"Typical {level(alpha)} prediction interval for one person's effect"
         header = ["lower", "upper", "likely above 0", "likely below 0"]
         scale = frame["width"].max() / 4
-        columns = [(number(v, scale) for v in frame[end]) for end in ("pi_lower", "pi_upper")]
+        columns = [
+            map(partial(number, scale=scale), frame[end]) for end in ("pi_lower", "pi_upper")
+        ]
         columns += [map(percent, frame[share]) for share in ("likely_positive", "likely_negative")]
     return Table(title, ["Noise correlation", *header], list(zip(names, *columns, strict=True)))
 

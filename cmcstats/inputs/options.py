@@ -89,7 +89,7 @@ class Options:
 
     def without_data(self) -> "Options":
         """The same options, with per-person values replaced by a word for them."""
-        described = {
+        described: dict[str, Any] = {
             name: "the values given"
             for name in ("subset", "propensity", "groups", "weights")
             if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)

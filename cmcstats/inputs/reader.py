@@ -37,13 +37,13 @@ class Rows:
             )
         return np.flatnonzero(matches[self.present])
 
-    def series(self, values: Floats, name: str) -> pd.Series:
+    def series(self, values: Floats | Mask, name: str) -> pd.Series:
         return pd.Series(self._scatter(values), index=self.index, name=name)
 
     def frame(self, values: Floats, columns: Any) -> pd.DataFrame:
         return pd.DataFrame(self._scatter(values), index=self.index, columns=columns)
 
-    def _scatter(self, values: Floats) -> Floats:
+    def _scatter(self, values: Floats | Mask) -> Floats:
         full = np.full((len(self.index), *values.shape[1:]), np.nan)
         full[self.present] = values
         return full
@@ -122,7 +122,7 @@ def read_propensity(name: str, raw: pd.Series) -> Floats:
     if len(outside := values[(values <= 0) | (values >= 1)]):
         raise CMCError(
             f"The propensity {name!r} must lie strictly between 0 and 1, but {len(outside)} rows "
-            f"have values such as {listing(np.unique(outside)[:3])}. Correct them or leave them out."
+            f"have values such as {listing(np.unique(outside)[:3])}. Correct or drop them."
         )
     return values
 

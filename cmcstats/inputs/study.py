@@ -1,6 +1,7 @@
 """A study as plain arrays: all that the statistics see."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,8 @@ class Study:
         return len(self.y)
 
     def take(self, rows: Mask | Ints) -> "Study":
-        arrays = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)
+        parts: list[Any] = [v[rows] if np.ndim(v) else v for v in vars(self).values()]
+        return Study(*parts)
 
     def arm(self, arm: int) -> Mask:
         """The controls for 0, and the treated for 1."""

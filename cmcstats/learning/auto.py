@@ -1,7 +1,7 @@
 """`learner="auto"`: blend several estimates of the effect by their held-out R-loss.
 
 The R-loss (Nie and Wager, 2021) is the squared error of (w - e(x)) * effect(x) as a prediction of
-y - E[y | x]. A constant effect is one of the candidates, so variation that does not predict is lost.
+y - E[y | x]. A constant effect is a candidate, so variation that does not predict is dropped.
 """
 
 from dataclasses import dataclass, replace

@@ -138,7 +138,7 @@ def _shares(panel: Panel, others: Sequence[Trial]) -> dict[Member, Floats]:
 
 def best_mixture(errors: Floats) -> Floats:
     """The shares, none negative and summing to 1, whose mixed error has the least squares."""
-    root = np.linalg.qr(errors, mode="r")
+    root = np.asarray(np.linalg.qr(errors, mode="r"))
     sizes = np.linalg.norm(root, axis=0)
     root /= max(sizes.min(), 1e-9 * sizes.max(), 1e-300)
     n = errors.shape[1]

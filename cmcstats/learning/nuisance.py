@@ -64,8 +64,8 @@ def _warn_of_overlap(study: Study, propensity: Floats, flags: Mask, gaps: list[s
     where = f" One arm has nobody over part of the range of {listing(gaps)}." if gaps else ""
     warn(
         f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
-        f"their effects are extrapolated.{where} The effective sample size is {treated:.0f} treated "
-        f"and {control:.0f} controls. summary_frame() flags them as low_overlap. Restrict the "
-        "study with subset=, or report the ATT or ATC if that group is well matched.",
+        f"their effects are extrapolated.{where} The effective sample size is {treated:.0f} "
+        f"treated and {control:.0f} controls. summary_frame() flags them as low_overlap. Restrict "
+        "the study with subset=, or report the ATT or ATC if that group is well matched.",
         OverlapWarning,
     )

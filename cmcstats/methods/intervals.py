@@ -75,8 +75,8 @@ def fit_intervals(cohort: Cohort, options: Options, build: Build) -> IntervalFit
     study = cohort.study
     if study.binary:
         raise CMCError(
-            f"The outcome {cohort.reader.outcome.name!r} is binary, so an effect is -1, 0 or 1, and "
-            "an interval built from residuals would mean nothing. Use cmc(), which gives the "
+            f"The outcome {cohort.reader.outcome.name!r} is binary, so an effect is -1, 0 or 1, "
+            "and an interval built from residuals would mean nothing. Use cmc(), which gives the "
             "probability of each."
         )
     n_models = count_nuisance_models(options, "T") + 1

@@ -71,7 +71,7 @@ def _count_models(study: Study, kind: str, options: Options) -> int:
 def _calibrate_arms(
     study: Study, nuisance: Nuisance, options: Options, workers: Workers
 ) -> MonteCarloFit:
-    spreads, held_out = [CONSTANT_SPREAD] * 2, np.ones((len(study), 2))
+    spreads, held_out = [CONSTANT_SPREAD] * 2, np.ones_like(nuisance.arms.held_out)
     if not study.binary:
         spreads, held_out = _fit_spreads(study, nuisance, options, workers)
     flags = nuisance.low_overlap
@@ -99,7 +99,7 @@ def _fit_spreads(
     basis = nuisance.arms.fit.by_fold(study.x, workers)[..., 0] if folds.sealed else means
     spreads, columns = [], []
     for arm in (0, 1):
-        spread, relative = CONSTANT_SPREAD, np.ones(len(study))
+        spread, relative = CONSTANT_SPREAD, np.ones_like(study.y)
         if options.adaptive:
             seed, mean = derive_seed(options.seed, ("spread", arm)), basis[:, arm]
             fit = fit_spread(
@@ -146,7 +146,7 @@ def _reduce(
     )
     arms = CrossFit(list(map(Pair, control.models, treated.models)), folds)
     expected = effect.held_out(x, workers)
-    spread, relative = CONSTANT_SPREAD, np.ones(len(study))
+    spread, relative = CONSTANT_SPREAD, np.ones_like(study.y)
     if options.adaptive and isinstance(system, ContinuousSystem):
         everyone = np.ones(len(study), dtype=bool)
         stand_ins = system.stand_ins(everyone, system.correlation(options.rho))

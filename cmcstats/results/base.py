@@ -42,7 +42,7 @@ class Results:
 
     @property
     def params(self) -> pd.Series:
-        """Doubly robust average effects: in everyone (ATE), the treated (ATT), the controls (ATC)."""
+        """Doubly robust average effects: in everyone (ATE), the treated (ATT), controls (ATC)."""
         return pd.Series({name: self._averages[name].difference.value for name in TARGETS})
 
     @property

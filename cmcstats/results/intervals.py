@@ -36,7 +36,7 @@ _PSEUDO = (
 _GUARANTEES = {
     "DR": _PSEUDO,
     "IPW": _PSEUDO,
-    "X": "It covers the pseudo-outcome. There is no guarantee for the true effect: expect too little.",
+    "X": "It covers the pseudo-outcome. There is no guarantee for effects: expect too little.",
     "naive": f"Coverage of at least the stated level is guaranteed {_IF_KNOWN}",
     "exact": f"Coverage of at least the stated level is guaranteed {_IF_KNOWN}",
     "inexact": "There is no guarantee: expect less than the stated coverage.",
@@ -56,7 +56,8 @@ class IntervalResults(Results):
         """The fit on one screen, with what the method guarantees."""
         check_alpha(alpha)
         overview = self._overview(self._ask(None, _effect), alpha)
-        typical = typical_interval(*self._interval(None, alpha).T, self._cohort.study.row_weights)
+        lower, upper = self._interval(None, alpha).T
+        typical = typical_interval(lower, upper, self._cohort.study.row_weights)
         return interval_summary(
             overview, self._title, self._method, typical, _GUARANTEES[self._kind]
         )

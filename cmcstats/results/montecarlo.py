@@ -77,7 +77,7 @@ class CMCResults(DistributionResults):
         return summaries.binary_summary(overview, self._method, by_rho, coverage.calibration)
 
     def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
-        """For a binary outcome: `estimate`, `ci_lower` and `ci_upper`, with the rows of `params`."""
+        """For a binary outcome: `estimate`, `ci_lower` and `ci_upper`, with rows as `params`."""
         check_alpha(alpha)
         if not self._names.binary:
             raise CMCError(f"A risk ratio needs a binary outcome, unlike {self._names.outcome!r}.")

@@ -169,9 +169,9 @@ class Prediction:
 
 def warn_of_infinite_bounds(count: int, highest: float, cause: str) -> None:
     warn(
-        f"{count} people have an infinite bound, because {cause} to calibrate on. The highest finite "
-        f"level of an interval is {highest_level(highest)}, and weighting can lower it for people "
-        "with extreme propensities. Raise alpha, or use more data.",
+        f"{count} people have an infinite bound, because {cause} to calibrate on. "
+        f"The highest finite level of an interval is {highest_level(highest)}. Raise alpha, or use "
+        "more data. Where a person's own weight is large, the level is lower still.",
         SmallSampleWarning,
     )
 

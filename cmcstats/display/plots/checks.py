@@ -25,7 +25,7 @@ def coverage(frame: pd.DataFrame, names: Names, by: str | None, ax: "Axes | None
     ax = style.axes(ax)
     ax.axline((0.5, 0.5), slope=1, **REFERENCE)
     for target, part in frame.sort_values("nominal").groupby("target"):
-        look = SERIES[str(target)] | {"label": style.short(names.target(str(target)), 40)}
+        look = style.series(target, names)
         bars = style.error_bars(part, "coverage")
         ax.errorbar(part["nominal"], part["coverage"], bars, markersize=4, linewidth=1, **look)
     title = f"Coverage for {names.outcome}"
@@ -42,8 +42,10 @@ def _coverage_by_group(frame: pd.DataFrame, names: Names, by: str, ax: "Axes | N
         rows = [
             groups.index(group) + 0.22 * (place - (len(targets) - 1) / 2) for group in part["group"]
         ]
-        look = SERIES[target] | {"label": style.short(names.target(target), 40), "linestyle": ""}
-        ax.errorbar(part["coverage"], rows, xerr=style.error_bars(part, "coverage"), **look)
+        look = style.series(target, names)
+        ax.errorbar(
+            part["coverage"], rows, xerr=style.error_bars(part, "coverage"), linestyle="", **look
+        )
     ax.axvline(nominal, **REFERENCE)
     style.name_rows(ax, groups)
     title = f"Coverage of {level(1 - nominal)} prediction intervals"
@@ -54,7 +56,7 @@ def calibration(frame: pd.DataFrame, names: Names, ax: "Axes | None") -> "Figure
     ax, middle = style.axes(ax), frame["predicted"].median()
     ax.axline((middle, middle), slope=1, **REFERENCE)
     for target, part in frame.groupby("target"):
-        look = SERIES[str(target)] | {"label": style.short(names.target(str(target)), 40)}
+        look = style.series(target, names)
         bars = style.error_bars(part, "observed")
         ax.errorbar(part["predicted"], part["observed"], bars, linestyle="", markersize=5, **look)
     what = f"risk of {names.outcome}" if names.binary else names.outcome
@@ -69,7 +71,7 @@ def overlap(study: Study, propensity: Floats, names: Names, ax: "Axes | None") -
     for arm, target in enumerate(ARMS):
         weights = study.row_weights[study.arm(arm)]
         shares, edges = np.histogram(propensity[study.arm(arm)], 40, (0, top), weights=weights)
-        look = {"color": SERIES[target]["color"], "label": style.short(names.target(target), 40)}
+        look = {k: v for k, v in style.series(target, names).items() if k != "marker"}
         ax.stairs(100 * shares / weights.sum() * (1 if arm else -1), edges, fill=True, **look)
     ax.axhline(0, color=INK, linewidth=0.8)
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")

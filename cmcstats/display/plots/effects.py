@@ -1,6 +1,6 @@
 """Plots of individual effects."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,12 @@ def distribution(person: Distribution, names: Names, alpha: float, ax: "Axes | N
     ax.fill_between(
         grid, density, where=inside, color=PALE, label=f"{level(alpha)} prediction interval{span}"
     )
-    hatching = {"facecolor": "none", "edgecolor": BLUE, "hatch": "///", "linewidth": 0}
+    hatching: dict[str, Any] = {
+        "facecolor": "none",
+        "edgecolor": BLUE,
+        "hatch": "///",
+        "linewidth": 0,
+    }
     ax.fill_between(
         grid, density, where=grid >= 0, label=f"P(effect > 0) = {above:.2f}", **hatching
     )
@@ -101,13 +106,15 @@ def profile(
     frame: pd.DataFrame, covariate: str, names: Names, alpha: float, ax: "Axes | None"
 ) -> "Figure":
     mean = frame["mean"].to_numpy()
-    lower, upper, unbounded = style.within_view(*frame[["pi_lower", "pi_upper"]].to_numpy().T, mean)
+    lower, upper = frame[["pi_lower", "pi_upper"]].to_numpy().T
+    lower, upper, unbounded = style.within_view(lower, upper, mean)
     bands = [(frame["low"], frame["high"], "#6FB1DC", "Middle 80% of expected effects")]
     if not names.binary:
         bands.insert(
             0, (lower, upper, PALE, f"Typical {level(alpha)} prediction interval{unbounded}")
         )
-    title, line = f"Effects by {covariate}", {"color": INK, "label": "Mean expected effect"}
+    title = f"Effects by {covariate}"
+    line: dict[str, Any] = {"color": INK, "label": "Mean expected effect"}
     if "position" in frame:
         ax = style.axes(ax)
         for low, high, colour, label in bands:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from cmcstats.display.plots import style
@@ -54,8 +55,8 @@ def sensitivity(
         ax.set_ylim(bottom=0)
         y = "Expected share of people"
     else:
-        ends = frame[["pi_lower", "pi_upper"]].to_numpy().T
-        lower, upper, unbounded = style.within_view(*ends, 0 * rho.to_numpy())
+        lower, upper = frame[["pi_lower", "pi_upper"]].to_numpy().T
+        lower, upper, unbounded = style.within_view(lower, upper, np.zeros(1))
         label = f"Typical {level(alpha)} prediction interval{unbounded}"
         ax.vlines(rho, lower, upper, PALE, linewidth=14, label=label)
         ax.axhline(0, **REFERENCE | {"zorder": 3})

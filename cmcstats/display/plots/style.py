@@ -7,6 +7,7 @@ import numpy as np
 
 from cmcstats.arrays import Floats
 from cmcstats.display.escaping import plot_label
+from cmcstats.display.wording import Names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,9 +69,20 @@ def finish(ax: "Axes", title: str, x: str, y: str, *, columns: int = 2) -> "Figu
         below = offset_copy(
             ax.transAxes, figure, y=-22 - 12 * (1 + ax.get_xlabel().count("\n")), units="points"
         )
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-        ax.legend(frameon=False, fontsize="small", ncols=columns, **place)
+        ax.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=below,
+            frameon=False,
+            fontsize="small",
+            ncols=columns,
+        )
     return figure
+
+
+def series(target: Any, names: Names) -> dict[str, Any]:
+    """The look and the legend entry of an arm, or of another target."""
+    return SERIES[target] | {"label": short(names.target(target), 40)}
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:

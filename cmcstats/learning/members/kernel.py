@@ -41,7 +41,7 @@ def kernel(sample: Sample) -> KernelRegression:
     columns = sample.strongest_columns(_MOST_COLUMNS)
     x = sample.x[:, columns]
     landmarks = thin(np.arange(len(x)), int(np.clip(2.5 * np.sqrt(len(x)), 50, 200)))
-    projection = np.eye(len(columns))
+    projection: Floats = np.eye(len(columns))
     for remaining in reversed(range(_ROUNDS)):
         projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
         points = x @ projection

@@ -90,4 +90,4 @@ class _Quadratic:
 
     def noise(self, solution: Floats, freedom: float) -> float:
         squares = self.total - 2 * solution @ self.moment + solution @ self.gram @ solution
-        return float(max(squares, 1e-12 * self.total) / max(freedom - 1, 1))
+        return max(float(squares), 1e-12 * self.total) / max(freedom - 1, 1)

@@ -1,0 +1,47 @@
+"""The docs' examples run, the data are whole, and the stages import one way."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cmcstats import datasets
+
+ROOT = Path(__file__).parent.parent
+STAGES = ["inputs", "learning", "conformal", "methods", "analyses", "display", "results"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in sorted(ROOT.glob("docs/*.md")) if blocks(p, "python")], ids=lambda p: p.name
+)
+def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    exec("\n".join(blocks(page, "python")), namespace)
+    assert namespace["res"].nobs > 0
+
+
+def test_the_readme_shows_its_script_and_what_that_prints(capsys):
+    script, readme = (ROOT / "docs/nhefs.py").read_text("utf-8"), ROOT / "README.md"
+    assert blocks(readme, "python")[0] == script
+    exec(script, {})
+    # Last digits may differ between machines and versions of the libraries.
+    printed, shown = capsys.readouterr().out, blocks(readme, "text")[0]
+    assert re.sub(r"[-\d\s]", "", printed) == re.sub(r"[-\d\s]", "", shown)
+
+
+def test_the_bundled_trial_has_its_known_difference():
+    trial = datasets.load("thornton_hiv")
+    assert trial.groupby("any")["got"].mean().diff()[1] == pytest.approx(0.4506, abs=1e-4)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_no_stage_imports_a_later_one(stage):
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "cmcstats" / stage).rglob("*.py"))
+    imported = set(re.findall(r"^\s*from cmcstats\.(\w+)", source, re.MULTILINE))
+    assert imported
+    assert not imported & {*STAGES[STAGES.index(stage) + 1 :], "api"}

@@ -51,6 +51,7 @@ def check_levels(settings, design, varies, seed):
         groups.frame["ci_lower"], groups.frame["ci_upper"]
     ).mean()
     record["subgroup test rejects"] = float(groups.pvalue < 0.05)
+    record["baseline-risk test rejects"] = float(res.subgroups("baseline_risk").pvalue < 0.05)
     record["heterogeneity test rejects"] = float(res.heterogeneity().pvalue < 0.05)
     return [record]
 

@@ -40,3 +40,19 @@ def weighted_sd(values: Floats, weights: Floats) -> float:
 def weighted_quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
     """Describe a sample. Conformal quantiles, which allow for a new person, are in `scores`."""
     return np.quantile(values, np.asarray(levels), weights=weights, method="inverted_cdf")
+
+
+def design_effect(values: Floats, clusters: Ints | None) -> float:
+    """How many clustered rows say as much about the columns' means as one independent row."""
+    if clusters is None:
+        return 1.0
+    centred = values - values.mean(axis=0)
+    together = sum((np.bincount(clusters, column) ** 2).sum() for column in centred.T)
+    return max(1.0, together / ((centred**2).sum() + 1e-300))
+
+
+def tame(values: Floats) -> Floats:
+    """Pull in the few values that lie far beyond even the other extremes, such as a stray 9999."""
+    centre, rank = np.median(values), min(3 + len(values) // 500, len(values))
+    reach = 4 * np.partition(np.abs(values - centre), -rank)[-rank]
+    return values.clip(centre - reach, centre + reach) if reach > 0 else values

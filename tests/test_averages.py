@@ -184,3 +184,20 @@ def test_sensitivity_narrows_with_rho(default_fit):
     width = report.frame.set_index("rho")["width"]
     assert width[0.5] / width[0] == pytest.approx(0.5**0.5, abs=0.04)
     assert report.frame["p_positive"].between(*report.bounds).all()
+
+
+def test_an_arm_with_no_events_is_not_certain():
+    rows = np.arange(4000)
+    people = pd.DataFrame({"w": rows % 10 == 0, "y": rows % 47 == 1, "site": rows // 800})
+    people.loc[people["w"] & (people["site"] == 0), "y"] = False
+    assert quick(people, "y ~ 1 | w", propensity=0.1).subgroups("site").frame["pvalue"][0] > 0.05
+
+
+def test_baseline_risk_invents_no_gradient():
+    gaps = []
+    for seed in range(60):
+        x, noise, coin = np.random.default_rng(seed).standard_normal((3, 300))
+        people = pd.DataFrame({"x": x, "w": coin > 0, "y": noise + (coin > 0)})
+        estimates = quick(people, "y ~ x | w").subgroups("baseline_risk").frame["estimate"]
+        gaps.append(estimates[3] - estimates[0])
+    assert abs(np.mean(gaps)) < 3 * stats.sem(gaps)

@@ -229,3 +229,59 @@ def test_the_three_ways_in_agree(df):
     arrays = CMC(df["y"].to_numpy(), res.model.exog, list(df["w"]), **options).fit()
     assert_same(arrays, res)
     np.testing.assert_allclose(arrays.predict(res.model.exog[:3]), res.predict(df[:3]))
+
+
+@pytest.mark.parametrize(
+    ("column", "term", "message"),
+    [
+        (["yes", "no", "Yes"], "I(odd == 'yes')", "'Yes', 'yes'"),
+        (["yes", "no"], "I(odd == 'Yes')", "looks for the text 'Yes'"),
+        ([250, 401], "I(odd.isin(['250']))", "the numbers '250'"),
+        (["3", "03", "4"], "C(odd)", "several ways"),
+        (["07", "12", "45"], "odd", "leading zeros"),
+        ([f"{i} years old" for i in range(40)], "odd", "should hold numbers"),
+        ([f"Mar {i}, 2020" for i in range(1, 29)], "odd", "dates"),
+        ([1, np.nan], "I(odd.fillna(0))", "as a column first"),
+        ([1, 2], "I(odd^2)", "no power"),
+        ([1, 2], "factor(odd)", r"C\(site\)"),
+    ],
+)
+def test_terms_that_would_miss_their_mark_are_refused(df, column, term, message):
+    with pytest.raises(CMCError, match=message):
+        quick(df.assign(odd=np.resize(column, 300)), f"y ~ {term} | w")
+
+
+@pytest.mark.parametrize(
+    ("column", "term", "expected"),
+    [
+        (np.array(["250", "401"]), "I(odd.isin(['250']))", 150),
+        (np.array(["250", "401"]), "I(odd.str.startswith('4'))", 150),
+        (np.float32([5.9, 6.1, 6.2]), "I(odd >= 6.1)", 200),
+        (np.array([True, False, False]), "I(~odd & (age > 0))", 200),
+        (np.array(["1", "1.0", "2"]), "C(odd)", 100),
+    ],
+)
+def test_terms_count_as_pandas_would(df, column, term, expected):
+    assert (
+        quick(df.assign(odd=np.resize(column, 300)), f"y ~ {term} | w").model.exog.sum() == expected
+    )
+
+
+def test_a_change_may_be_adjusted_for_its_baseline_only(df):
+    assert quick(df, "I(y - age) ~ age | w").nobs == 300
+    with pytest.raises(CMCError, match="two parts"):
+        quick(df, "I(y - age) ~ y | w")
+
+
+def test_a_function_may_not_carry_the_frame_into_the_fit(df):
+    def centred(values):
+        return values - df["age"].mean()
+
+    with pytest.raises(CMCError, match="'centred' holds or uses data"):
+        cmc("y ~ centred(age) | w", df)
+
+
+def test_arrays_are_not_matched_to_reordered_pandas_arguments(df):
+    with pytest.raises(CMCError, match="different orders"):
+        CMC(df["y"].to_numpy(), df[["age"]][::-1], df["w"])
+    assert len(CMC(np.ma.array(df["y"], mask=df.index < 5), None, df["w"]).endog) == 295

@@ -132,8 +132,16 @@ def test_a_rare_event_is_calibrated():
 
 def test_an_arm_with_no_events_warns_and_gives_no_ratio():
     df = make_cohort()
-    with pytest.warns(SmallSampleWarning, match="control arm.*only 0"):
+    with pytest.warns(SmallSampleWarning, match="control arm.*has 0 events"):
         res = cmc(FORMULA, df.assign(y=(df["y"] > 9) & (df["w"] == 1)))
     assert res.risk_ratio().isna().all(axis=None)
     assert res.get_prediction(which="control").mean().between(0, 0.01, "neither").all()
     assert "E-value" in str(res.sensitivity())
+
+
+def test_rho_does_not_cancel_a_stiff_models_bias():
+    x, noise, coin = np.random.default_rng(0).standard_normal((3, 4000))
+    people = pd.DataFrame({"x": x, "w": coin > 0, "ite": 1.5 * np.abs(x)})
+    people["y"] = noise + people["w"] * people["ite"]
+    intervals = quick(people[:2000], "y ~ x | w", rho=1).interval(people[2000:], 0.1)
+    assert covered(intervals, people["ite"][2000:]) > 0.8

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from cmcstats import CMCError, conformal_meta, weighted_conformal
+from cmcstats import CMCError, CMCWarning, cmc, conformal_meta, weighted_conformal
 from tests.conftest import FORMULA, assert_same, quick
 
 CODINGS = {
@@ -132,3 +132,32 @@ def test_a_classifier_gives_risks_and_refuses_numbers(df):
 def test_interval_methods_refuse_a_binary_outcome(df, method):
     with pytest.raises(CMCError, match=r"binary.*cmc\(\)"):
         method(FORMULA, df.assign(y=df["y"] > 7))
+
+
+@pytest.mark.parametrize("values", [[1, 2, 2, 1, 9], [0, 1, 0, 1, 7, 9], [0, 1] * 20 + [-1]])
+def test_survey_codes_are_no_continuous_outcome(df, values):
+    with pytest.raises(CMCError, match="code for a missing value"):
+        quick(df.assign(y=np.resize(values, 300)))
+
+
+def test_a_computed_outcome_checks_its_labels_in_new_data(df):
+    df["status"] = np.where(df["y"] > 7, "dead", "alive")
+    res = quick(df, "I(status == 'dead') ~ age | w")
+    with pytest.raises(CMCError, match="'status' has the level"):
+        res.coverage(df.assign(status=df["status"].str.title()))
+
+
+def test_one_wild_outcome_is_named_and_moves_nobody(df):
+    with pytest.warns(CMCWarning, match="One outcome, 9999"):
+        spoilt = cmc(FORMULA, df.assign(y=df["y"].mask(df.index == 0, 9999)))
+    assert np.abs(spoilt.predict(df) - cmc(FORMULA, df).predict(df)).mean() < 0.5
+
+
+def test_a_propensity_for_the_wrong_arm_is_noticed(df, recwarn):
+    df["e"] = 1 / (1 + np.exp((55 - df["age"]) / 8))
+    df["w"] = np.random.default_rng(0).random(300) < df["e"]
+    quick(df, propensity="e")
+    assert not [w for w in recwarn if "does not match" in str(w.message)]
+    for options in ({"propensity": "e", "treated": 0}, {"propensity": 0.1}):
+        with pytest.warns(CMCWarning, match="does not match"):
+            quick(df, **options)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.analyses.estimates import UNKNOWN, Estimate, by_unit, mean_and_influence
-from cmcstats.arrays import Floats, Ints, Mask, effective_size
+from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
 from cmcstats.inputs.study import Study
 
 TARGETS = ["ATE", "ATT", "ATC"]
@@ -63,7 +63,8 @@ def _contrast(study: Study, arms: list[tuple[float, Floats]], weights: Floats) -
     (control, on_control), (treated, on_treated) = arms
     freedom = _freedom(study, weights)
     on_difference, on_ratio = on_treated - on_control, np.zeros_like(on_control)
-    difference = Estimate(treated - control, float(np.linalg.norm(on_difference)), freedom)
+    variance = on_difference @ on_difference + study.binary * _unseen_variance(study, weights)
+    difference = Estimate(treated - control, float(np.sqrt(variance)), freedom)
     log_ratio = UNKNOWN
     has_events = study.binary and all(study.y[study.arm(arm)].any() for arm in (0, 1))
     if has_events and min(control, treated) > 0:
@@ -71,6 +72,17 @@ def _contrast(study: Study, arms: list[tuple[float, Floats]], weights: Floats) -
         log_ratio = Estimate(np.log(treated / control), float(np.linalg.norm(on_ratio)), freedom)
     influences = None if study.clusters is None else (on_difference, on_ratio)
     return Contrast((control, treated), difference, log_ratio, influences)
+
+
+def _unseen_variance(study: Study, weights: Floats) -> float:
+    """An arm with no events looks certain. Add an event and a non-event (Agresti and Caffo)."""
+    extra = 0.0
+    for arm in (0, 1):
+        rows = study.arm(arm)
+        size, risk = effective_size(weights[rows]), weighted_mean(study.y[rows], weights[rows])
+        padded = (size * risk + 1) / (size + 2)
+        extra += (padded * (1 - padded) - risk * (1 - risk)) / size
+    return extra
 
 
 def _freedom(study: Study, weights: Floats) -> float:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, effective_size, weighted_mean, weighted_sd
 from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.columns import is_categorical, label
+from cmcstats.inputs.columns import is_categorical
+from cmcstats.inputs.labels import label
 from cmcstats.inputs.study import Study
 
 _COLUMNS = [

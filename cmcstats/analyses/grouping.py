@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats, Ints, weighted_mean
 from cmcstats.errors import CMCError
 from cmcstats.inputs.columns import is_categorical, read_column
+from cmcstats.inputs.study import Study
 
 MOST_GROUPS = 200
 MOST_NUMERIC_LEVELS = 10
@@ -23,10 +24,10 @@ def read_grouping(name: str, raw: pd.Series) -> pd.Series:
     return as_labels
 
 
-def groups_of(name: str, raw: pd.Series, *, quarters: bool = False) -> list[tuple[Any, Ints]]:
+def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
     """Each group's label and rows. A number with many values is cut at its quartiles."""
     column = read_grouping(name, raw)
-    if quarters or (not is_categorical(column) and column.nunique() > MOST_NUMERIC_LEVELS):
+    if not is_categorical(column) and column.nunique() > MOST_NUMERIC_LEVELS:
         column = _quarters(column)
     if column.nunique() > MOST_GROUPS:
         raise CMCError(
@@ -48,9 +49,27 @@ def equal_parts(values: Floats, n_parts: int) -> Ints:
     return parts
 
 
+def parts_within_folds(predicted: Floats, folds: Ints, n_parts: int) -> list[Ints]:
+    """The rows of each part, by rank of a held-out prediction.
+
+    Ranks across folds would mislead: a fold whose own outcomes are high is predicted by lower ones.
+    """
+    parts = np.empty(len(predicted), dtype=int)
+    for fold in np.unique(folds):
+        parts[folds == fold] = equal_parts(predicted[folds == fold], n_parts)
+    return [np.flatnonzero(parts == part) for part in np.unique(parts)]
+
+
+def baseline_quarters(study: Study, baseline: Floats, folds: Ints) -> list[tuple[Any, Ints]]:
+    if study.x.shape[1] == 0:
+        return [("everyone", np.arange(len(study)))]
+    return [
+        (f"Q{place} (mean {weighted_mean(baseline[rows], study.row_weights[rows]):.3g})", rows)
+        for place, rows in enumerate(parts_within_folds(baseline, folds, 4), start=1)
+    ]
+
+
 def _quarters(column: pd.Series) -> pd.Series:
-    if column.nunique() < 2:
-        return pd.Series("everyone", index=column.index, dtype="category")
     cuts = np.unique(column.quantile([0.25, 0.5, 0.75], interpolation="lower"))
     cuts = cuts[cuts < column.max()]
     if not len(cuts):

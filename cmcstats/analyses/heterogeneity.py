@@ -9,7 +9,7 @@ from statsmodels.regression.linear_model import WLS
 
 from cmcstats.analyses.averages import Adjustment
 from cmcstats.analyses.estimates import UNKNOWN, Estimate
-from cmcstats.analyses.grouping import equal_parts
+from cmcstats.analyses.grouping import parts_within_folds
 from cmcstats.analyses.subgroups import subgroup_effects
 from cmcstats.arrays import Floats, Ints, weighted_mean
 from cmcstats.inputs.study import Study
@@ -17,6 +17,7 @@ from cmcstats.learning.scaling import Scaler
 from cmcstats.methods.meta import pseudo_outcome
 
 MOST_PROJECTED_TERMS = 300
+_MOST_JACKKNIFE_GROUPS = 200
 # Each pair of people meets twice, once in each role, which can double the slope's variance.
 _CROSS_FIT_INFLATION = 2**0.5
 
@@ -45,11 +46,7 @@ def heterogeneity(
 def effect_by_fifths(
     adjustment: Adjustment, predicted: Floats, folds: Ints, alpha: float
 ) -> pd.DataFrame:
-    # Rank within folds: a fold whose own effects are high was predicted by data that are low.
-    fifths = np.empty(len(predicted), dtype=int)
-    for fold in np.unique(folds):
-        fifths[folds == fold] = equal_parts(predicted[folds == fold], 5)
-    groups = [(fifth + 1, np.flatnonzero(fifths == fifth)) for fifth in np.unique(fifths)]
+    groups = list(enumerate(parts_within_folds(predicted, folds, 5), start=1))
     frame = subgroup_effects(adjustment, groups, alpha).frame
     weights = adjustment.study.row_weights
     frame["predicted"] = [weighted_mean(predicted[rows], weights[rows]) for _, rows in groups]
@@ -94,14 +91,25 @@ def _independent_columns(x: Floats) -> list[int]:
 
 
 def _regress(study: Study, y: Floats, x: Floats) -> list[Estimate]:
-    unit = x.std(axis=0)
-    model = WLS(y, np.column_stack([np.ones(len(y)), x / unit]), study.row_weights)
-    if study.clusters is None:
-        fit, freedom = model.fit(cov_type="HC1"), np.inf
-    else:
-        fit = model.fit(cov_type="cluster", cov_kwds={"groups": study.clusters})
-        freedom = float(study.clusters.max())
-    units = np.r_[1, unit]
+    units = np.r_[1, x.std(axis=0)]
+    model = WLS(y, np.column_stack([np.ones(len(y)), x]) / units, study.row_weights)
+    fit = model.fit(cov_type="HC1")
+    errors, freedom = fit.bse, np.inf
+    if study.clusters is not None:
+        errors, freedom = _jackknife(
+            model.wexog, fit.wresid, study.clusters % _MOST_JACKKNIFE_GROUPS
+        )
     return [
-        Estimate(v, e, freedom) for v, e in zip(fit.params / units, fit.bse / units, strict=True)
+        Estimate(v, e, freedom) for v, e in zip(fit.params / units, errors / units, strict=True)
     ]
+
+
+def _jackknife(x: Floats, residuals: Floats, groups: Ints) -> tuple[Floats, float]:
+    """Errors from leaving out each group. The usual sandwich is too small with few clusters."""
+    gram, shifts = x.T @ x, []
+    ridge = 1e-9 * np.diag(np.diag(gram))
+    for group in np.unique(groups):
+        own, left = x[groups == group], residuals[groups == group]
+        shifts.append(np.linalg.solve(gram - own.T @ own + ridge, own.T @ left))
+    freedom = len(shifts) - 1
+    return np.sqrt(freedom * np.square(shifts).mean(axis=0)), freedom

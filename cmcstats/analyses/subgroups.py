@@ -72,6 +72,7 @@ def _test_equality(estimates: list[tuple[Estimate, Floats | None]]) -> float:
         n_units = max(map(len, influences))
         units = np.array([np.pad(part, (0, n_units - len(part))) for part in influences])
         covariance = units @ units.T
+        np.fill_diagonal(covariance, errors**2)
         # Hotelling's correction, where the groups share their clusters.
         spare = np.count_nonzero(units.any(axis=0)) - n_contrasts
         if spare < 1:

@@ -22,6 +22,7 @@ class BinarySystem:
     study: Study
     arms: Forecast
     reduced: Forecast | None = None
+    is_tied = True
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
         return _event(forecast.means[:, arm])

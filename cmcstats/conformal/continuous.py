@@ -1,20 +1,25 @@
-"""Predictive distributions for a continuous outcome."""
+"""Predictive distributions of the effect on a continuous outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cmcstats.arrays import Floats, Mask, effective_size
+from cmcstats.arrays import Floats, Mask
+from cmcstats.conformal.arms import ArmSystems
 from cmcstats.conformal.convolution import convolve, nearest_ratios
 from cmcstats.conformal.distributions import Conditional, Distribution, Shifted
 from cmcstats.conformal.draws import Draws
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.conformal.scores import Scores
+from cmcstats.conformal.ties import NO_ATOMS, Atoms, Gathered
 from cmcstats.inputs.study import Study
+from cmcstats.learning.arms import recentre
 from cmcstats.learning.folds import Folds
+from cmcstats.learning.model_error import ModelError
 
 _MOST_CORRELATION = 0.999
 _MOST_CACHED = 256
@@ -23,129 +28,132 @@ _MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
 
 @dataclass(frozen=True)
 class ContinuousSystem:
-    """`arms` is the held-out forecast of the people in the fit, and `reduced` the one from the
-    modifiers alone. `noise_share` is the part of the scores' variance that is no model error.
-    """
+    """`arms` is the held-out forecast of the people in the fit; `reduced`, from the modifiers."""
 
     study: Study
     folds: Folds
     arms: Forecast
     draws: Draws
-    noise_share: float
+    model_error: ModelError
     reduced: Forecast | None = None
-    _cache: dict[tuple[float, ...], Scores] = field(default_factory=dict)
+    _cache: dict[tuple, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def by_arm(self) -> ArmSystems:
+        return ArmSystems(self.study, self.folds, self.arms)
+
+    @property
+    def is_tied(self) -> bool:
+        return any(len(atoms.values) for atoms in self.by_arm.atoms)
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
-        own_weight = 1 / forecast.chance_of(arm) if self.folds.sealed else None
-        mean, spread = forecast.means[:, arm], forecast.spreads[:, arm]
-        return Shifted(mean, spread, [self.scores[arm]], own_weight=own_weight)
+        return self.by_arm.outcome(forecast, arm)
 
     def judged_outcome(self, arm: int) -> tuple[Mask, Distribution]:
-        """Some of an arm's people, with distributions that their own fold had no part in."""
-        rows = self.study.arm(arm) & self.folds.calibrating
-        forecast = self.arms.take(rows)
-        if self.folds.sealed:
-            return rows, self.outcome(forecast, arm)
-        systems = [
-            self._arm_scores(self.arms, arm, self.folds.witnesses(fold), self._balancing)
-            for fold in range(len(self.folds))
-        ]
-        mean, spread = forecast.means[:, arm], forecast.spreads[:, arm]
-        return rows, Shifted(mean, spread, systems, self.folds.labels[rows])
+        return self.by_arm.judged_outcome(arm)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
         correlation = self.correlation(rho)
-        spread = forecast.effect_spread(correlation)
-        if self.draws.method != "convolution" or self.reduced is not None:
-            scores = self._cached((correlation,), self._effect_scores)
-            return Shifted(forecast.effect, spread, [scores])
-        ratios, bins = nearest_ratios(forecast.spreads, self._typical_ratio)
-        systems = [self._cached((ratio, correlation), self._convolved) for ratio in ratios]
-        return Shifted(forecast.effect, spread, systems, bins)
+        atoms = self._cached(self._effect_atoms, correlation)
+        return Gathered(self._smeared_effect(forecast, correlation), [atoms])
 
     def given(
         self, forecast: Forecast, y: Floats, treated: Mask, which: str, rho: float
     ) -> Distribution:
         """Condition on each person's own arm and outcome, so that only the other is in doubt."""
-        people, own = np.arange(len(y)), treated.astype(int)
+        people, own, by_arm = np.arange(len(y)), treated.astype(int), self.by_arm
         standard = (y - forecast.means[people, own]) / forecast.spreads[people, own]
-        rank = ndtri(np.choose(own, [scores.ecdf(standard) for scores in self._factual]))
+        rank = ndtri(np.choose(own, [scores.ecdf(standard) for scores in by_arm.factual]))
         mean, spread = forecast.means[people, 1 - own], forecast.spreads[people, 1 - own]
-        of_control, of_treated = self._counterfactual
+        # Each arm's people read the other arm's system.
+        systems, atoms, origin = by_arm.counterfactual[::-1], by_arm.atoms[::-1], np.zeros_like(y)
         if which == "effect":
-            mean, rank = np.where(treated, y - mean, mean - y), np.where(treated, -rank, rank)
-            of_control = of_control.mirrored()
+            sign = np.where(treated, -1.0, 1.0)
+            mean, rank, origin = sign * (mean - y), sign * rank, -sign * y
+            systems[1], atoms[1] = systems[1].mirrored(), atoms[1].mirrored()
         else:
             seen = treated == (which == "treated")
             mean, spread = np.where(seen, y, mean), np.where(seen, 0, spread)
-        systems = [of_treated, of_control]
-        return Conditional(mean, spread, systems, own, rank=rank, correlation=self.correlation(rho))
+            atoms[which == "treated"] = NO_ATOMS
+        smeared = Conditional(
+            mean, spread, systems, own, rank=rank, correlation=self.correlation(rho)
+        )
+        return Gathered(smeared, atoms, own, origin)
 
     def bounds(self, forecast: Forecast, threshold: Floats) -> tuple[Floats, Floats]:
         """Makarov's bounds on P(effect > threshold). A grid can only make them wider."""
-        control, treated = self.scores if self.reduced is None else self._pair(self.reduced)
+        # The X-learner's effect is not the difference of its arms until they are moved.
+        means = recentre(forecast.means, forecast.effect, forecast.propensity, binary=False)
+        moved = replace(forecast, means=means)
+        if_control, if_treated = (self._served.outcome(moved, arm) for arm in (0, 1))
         lower, upper = np.zeros(len(threshold)), np.ones(len(threshold))
-        start = (threshold - forecast.effect) / forecast.spreads[:, 1]
-        ratio = forecast.spreads[:, 0] / forecast.spreads[:, 1]
-        for score in np.unique(control.invert(_MAKAROV_LEVELS)):
-            short = treated.share_below(start + ratio * score, inclusive=True)
-            lower = np.maximum(lower, control.share_below(score, inclusive=True) - short)
-            upper = np.minimum(upper, 1 + control.share_below(score, inclusive=False) - short)
+        for level in _MAKAROV_LEVELS:
+            outcome = if_control.invert(np.full(len(threshold), level))
+            at_most = below = np.full(len(threshold), level)
+            if self.is_tied:
+                at_most, below = if_control.ecdf(outcome), if_control.ecdf(outcome, inclusive=False)
+            short = if_treated.ecdf(outcome + threshold)
+            lower, upper = np.maximum(lower, at_most - short), np.minimum(upper, 1 + below - short)
         return lower, upper
 
     def correlation(self, rho: float) -> float:
         """Only noise is correlated between the arms: `rho` must not cancel model error."""
-        return float(np.clip(rho * self.noise_share, -_MOST_CORRELATION, _MOST_CORRELATION))
+        correlation = rho and rho * self.model_error.noise_share
+        return float(np.clip(correlation, -_MOST_CORRELATION, _MOST_CORRELATION))
 
-    def stand_ins(self, rows: Mask, correlation: float) -> Floats:
-        y, treated = self.study.y[rows], self.study.treated[rows]
-        return self.draws.stand_ins(y, treated, self.arms.take(rows), self.scores, correlation)
-
-    @cached_property
-    def scores(self) -> list[Scores]:
-        """Each arm's scores, weighted to resemble the whole population."""
-        return self._pair(self.arms)
-
-    @cached_property
-    def _factual(self) -> list[Scores]:
-        return self._pair(self.arms, self.study.row_weights)
+    def stand_ins(self, rows: Mask, correlation: float, *, gathered: bool = False) -> Floats:
+        y, treated, by_arm = self.study.y[rows], self.study.treated[rows], self.by_arm
+        atoms = by_arm.atoms if gathered else [NO_ATOMS] * 2
+        return self.draws.stand_ins(
+            y, treated, self.arms.take(rows), by_arm.scores, atoms, correlation
+        )
 
     @cached_property
-    def _counterfactual(self) -> list[Scores]:
-        """Each arm's scores, weighted by the odds to resemble the other arm."""
-        return self._pair(self.arms, self._balancing - self.study.row_weights)
+    def _served(self) -> ArmSystems:
+        """The arms as seen from the covariates that predict the effect."""
+        return self.by_arm if self.reduced is None else replace(self.by_arm, held_out=self.reduced)
 
     @cached_property
     def _typical_ratio(self) -> float:
         return float(np.median(self.arms.spreads[:, 1] / self.arms.spreads[:, 0]))
 
-    @property
-    def _balancing(self) -> Floats:
-        return self.study.balancing_weights(self.arms.propensity)
-
-    def _pair(self, forecast: Forecast, weights: Floats | None = None) -> list[Scores]:
-        weights = self._balancing if weights is None else weights
-        return [self._arm_scores(forecast, arm, self.folds.scoring, weights) for arm in (0, 1)]
-
-    def _arm_scores(self, forecast: Forecast, arm: int, among: Mask, weights: Floats) -> Scores:
-        rows = among & self.study.arm(arm)
-        errors = self.study.y[rows] - forecast.means[rows, arm]
-        return Scores.of(errors / forecast.spreads[rows, arm], weights[rows])
+    def _smeared_effect(self, forecast: Forecast, correlation: float) -> Distribution:
+        spread = forecast.effect_spread(correlation)
+        if self.draws.method != "convolution" or self.reduced is not None:
+            return Shifted(
+                forecast.effect, spread, [self._cached(self._effect_scores, correlation)]
+            )
+        ratios, bins = nearest_ratios(forecast.spreads, self._typical_ratio)
+        systems = [self._cached(self._convolved, ratio, correlation) for ratio in ratios]
+        return Shifted(forecast.effect, spread, systems, bins)
 
     def _effect_scores(self, correlation: float) -> Scores:
         rows = self.folds.calibrating
-        forecast, weights = (self.reduced or self.arms).take(rows), self.study.row_weights[rows]
+        forecast, weights = self._served.held_out.take(rows), self.study.row_weights[rows]
         errors = self.stand_ins(rows, correlation) - forecast.effect[:, None]
         standard = errors / forecast.effect_spread(correlation)[:, None]
-        scores = Scores.of(standard.ravel(), weights.repeat(standard.shape[1]))
-        return scores.standing_for(effective_size(weights), min(s.people for s in self.scores))
+        size = self.by_arm.information(standard.mean(axis=1), weights, rows)
+        scores = Scores.of(standard.ravel(), weights.repeat(standard.shape[1]), size)
+        return scores.condensed(min(arm.people for arm in self.by_arm.scores))
+
+    def _effect_atoms(self, correlation: float) -> Atoms:
+        if not self.is_tied:
+            return NO_ATOMS
+        stand_ins = self.stand_ins(self.folds.calibrating, correlation, gathered=True)
+        predict = partial(self._smeared_effect, correlation=correlation)
+        everyone = np.arange(len(self.study))
+        smeared = partial(self.by_arm.pooled, predict, self._served.held_out, everyone)
+        weights = self.study.row_weights.repeat(stand_ins.shape[1])
+        return Atoms.find(stand_ins.ravel(), weights, smeared)
 
     def _convolved(self, ratio: float, correlation: float) -> Scores:
-        return convolve(self.scores[0], self.scores[1], ratio, correlation)
+        control, treated = self.by_arm.scores
+        return convolve(control, treated, ratio, correlation)
 
-    def _cached(self, key: tuple[float, ...], make: Callable[..., Scores]) -> Scores:
-        if (scores := self._cache.get(key)) is None:
+    def _cached(self, make: Callable[..., Any], *arguments: float) -> Any:
+        key = make.__name__, *arguments
+        if (made := self._cache.get(key)) is None:
             if len(self._cache) >= _MOST_CACHED:
                 self._cache.clear()
-            scores = self._cache[key] = make(*key)
-        return scores
+            made = self._cache[key] = make(*arguments)
+        return made

@@ -28,5 +28,6 @@ def convolve(control: Scores, treated: Scores, ratio: float, correlation: float)
     paired = treated.invert(copula_level(_RANKS[:, None], _RANKS, correlation))
     difference = ratio * paired - control.invert(ndtr(_RANKS))[:, None]
     spread = np.sqrt((ratio - 1) ** 2 + 2 * (1 - correlation) * ratio)
-    scores = Scores.of(difference.ravel() / spread, np.outer(_MASSES, _MASSES).ravel())
-    return scores.standing_for(control.people + treated.people, min(control.people, treated.people))
+    size = 1 / control.newcomer + 1 / treated.newcomer
+    scores = Scores.of(difference.ravel() / spread, np.outer(_MASSES, _MASSES).ravel(), size)
+    return scores.condensed(min(control.people, treated.people))

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.conformal.scores import Scores
+from cmcstats.conformal.ties import Atoms
 
 # More stand-ins than this change no printed digit, so large studies draw fewer for each person.
 MOST_STAND_INS = 2**20
@@ -26,7 +27,13 @@ class Draws:
         return max(1, min(self.n_draws, MOST_STAND_INS // n_people))
 
     def stand_ins(
-        self, y: Floats, treated: Mask, arms: Forecast, scores: list[Scores], correlation: float
+        self,
+        y: Floats,
+        treated: Mask,
+        arms: Forecast,
+        scores: list[Scores],
+        atoms: list[Atoms],
+        correlation: float,
     ) -> Floats:
         """One row for each person: a treated outcome less a control outcome.
 
@@ -40,7 +47,7 @@ class Draws:
             shape = (len(means), stand_ins.shape[1])
             if self.method == "mc":
                 level = rng.permuted(self._strata(shape, rng), axis=1)
-                own = means[:, arm] + spreads[:, arm] * scores[arm].invert(level)
+                own = atoms[arm].gather(means[:, arm] + spreads[:, arm] * scores[arm].invert(level))
             else:
                 own = y[rows, None]
                 level = scores[arm].ecdf((own - means[:, arm]) / spreads[:, arm])
@@ -48,6 +55,7 @@ class Draws:
             if correlation:
                 paired = copula_level(ndtri(level), ndtri(paired), correlation)
             unseen = means[:, other] + spreads[:, other] * scores[other].invert(paired)
+            unseen = atoms[other].gather(unseen)
             stand_ins[rows] = own - unseen if arm else unseen - own
         return stand_ins
 

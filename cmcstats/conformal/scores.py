@@ -28,16 +28,20 @@ class Scores:
     people: int
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "Scores":
+    def of(
+        cls, values: Floats, weights: Floats | None = None, size: float | None = None
+    ) -> "Scores":
+        """`size` is the number of independent people that the scores are worth."""
         weights = np.ones(len(values)) if weights is None else weights
         order = np.argsort(values)
         running = np.r_[0, weights[order].cumsum()]
         total = float(running[-1])
-        return cls(values[order], running / total, total, 1 / effective_size(weights), len(values))
+        newcomer = 1 / (size or effective_size(weights))
+        return cls(values[order], running / total, total, newcomer, len(values))
 
-    def standing_for(self, size: float, people: int) -> "Scores":
+    def condensed(self, people: int) -> "Scores":
         """Condense draws, which add no information beyond that of the people behind them."""
-        condensed = replace(self, newcomer=1 / size, people=people)
+        condensed = replace(self, people=people)
         if len(self.values) <= len(_CONDENSED_EDGES):
             return condensed
         middles = (_CONDENSED_EDGES[1:] + _CONDENSED_EDGES[:-1]) / 2

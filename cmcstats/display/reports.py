@@ -13,7 +13,8 @@ from cmcstats.analyses.subgroups import LEAST_IN_GROUP_ARM, Subgroups
 from cmcstats.display.plots import checks, estimates
 from cmcstats.display.summaries import rho_table
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import ARMS, Names, ends, level, number, p_equals, percent, pvalue
+from cmcstats.display.wording import Names, ends, level, number, p_equals, percent, pvalue
+from cmcstats.inputs.study import ARMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -277,7 +278,12 @@ def comparison_report(
     shares = ["coverage", "ci_lower", "ci_upper"]
     sizes = ["width", "rmse", "crps", *["effect_width"] * (not has_truth)]
     rows = [
-        (str(name), *(percent(row[n]) for n in shares), *(number(row[n], scale) for n in sizes))
+        (
+            str(name),
+            *(percent(row[n]) for n in shares),
+            *(number(row[n], scale) for n in sizes),
+            f"{row['n']:.0f}",
+        )
         for name, row in frame.iterrows()
     ]
     header = [
@@ -288,6 +294,7 @@ def comparison_report(
         "RMSE",
         "CRPS",
         *["effect width"] * (not has_truth),
+        "n",
     ]
     subject = "true individual effects" if has_truth else "observed outcomes"
     notes = [
@@ -296,6 +303,7 @@ def comparison_report(
         "effects. Meta-learners predict no outcomes." * (not has_truth),
         "Lower is better for the error of the expected value (RMSE) and of the whole distribution "
         "(CRPS), which not every method gives. Compare widths only at like coverage.",
+        "The fits are judged on different people." * (frame["n"].nunique() > 1),
     ]
     table = Table(f"{level(alpha)} prediction intervals against {subject}", header, rows)
     draw = partial(checks.comparison, frame, alpha, subject)

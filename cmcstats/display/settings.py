@@ -35,7 +35,9 @@ def events(cohort: Cohort) -> str:
         name: cohort.study.y[cohort.study.arm(arm)]
         for arm, name in ((1, "treated"), (0, "control"))
     }
-    return ", ".join(f"{y.sum():.0f} {name} ({y.mean():.1%})" for name, y in outcomes.items())
+    return ", ".join(
+        f"{y.sum():.0f} {name} ({y.mean():.1%})" for name, y in outcomes.items()
+    ) + ", unweighted" * (cohort.study.weights is not None)
 
 
 def dropped(cohort: Cohort) -> str:

@@ -12,9 +12,10 @@ from cmcstats.analyses.individuals import CENTILES, LIKELY
 from cmcstats.arrays import Floats, weighted_quantiles
 from cmcstats.display.settings import facts_table
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import ARMS, ends, highest_level, level, number, percent, pvalue
+from cmcstats.display.wording import ends, highest_level, level, number, percent, pvalue
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import ARMS
 from cmcstats.learning.nuisance import Nuisance
 
 _AVERAGES = {
@@ -56,7 +57,7 @@ def continuous_summary(
         options.propensity is None or hasattr(options.propensity, "fit")
     )
     exact &= options.groups is None and options.weights is None
-    claim = "guaranteed for each potential outcome alone" if exact else "approximate"
+    claim = "guaranteed only for new people's potential outcomes" if exact else "approximate"
     notes = [
         "A prediction interval is for one person's effect. It is not a confidence interval, and "
         f"more data will not close it. Likely: probability over {LIKELY:.0%}.",

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from cmcstats.inputs.reader import Reader
-
-ARMS = ("control", "treated")
+from cmcstats.inputs.study import ARMS
 
 
 def number(value: float, scale: float = 0.5) -> str:

@@ -39,12 +39,17 @@ class Source:
             self._find, self._print = weakref.ref(data), self._fingerprint(as_frame(data))
 
     def frame(self) -> pd.DataFrame | None:
-        """The frame, unless it is gone or its rows have changed."""
+        """The frame, unless it is gone."""
         data = self._find() if self._find else None
-        frame = None if data is None else as_frame(data)
-        if frame is None or not set(self._used) <= set(frame.columns):
+        if data is None:
             return None
-        return frame if self._fingerprint(frame) == self._print else None
+        frame = as_frame(data)
+        if not set(self._used) <= set(frame.columns) or self._fingerprint(frame) != self._print:
+            raise CMCError(
+                "The data's rows or values have changed since the fit, so their columns may no "
+                "longer match its people. Fit again, or pass a Series with the original index."
+            )
+        return frame
 
     def _fingerprint(self, frame: pd.DataFrame) -> int:
         columns = frame[self._used].reset_index(drop=True)
@@ -72,15 +77,24 @@ class Cohort:
 
     def column(self, option: Any, argument: str) -> pd.Series:
         """A column by name, or values for each row, for the people in the fit."""
+        index, present, treatment = self.rows.index, self.rows.present, self.reader.treatment
+        if isinstance(option, pd.Series) and not option.index.equals(index):
+            return aligned(option, argument, index[present]).reset_index(drop=True)
         if not isinstance(option, str):
-            values = aligned(option, argument, self.rows.index)
+            values = aligned(option, argument, index)
         elif option in self.covariates:
             return self.covariates[option]
         elif (frame := self.source.frame()) is not None:
             values = per_person(option, argument, frame)
+        elif option == treatment.name:
+            return pd.Series(treatment.levels).take(1 * self.study.treated).reset_index(drop=True)
         else:
             raise CMCError(
-                f"The fit keeps only the columns that it uses, and {option!r} is not among them. "
-                f"Pass the values, as in {argument}=df[{option!r}]."
+                f"The fit keeps only its covariates by name, and the frame that had {option!r} is "
+                f"gone. Pass the values, as in {argument}=df[{option!r}]."
             )
-        return values[self.rows.present].reset_index(drop=True)
+        return values[present].reset_index(drop=True)
+
+    def is_code(self, name: str) -> bool:
+        """Whether a column's numbers were declared to be labels."""
+        return name in self.formula.labelled or name == self.reader.columns.get("groups")

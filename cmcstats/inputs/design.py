@@ -11,10 +11,11 @@ from formulaic.parser.types import Factor, Term
 
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, listing
-from cmcstats.inputs.columns import is_categorical, read_levels, read_numbers, unseen_levels
+from cmcstats.inputs.columns import is_categorical, read_like
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.formula import Covariates
 from cmcstats.inputs.frames import require_columns
+from cmcstats.inputs.labels import unseen_levels
 
 MOST_CELLS = 250_000_000
 MOST_COLUMNS = 5_000
@@ -32,6 +33,7 @@ class Design:
     levels: dict[str, list]
     spec: formulaic.ModelSpec | None
     indicators: list[str]
+    ranges: dict[str, tuple[float, float]]
 
     @classmethod
     def fit(cls, covariates: Covariates, data: pd.DataFrame) -> "Design":
@@ -50,19 +52,25 @@ class Design:
         sizes = [math.prod(widths.get(f.expr, 1) for f in t.factors) for t in covariates.terms]
         _refuse_oversize(len(data), sum(sizes))
         indicators = [name for name in data if data[name].hasnans]
-        return cls(covariates, example, levels, _learn_spec(covariates, filled, levels), indicators)
+        ranges = {name: (data[name].min(), data[name].max()) for name in data.select_dtypes(float)}
+        return cls(
+            covariates, example, levels, _learn_spec(covariates, filled, levels), indicators, ranges
+        )
 
     def read(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The needed columns of new data, with the types that they had at the fit."""
         require_columns(frame, self.example, "newdata")
-        columns = {}
-        for name, example in self.example.items():
-            raw = frame[name].reset_index(drop=True)
-            if is_categorical(example):
-                columns[name] = read_levels(str(name), raw, example.dtype)
-            else:
-                columns[name] = read_numbers(str(name), raw)
+        raw = frame[list(self.example)].reset_index(drop=True)
+        columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
         return pd.DataFrame(columns, index=range(len(frame)))
+
+    def far_out(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Which numbers lie beyond the fit's range by more than half of that range."""
+        beyond = {
+            name: (data[name] - (low + high) / 2).abs() > high - low + 1e-9 * abs(high)
+            for name, (low, high) in self.ranges.items()
+        }
+        return pd.DataFrame(beyond, index=data.index, dtype=bool)
 
     def encode(self, data: pd.DataFrame) -> Floats:
         if self.spec is None or not len(data):

@@ -1,6 +1,8 @@
 """One factor of a formula, such as `age` or `np.log(dose)`, evaluated under guard."""
 
+import ast
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from cmcstats.errors import CMCError
+from cmcstats.errors import CMCError, listing
+from cmcstats.inputs.labels import label
 from cmcstats.inputs.scope import Scope
 
 
@@ -29,7 +32,20 @@ class Expression:
     def is_column(self) -> bool:
         return self.code in self.columns.values()
 
+    @property
+    def labelled(self) -> set[str]:
+        """The columns whose text is labels here, even if it looks like numbers."""
+        return {name for name, _ in self._uses_as_labels()}
+
     def learn(self, data: pd.DataFrame) -> pd.DataFrame:
+        for name, texts in self._uses_as_labels():
+            levels = list(data[name].unique()) if texts else []
+            if texts and not set(texts) & set(levels):
+                raise CMCError(
+                    f"The term {self.name} looks for the text {listing(texts)}, but {name!r} has "
+                    f"{'' if data[name].dtype == 'category' else 'the numbers '}"
+                    f"{listing(map(label, levels))}. Correct the term or the column."
+                )
         self.state.clear()
         return self._evaluate(data, self.state)
 
@@ -55,6 +71,34 @@ class Expression:
             if not same:
                 return True
         return False
+
+    def _uses_as_labels(self) -> Iterator[tuple[str, list[str]]]:
+        """Columns inside C(), before .str, or matched against text, each with that text."""
+        names = {alias: name for name, alias in self.columns.items()}
+        for node in ast.walk(ast.parse(self.code)):
+            match node:
+                case ast.Call(ast.Name("C"), [ast.Name(alias), *_]) | ast.Attribute(
+                    ast.Name(alias), "str"
+                ) if alias in names:
+                    yield names[alias], []
+                case (
+                    ast.Compare(ast.Name(alias), _, [other])
+                    | ast.Compare(other, _, [ast.Name(alias)])
+                    | ast.Call(
+                        ast.Attribute(ast.Name(alias), "eq" | "ne" | "isin" | "map" | "replace"),
+                        [other, *_],
+                    )
+                ) if alias in names and (texts := self._texts(other)):
+                    yield names[alias], texts
+
+    def _texts(self, node: ast.expr) -> list[str]:
+        """The text in a literal or a notebook's variable: itself, its items or its keys."""
+        try:
+            value = ast.literal_eval(node)
+        except ValueError:
+            value = self.scope.variables.get(ast.unparse(node))
+        items = value if isinstance(value, list | tuple | set | dict) else [value]
+        return [item for item in items if isinstance(item, str)]
 
     def _evaluate(self, data: pd.DataFrame, state: dict[str, Any]) -> pd.DataFrame:
         """Float columns, or one categorical column. `data` has no missing values."""

@@ -19,6 +19,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         frame = pd.DataFrame([data.tolist()], columns=data.index, index=[_row_label(data)])
     elif isinstance(data, Mapping):
         one_person = all(np.ndim(value) == 0 for value in data.values())
+        if len({len(value) for value in data.values() if np.ndim(value)}) > 1:
+            raise CMCError(f"The columns of {argument} differ in length.")
         frame = pd.DataFrame(dict(data), index=[0] if one_person else None)
     elif library == "polars" and hasattr(data, "get_columns"):
         frame = pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
@@ -56,7 +58,10 @@ def require_columns(frame: pd.DataFrame, names: Iterable[str], argument: str = "
 def suggestion(name: str, columns: Iterable[str]) -> str:
     folded = {column.casefold(): column for column in columns}
     close = [folded[match] for match in get_close_matches(name.casefold(), folded, n=2)]
-    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+    if close:
+        return f" Did you mean {' or '.join(map(repr, close))}?"
+    hint = " If it came from a file, check sep=." if len(folded) == 1 else ""
+    return f" Its columns are {listing(folded.values())}.{hint}"
 
 
 def per_person(option: Any, argument: str, frame: pd.DataFrame) -> pd.Series:
@@ -67,16 +72,20 @@ def per_person(option: Any, argument: str, frame: pd.DataFrame) -> pd.Series:
     return aligned(option, argument, frame.index).reset_index(drop=True)
 
 
-def aligned(values: Any, argument: str, index: pd.Index) -> Any:
-    """Match pandas objects to the rows by label, and anything else by position."""
-    if not isinstance(values, pd.Series | pd.DataFrame):
-        array = np.asarray(values)
-        if array.shape != (len(index),):
-            raise CMCError(
-                f"{argument} needs one value for each of the {len(index)} rows, "
-                f"but its shape is {array.shape}."
-            )
-        return pd.Series(array, index=index)
+def aligned(values: Any, argument: str, index: pd.Index) -> pd.Series:
+    """Match a Series to the rows by label, and anything else by position."""
+    if isinstance(values, pd.Series):
+        return in_order(values, argument, index)
+    array = np.asanyarray(values)
+    if array.shape != (len(index),):
+        raise CMCError(
+            f"{argument} needs one value for each of the {len(index)} rows, as a Series or a 1-D "
+            f"array, but its shape is {array.shape}."
+        )
+    return pd.Series(array, index=index)
+
+
+def in_order(values: Any, argument: str, index: pd.Index) -> Any:
     if values.index.equals(index):
         return values
     if not (values.index.is_unique and index.is_unique and index.isin(values.index).all()):

@@ -6,30 +6,26 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.errors import CMCError, MissingDataWarning, SmallSampleWarning, warn
+from cmcstats.errors import CMCError
 from cmcstats.inputs.cohort import Cohort, Flow, Source
 from cmcstats.inputs.columns import is_categorical, read_column, read_identifiers
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
-from cmcstats.inputs.frames import aligned, as_frame, per_person
+from cmcstats.inputs.frames import aligned, as_frame, in_order, per_person
 from cmcstats.inputs.options import Options, is_per_person
 from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
-from cmcstats.inputs.study import Study
+from cmcstats.inputs.study import ARMS, Study
+from cmcstats.inputs.sufficiency import check_arm_sizes, check_missing, check_study
 
-LEAST_IN_ARM = 10
-LEAST_IN_SPLIT_ARM = 32
-_FEW_CLUSTERS = 15
-_FEW_EVENTS = 10
-_ARMS = ["control", "treated", "unknown"]
+_ARMS = [*ARMS, "unknown"]
 _PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
 
 
 def from_formula(text: str, data: Any, options: Options) -> Cohort:
     frame = as_frame(data)
-    named = [getattr(options, name) for name in (*_PER_PERSON, "subset")]
     formula = parse_formula(
-        text, frame, options.modifiers, [n for n in named if isinstance(n, str)]
+        text, frame, options.modifiers, [*_named_columns(frame, options).values()]
     )
     return _prepare(formula, frame, options, data)
 
@@ -39,20 +35,24 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Coho
         part for part in (endog, exog, treatment) if isinstance(part, pd.Series | pd.DataFrame)
     ]
     index = labelled[0].index if labelled else pd.RangeIndex(len(endog))
+    has_array = len(labelled) < 2 + (exog is not None)
+    if has_array and not all(part.index.equals(index) for part in labelled):
+        raise CMCError(
+            "The pandas arguments are in different orders, so the array among them cannot be "
+            "matched. Pass all as pandas objects, or all in one order."
+        )
     if isinstance(exog, pd.Series):
         exog = exog.to_frame("x0" if exog.name is None else exog.name)
     if hasattr(exog, "columns"):
         covariates = as_frame(exog, "exog")
     else:
-        array = np.empty((len(index), 0)) if exog is None else np.asarray(exog)
+        array = np.empty((len(index), 0)) if exog is None else np.asanyarray(exog)
         covariates = pd.DataFrame(array[:, None] if array.ndim == 1 else array).add_prefix("x")
     if isinstance(exog, pd.DataFrame):
-        covariates = aligned(covariates, "exog", index)
+        covariates = in_order(covariates, "exog", index)
     if len(covariates) != len(index):
         raise CMCError(f"exog has {len(covariates)} rows, but endog has {len(index)}.")
     y, w = aligned(endog, "endog", index), aligned(treatment, "treatment", index)
-    if y.ndim != 1 or w.ndim != 1:
-        raise CMCError("endog and treatment must each be one column: a Series or a 1-D array.")
     parts = [y.rename(y.name or "y"), covariates, w.rename(w.name or "w")]
     frame = as_frame(pd.concat([part.reset_index(drop=True) for part in parts], axis=1))
     frame.index = index
@@ -62,15 +62,14 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Coho
 def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any) -> Cohort:
     # Rows are known by their position from here on, whatever the caller's labels.
     in_subset = _read_subset(options.subset, frame)
+    if not in_subset.any():
+        raise CMCError("subset= selects no rows." if len(frame) else "The data has no rows.")
     names = [*formula.outcome.columns, *formula.treatment.columns, *formula.covariates.columns]
     raw = frame[list(dict.fromkeys(names))].reset_index(drop=True)[in_subset]
     treatment, arm, treatment_gaps = _read_arms(formula, raw, options)
     raw = raw.loc[arm.index]
 
-    outcome_labelled = formula.labelled
-    if options.event is not None and formula.outcome.is_column:
-        outcome_labelled |= set(formula.outcome.columns)
-    outcomes = read_sources(formula.outcome, raw, outcome_labelled)
+    outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
     covariates = _read_covariates(formula, raw)
     extras, titles = _read_extras(frame, raw.index, options)
 
@@ -80,13 +79,13 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
     gaps = pd.concat([essential, covariates.isna()], axis=1)
     dropped = (essential if options.missing == "impute" else gaps).any(axis=1)
     gaps = gaps.loc[:, gaps.any() & ~gaps.columns.duplicated()]
-    _check_missing(gaps, dropped, options.missing)
+    check_missing(gaps, dropped, essential.any(axis=1), options.missing)
     weightless = ~dropped & (extras["weights"] == 0 if "weights" in extras else False)
     kept = ~dropped & ~weightless
     treated = (arm[kept] == "treated").to_numpy()
-    _check_arm_sizes(treatment, treated, options)
+    check_arm_sizes(treatment, treated, options)
 
-    outcome, y = learn_outcome(formula.outcome, outcomes[kept], outcome_labelled, options.event)
+    outcome, y = learn_outcome(formula.outcome, outcomes[kept], options.event)
     covariates = _without_unused_levels(covariates[kept])
     design = Design.fit(formula.covariates, covariates)
     modifiers = None if formula.modifiers is None else Design.fit(formula.modifiers, covariates)
@@ -101,7 +100,7 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         propensity=values.get("propensity"),
         modifiers=None if modifiers is None else modifiers.encode(covariates),
     )
-    _check_information(study, treatment, options)
+    check_study(study, treatment, options)
 
     flow = Flow(
         given=len(frame),
@@ -114,11 +113,23 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
     )
     present = np.zeros(len(frame), dtype=bool)
     present[raw.index[kept]] = True
-    columns = {n: getattr(options, n) for n in titles if isinstance(getattr(options, n), str)}
+    columns = _named_columns(frame, options)
     impute = options.missing == "impute"
     reader = Reader(design, modifiers, outcome, treatment, impute, columns, data is None)
     source = Source(data, list(raw.columns))
     return Cohort(formula, study, Rows(frame.index, present), covariates, reader, flow, source)
+
+
+def _named_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
+    """The columns that options refer to, by name or as in ``weights=df["k"]``."""
+    named = {}
+    for argument in (*_PER_PERSON, "subset"):
+        option = getattr(options, argument)
+        if isinstance(option, pd.Series) and option.equals(frame.get(str(option.name))):
+            option = str(option.name)
+        if isinstance(option, str):
+            named[argument] = option
+    return named
 
 
 def _read_subset(subset: Any, frame: pd.DataFrame) -> Mask:
@@ -135,14 +146,11 @@ def _read_arms(
 ) -> tuple[Response, pd.Series, pd.DataFrame]:
     """The coding; then, without the people in other arms, each row's arm and its missing values."""
     expression = formula.treatment
-    labelled = formula.labelled | set(expression.columns if expression.is_column else ())
-    sources = read_sources(expression, raw, labelled)
+    sources = read_sources(expression, raw, text_as_labels=True)
     known = sources.notna().all(axis=1)
     if not known.any():
         raise CMCError(f"No row has a value for the treatment {expression.name!r}. Check the data.")
-    treatment, coded = learn_treatment(
-        expression, sources[known], labelled, options.treated, options.control
-    )
+    treatment, coded = learn_treatment(expression, sources[known], options.treated, options.control)
     codes = pd.Series(2.0, index=raw.index)
     codes[known] = coded
     codes = codes.dropna()
@@ -167,9 +175,10 @@ def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
 def _is_serial_number(column: pd.Series) -> bool:
     if is_categorical(column) or not (column.dropna() % 1 == 0).all():
         return False
-    n = column.count()
-    # Measurements with so narrow a range would almost surely repeat.
-    return n >= 50 and column.nunique() == n and column.max() - column.min() < n**2 / 20
+    n, low, high = column.count(), column.min(), column.max()
+    # Measurements with so narrow a range would almost surely repeat, or else differ in length.
+    is_dense, is_long = high - low < n**2 / 20, len(f"{low:.0f}") == len(f"{high:.0f}") >= 6
+    return n >= 50 and column.nunique() == n and (is_dense or is_long)
 
 
 def _read_extras(
@@ -197,58 +206,3 @@ def _normalise(weights: Floats | None) -> Floats | None:
     if weights is None or np.ptp(weights) == 0:
         return None
     return (weights / weights.mean()).astype(np.float32).astype(float).clip(1e-30)
-
-
-def _check_missing(gaps: pd.DataFrame, dropped: pd.Series, policy: str) -> None:
-    counts = gaps.sum().sort_values(ascending=False, kind="stable")
-    causes = ", ".join(f"{name!r} ({count})" for name, count in counts.iloc[:8].items())
-    account = f"{dropped.sum()} of {len(dropped)} rows have missing values, in {causes}."
-    if dropped.any() and (policy == "raise" or dropped.all()):
-        raise CMCError(f"{account} Fill them in, leave the column out, or change missing=.")
-    if dropped.mean() > 0.1:
-        warn(
-            f"{account} They are dropped, which can bias the effects. missing='impute' keeps rows "
-            "that lack only covariates.",
-            MissingDataWarning,
-        )
-
-
-def _check_arm_sizes(treatment: Response, treated: Mask, options: Options) -> None:
-    least = LEAST_IN_SPLIT_ARM if options.is_split else max(LEAST_IN_ARM, options.n_folds)
-    for arm, count in enumerate(np.bincount(treated, minlength=2)):
-        if count < least:
-            raise CMCError(
-                f"The {_arm_title(treatment, arm)} has {count} people with complete data, and the "
-                f"other {len(treated) - count}. The minimum is {least} with "
-                f"folds={options.folds!r}. Check subset= and missing values, or gather more data."
-            )
-
-
-def _check_information(study: Study, treatment: Response, options: Options) -> None:
-    for arm in (0, 1):
-        rows, title = study.arm(arm), _arm_title(treatment, arm)
-        if study.clusters is not None:
-            count, least = len(np.unique(study.clusters[rows])), max(options.n_folds, 3)
-            if count < least:
-                raise CMCError(
-                    f"The {title} spans {count} clusters in groups=; the minimum is {least}, and "
-                    "one for each fold. With a few large sites, make the site a covariate instead."
-                )
-        if (
-            study.binary
-            and (rarer := min(study.y[rows].sum(), (1 - study.y[rows]).sum())) < _FEW_EVENTS
-        ):
-            warn(
-                f"The {title} has only {rarer:.0f} people with the rarer outcome, so its risks and "
-                "the confidence intervals are rough. Treat them as descriptive.",
-                SmallSampleWarning,
-            )
-    if study.clusters is not None and (count := study.clusters.max() + 1) < _FEW_CLUSTERS:
-        warn(
-            f"groups= has only {count} clusters, so the standard errors are rough.",
-            SmallSampleWarning,
-        )
-
-
-def _arm_title(treatment: Response, arm: int) -> str:
-    return f"{_ARMS[arm]} arm ({treatment.name} = {treatment.levels[arm]})"

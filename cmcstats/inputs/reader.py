@@ -1,5 +1,6 @@
 """New data, read as the fit's own were."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.errors import CMCError, MissingDataWarning, listing, warn
+from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, OverlapWarning, listing, warn
 from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.frames import as_frame, require_columns
@@ -28,7 +29,7 @@ class Rows:
     def locate(self, label: Any) -> Ints:
         """The places of a label's rows among those that have results."""
         matches = np.zeros(len(self.index), dtype=bool)
-        if label in self.index:
+        if isinstance(label, Hashable) and label in self.index:
             matches[self.index.get_loc(label)] = True
         if not matches[self.present].any():
             raise CMCError(
@@ -59,6 +60,7 @@ class People:
     rows: Rows
     x: Floats
     propensity: Floats
+    far_out: Mask
     facts: tuple[Floats, Mask] = (np.empty(0), np.empty(0, dtype=bool))
 
 
@@ -90,20 +92,40 @@ class Reader:
         design = self.modifiers if reduced and self.modifiers else self.design
         data = design.read(frame)
         gaps = data.iloc[:, :0].isna() if self.impute else data.isna()
+        if self.impute and (
+            new := [n for n in data if data[n].hasnans and n not in design.indicators]
+        ):
+            warn(
+                f"{listing(new)} had no missing values at the fit, so its gaps get the fit's mean, "
+                "and the intervals make no allowance for that.",
+                MissingDataWarning,
+            )
         if observed:
             y, treated = self.outcome.read(frame), self.treatment.read(frame)
             gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(treated)
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
             warn(
-                f"{(~present).sum()} of {len(frame)} rows have no usable value for "
-                f"{listing(gaps.columns[gaps.any()])}, so they get no prediction. A fit with "
-                "missing='impute' fills in covariates.",
+                f"{(~present).sum()} of {len(frame)} rows get no prediction, as they lack a value"
+                f"{' or are in another arm' if observed and self.treatment.levels[2:] else ''}: "
+                f"see {listing(gaps.columns[gaps.any()])}."
+                + " A fit with missing='impute' fills in covariates."
+                * (not self.impute and bool(data.isna().any(axis=None))),
                 MissingDataWarning,
             )
         propensity = self._propensity(frame)[present]
-        people = People(Rows(frame.index, present), design.encode(data[present]), propensity)
+        x, far_out = design.encode(data[present]), _find_far_out(design, data[present])
+        people = People(Rows(frame.index, present), x, propensity, far_out)
         return replace(people, facts=(y[present], treated[present] == 1)) if observed else people
+
+    def warn_if_propensity_unknown(self, people: People) -> None:
+        """For the forms whose guarantee needs each new person's own propensity."""
+        if "propensity" in self.columns and np.isnan(people.propensity).any():
+            warn(
+                f"newdata lacks the known propensity {self.columns['propensity']!r}, so an "
+                "estimate stands in and coverage is approximate. Add it to keep the guarantee.",
+                CMCWarning,
+            )
 
     def has_responses(self, frame: pd.DataFrame) -> bool:
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
@@ -115,6 +137,20 @@ class Reader:
             return np.full(len(frame), np.nan)
         require_columns(frame, [name], "newdata")
         return read_propensity(name, frame[name])
+
+
+def _find_far_out(design: Design, data: pd.DataFrame) -> Mask:
+    beyond = design.far_out(data)
+    rows, names = beyond.to_numpy().any(axis=1), beyond.columns[beyond.any()]
+    if rows.any():
+        low, high = design.ranges[names[0]]
+        warn(
+            f"{rows.sum()} rows lie far outside the fit's range of {listing(names)} ({low:g} to "
+            f"{high:g} for the first), so their predictions cannot be trusted. Check the units, "
+            "and look for codes such as 999.",
+            OverlapWarning,
+        )
+    return rows
 
 
 def read_propensity(name: str, raw: pd.Series) -> Floats:

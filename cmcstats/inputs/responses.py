@@ -7,17 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.errors import CMCError
-from cmcstats.inputs.columns import (
-    is_categorical,
-    key,
-    label,
-    read_column,
-    read_numbers,
-    unseen_levels,
-)
+from cmcstats.errors import CMCError, listing
+from cmcstats.inputs.columns import is_categorical, read_column, read_like, read_numbers
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import require_columns
+from cmcstats.inputs.labels import key, label, unseen_levels
+
+_MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,7 @@ class Response:
 
     expression: Expression
     levels: tuple[str, ...]
-    labelled: frozenset[str]
+    dtypes: dict[str, Any]
     needs_other_rows: bool
 
     @property
@@ -51,7 +47,11 @@ class Response:
                 "in new data. Compute it as a column, and fit again."
             )
         require_columns(frame, self.expression.columns, "newdata")
-        sources = read_sources(self.expression, frame.reset_index(drop=True), self.labelled)
+        frame = frame.reset_index(drop=True)
+        if self.expression.is_column:
+            sources = read_sources(self.expression, frame, text_as_labels=bool(self.levels))
+        else:
+            sources = pd.DataFrame({n: read_like(n, frame[n], t) for n, t in self.dtypes.items()})
         complete = sources.notna().all(axis=1).to_numpy()
         coded = np.full(len(frame), np.nan)
         if complete.any():
@@ -60,15 +60,21 @@ class Response:
 
 
 def read_sources(
-    expression: Expression, frame: pd.DataFrame, labelled: frozenset[str]
+    expression: Expression, frame: pd.DataFrame, *, text_as_labels: bool
 ) -> pd.DataFrame:
+    """The columns behind a response. `text_as_labels` applies where it is a plain column."""
+    plain = expression.is_column
+    labelled = set(expression.columns) if plain and text_as_labels else expression.labelled
     return pd.DataFrame(
-        {n: read_column(n, frame[n], text_as_labels=n in labelled) for n in expression.columns}
+        {
+            n: read_column(n, frame[n], text_as_labels=n in labelled, is_response=plain)
+            for n in expression.columns
+        }
     )
 
 
 def learn_treatment(
-    expression: Expression, data: pd.DataFrame, labelled: frozenset[str], treated: Any, control: Any
+    expression: Expression, data: pd.DataFrame, treated: Any, control: Any
 ) -> tuple[Response, Floats]:
     values, needs_other_rows = _learn_values(expression, data)
     counts = _count_levels(values)
@@ -88,12 +94,12 @@ def learn_treatment(
         raise CMCError(f"{found} treated= and control= must differ.")
     rest = [level for level in counts if level not in (zero, one)]
     zero, one = (rest.pop() if level is None else level for level in (zero, one))
-    response = Response(expression, (zero, one, *rest), labelled, needs_other_rows)
+    response = Response(expression, (zero, one, *rest), dict(data.dtypes), needs_other_rows)
     return response, response.code(values)
 
 
 def learn_outcome(
-    expression: Expression, data: pd.DataFrame, labelled: frozenset[str], event: Any
+    expression: Expression, data: pd.DataFrame, event: Any
 ) -> tuple[Response, Floats]:
     values, needs_other_rows = _learn_values(expression, data)
     levels: tuple[str, ...] = ()
@@ -104,15 +110,21 @@ def learn_outcome(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
             f"be a number or have two levels, as in I({expression.name} == 'level')."
         )
-    response = Response(expression, levels, labelled, needs_other_rows)
+    response = Response(expression, levels, dict(data.dtypes), needs_other_rows)
     y = response.code(values)
-    other = np.unique(y[(y != 0) & (y != 1)])
-    if len(other) == 1 and abs(other[0]) >= 7:
+    if codes := _missing_codes(y):
         raise CMCError(
-            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. If "
-            f"{label(other[0])} is a code for a missing value, set it to NaN."
+            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. "
+            f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN."
         )
     return response, y
+
+
+def _missing_codes(y: Floats) -> list[float]:
+    """Survey codes beside an outcome that is otherwise 0/1 or 1/2."""
+    found = set(np.unique(y).tolist())
+    codes = found & (_MISSING_CODES | ({-1} if (y == -1).mean() < 0.05 else set()))
+    return sorted(codes) if found - codes in ({0, 1}, {1, 2}) else []
 
 
 def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """The functions and constants that a formula takes from the notebook, as they were at the fit."""
 
 import builtins
+import io
 import pickle
 from collections import ChainMap
 from typing import Any
@@ -14,6 +15,7 @@ from cmcstats.errors import CMCError, caller
 
 # formulaic's own exp10 computes x**10.
 _PROVIDED = {**TRANSFORMS, "exp10": lambda x: np.power(10.0, x)}
+_FEW_VALUES = 20
 
 
 class Scope:
@@ -28,15 +30,8 @@ class Scope:
         variables = ChainMap(dict(frame.f_locals), frame.f_globals)
         if name not in variables or (called and not callable(variables[name])):
             return name in _PROVIDED or hasattr(builtins, name)
-        value = variables[name]
-        is_long = isinstance(value, np.ndarray | list | tuple) and np.size(value) >= n_rows
-        if is_long or isinstance(value, pd.Series | pd.DataFrame):
-            raise CMCError(
-                f"{name!r} is a variable that holds data, but it is no column of the data, so its "
-                "rows cannot be matched. Add it as a column, and name the column in the formula."
-            )
         try:
-            self._copies[name] = pickle.loads(cloudpickle.dumps(value))
+            self._copies[name] = _Copier(name, n_rows).copy(variables[name])
         except (TypeError, pickle.PicklingError) as error:
             raise CMCError(
                 f"The formula uses {name!r}, which cannot be stored with the fit ({error}). "
@@ -54,3 +49,23 @@ class Scope:
 
     def __setstate__(self, state: bytes) -> None:
         self._copies = pickle.loads(state)
+
+
+class _Copier(cloudpickle.Pickler):
+    """Refuses anything as long as the data, even behind a function, such as a stale array."""
+
+    def __init__(self, name: str, n_rows: int) -> None:
+        self._name, self._n_rows, self._buffer = name, max(n_rows, _FEW_VALUES), io.BytesIO()
+        super().__init__(self._buffer)
+
+    def copy(self, value: Any) -> Any:
+        self.dump(value)
+        return pickle.loads(self._buffer.getvalue())
+
+    def persistent_id(self, value: Any) -> None:
+        is_data = isinstance(value, pd.Series | pd.DataFrame | np.ndarray | list)
+        if is_data and getattr(value, "shape", None) != () and len(value) >= self._n_rows:
+            raise CMCError(
+                f"{self._name!r} holds or uses data from outside the frame, whose rows cannot be "
+                "matched. Compute the term as a column, and name that column in the formula."
+            )

@@ -7,6 +7,8 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
 
+ARMS = ("control", "treated")
+
 
 @dataclass(frozen=True)
 class Study:

@@ -1,16 +1,17 @@
 """The default learner: several kinds of model, weighted by how well they predict held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from cmcstats.arrays import (
     Floats,
-    Ints,
     derive_seed,
+    design_effect,
     effective_size,
+    tame,
     thin,
     weighted_mean,
     weighted_sd,
@@ -94,8 +95,8 @@ class Blend(Learner):
 
     def _run_trial(self, problem: Problem, folds: Folds, fold: int, seed: int) -> Trial:
         training = problem.part(thin(problem.rows(folds.training[fold]), self.most_rows), fold)
-        panel = self._fit_panel(training, seed)
-        judges = problem.part(thin(problem.rows(folds.labels == fold), _MOST_JUDGES), fold)
+        panel = self._fit_panel(_tamed(training), seed)
+        judges = _tamed(problem.part(thin(problem.rows(folds.labels == fold), _MOST_JUDGES), fold))
         x, y = coarsen(panel.scaler(judges.x)), judges.y[:, None]
         root = np.sqrt(judges.row_weights)[:, None]
         errors = {m: root * (panel.candidates(m, x) - y) for m in panel.fits if len(x)}
@@ -108,21 +109,18 @@ class Blend(Learner):
         if spread > 1e-14 * abs(mean) and np.isfinite(scaler.spread).any():
             y = training.y if training.binary else coarsen((training.y - mean) / spread)
             x = coarsen(scaler(training.x))
-            size = effective_size(weights) / _design_effect(x, y, training.clusters)
+            size = effective_size(weights) / design_effect(
+                x * (y - y.mean())[:, None], training.clusters
+            )
             weights = coarsen(weights * size / weights.sum()).clip(1e-6)
             sample = Sample(x, y, weights, training.binary, seed)
             fits = {member: member(sample) for member in self.members}
         return Panel(scaler, mean, spread, training.binary, fits)
 
 
-def _design_effect(x: Floats, y: Floats, clusters: Ints | None) -> float:
-    """How many rows of a cluster say as much about a slope as one independent row would."""
-    if clusters is None:
-        return 1.0
-    pulls = x * (y - y.mean())[:, None]
-    pulls -= pulls.mean(axis=0)
-    together = sum((np.bincount(clusters, column) ** 2).sum() for column in pulls.T)
-    return max(1.0, together / ((pulls**2).sum() + 1e-300))
+def _tamed(problem: Problem) -> Problem:
+    """One wild outcome must not move everyone's prediction. It still counts in the averages."""
+    return problem if problem.binary or not len(problem.y) else replace(problem, y=tame(problem.y))
 
 
 def _shares(panel: Panel, others: Sequence[Trial]) -> dict[Member, Floats]:

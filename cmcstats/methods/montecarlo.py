@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, derive_seed, weighted_mean
+from cmcstats.arrays import Floats, derive_seed, tame, weighted_mean
 from cmcstats.conformal.binary import BinarySystem
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.draws import Draws
@@ -14,7 +14,7 @@ from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import CrossFit, Pair, Problem
 from cmcstats.learning.effect import mean_stand_ins, means_by_fold, second_stage_folds
 from cmcstats.learning.estimators import EFFECT_BLEND, effect_learner
-from cmcstats.learning.jitter import measure_jitter
+from cmcstats.learning.model_error import measure_model_error
 from cmcstats.learning.nuisance import Nuisance, count_nuisance_models, fit_nuisance
 from cmcstats.learning.spread import CONSTANT_SPREAD, Spread, fit_spread, held_out_spread
 from cmcstats.learning.workers import Workers, start_workers
@@ -81,9 +81,13 @@ def _calibrate_arms(
     system: System = BinarySystem(study, arms)
     if not study.binary:
         draws = Draws(options.method, options.n_draws, derive_seed(options.seed, "draws"))
-        jitter = measure_jitter(study, nuisance, held_out, workers)
-        system = ContinuousSystem(study, nuisance.folds, arms, draws, jitter.noise_share)
-        spreads = [replace(s, unit=s.unit * f) for s, f in zip(spreads, jitter.gains, strict=True)]
+        audit = options.estimator is not None
+        error = measure_model_error(study, nuisance, held_out, workers, audit=audit)
+        system = ContinuousSystem(study, nuisance.folds, arms, draws, error)
+        spreads = [
+            replace(s, unit=s.unit * (1 - g) ** 0.5)
+            for s, g in zip(spreads, error.gain, strict=True)
+        ]
     models = nuisance.arms.fit.final
     forecaster = Forecaster(models, spreads, nuisance.chance, nuisance.support, None, study.binary)
     return MonteCarloFit(nuisance, system, forecaster)
@@ -108,9 +112,8 @@ def _fit_spreads(
             spread = Spread(fit.final)
             relative = held_out_spread(fit, study.x, means[:, arm], workers)
         rows = study.arm(arm) & folds.scoring
-        size = (
-            weighted_mean(((study.y - means[:, arm]) / relative)[rows] ** 2, weights[rows]) ** 0.5
-        )
+        errors = tame(((study.y - means[:, arm]) / relative)[rows])
+        size = weighted_mean(errors**2, weights[rows]) ** 0.5
         unit = max(size, 1e-9 * study.y.std())
         spreads.append(replace(spread, unit=unit))
         columns.append(unit * relative)
@@ -121,7 +124,7 @@ def _fit_effect(cohort: Cohort, fit: MonteCarloFit, options: Options, workers: W
     study, system = cohort.study, fit.system
     means = means_by_fold(study, fit.nuisance.arms, workers)
     if isinstance(system, ContinuousSystem):
-        means = means + (system.arms.spreads * [s.mean() for s in system.scores])[..., None]
+        means = means + (system.arms.spreads * [s.mean() for s in system.by_arm.scores])[..., None]
     targets = mean_stand_ins(study, means, keep_outcome=options.method != "mc")
     x = study.x if study.modifiers is None else study.modifiers
     names = (cohort.reader.modifiers or cohort.reader.design).names

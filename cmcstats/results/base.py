@@ -109,7 +109,7 @@ class Results:
         )
         name, groups = None, None
         if by is not None:
-            name, column = evidence.column(by, "by")
+            name, column = evidence.grouping(by, "by")
             groups = groups_of(name, column)
         sampling = evidence.sampling()
         frame = coverage_frame(outcomes + effects, alphas, sampling, groups)

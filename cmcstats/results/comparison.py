@@ -1,6 +1,7 @@
 """Several fits, side by side."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,8 @@ def compare(
     -------
     Report
         `frame` has a row for each fit, with `coverage` and its interval, the mean `width`, the
-        `rmse` of the expected value, and the `crps` where the fit gives a distribution. With no
-        `truth` these are for the outcomes, and `effect_width` is added.
+        `rmse` of the expected value, the `crps` where the fit gives a distribution, and `n`. With
+        no `truth` these are for the outcomes, and `effect_width` is added.
 
     Examples
     --------
@@ -63,13 +64,13 @@ def compare(
 def _score(fit: Results, newdata: Any, truth: Any, alpha: float) -> dict[str, float]:
     evidence = Evidence.of(fit._cohort, newdata)
     sampling = evidence.sampling()
+    values = np.zeros(len(sampling.weights)) if truth is None else evidence.truth(truth)
+    effect = fit._effect_check(evidence.frame, values)
+    if not (n := sampling.usable(effect).sum()):
+        raise CMCError("No row is complete enough to compare. Look for missing values in newdata.")
     if truth is not None:
-        return score_checks(
-            [fit._effect_check(evidence.frame, evidence.truth(truth))], alpha, sampling
-        )
+        return score_checks([effect], alpha, sampling) | {"n": n}
     outcomes = fit._outcome_checks(evidence.frame) if evidence.has_outcomes else []
-    effect = fit._effect_check(evidence.frame, np.zeros(len(sampling.weights)))
-    lower, upper = effect.interval(alpha)
-    width = float(np.average(upper - lower, weights=sampling.weights[effect.rows] + 1e-300))
-    predicted = [check for check in outcomes if check.mean is not None]
-    return score_checks(predicted, alpha, sampling) | {"effect_width": width}
+    scores = score_checks([check for check in outcomes if check.mean is not None], alpha, sampling)
+    width = score_checks([replace(effect, invert=None)], alpha, sampling)["width"]
+    return scores | {"effect_width": width, "n": n}

@@ -12,11 +12,11 @@ from cmcstats.analyses.coverage import Check
 from cmcstats.arrays import Floats, Ints
 from cmcstats.conformal.distributions import Distribution, interval
 from cmcstats.conformal.forecast import Forecast
-from cmcstats.display.wording import ARMS
 from cmcstats.errors import check_choice
 from cmcstats.inputs.checks import check_rho
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
+from cmcstats.inputs.study import ARMS
 from cmcstats.methods.forecasters import forecast
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.results.base import Results
@@ -81,6 +81,8 @@ class DistributionResults(Results):
             )
         else:
             people = self._cohort.reader.people(newdata, reduced=reduced, observed=observed)
+            if self._options.is_split and which != "effect" and not observed:
+                self._cohort.reader.warn_if_propensity_unknown(people)
             predicted, rows, facts = self._forecast(people, reduced), people.rows, people.facts
         return Prediction(self._system, rows, predicted, facts if observed else None, which, rho)
 
@@ -103,8 +105,10 @@ class DistributionResults(Results):
     def _forecast(self, people: People, reduced: bool) -> Forecast:
         forecaster = (reduced and self._fit.reduced_forecaster) or self._fit.forecaster
         predicted = forecast(forecaster, people.x, self._options.n_jobs)
-        known = people.propensity
-        return replace(predicted, propensity=np.where(np.isnan(known), predicted.propensity, known))
+        known, flags = people.propensity, predicted.low_overlap
+        propensity = np.where(np.isnan(known), predicted.propensity, known)
+        flags = None if flags is None else flags | people.far_out
+        return replace(predicted, propensity=propensity, low_overlap=flags)
 
     def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
         checks = []

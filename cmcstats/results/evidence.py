@@ -36,6 +36,11 @@ class Evidence:
             return name, self.cohort.column(option, argument)
         return name, per_person(option, argument, self.frame)
 
+    def grouping(self, option: Any, argument: str) -> tuple[str, pd.Series]:
+        """The same, for dividing people: numbers that are codes become categories."""
+        name, values = self.column(option, argument)
+        return name, values.astype("category") if self.cohort.is_code(name) else values
+
     def truth(self, option: Any) -> Floats:
         return read_numbers(*self.column(option, "truth")).to_numpy()
 

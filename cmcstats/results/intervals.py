@@ -14,11 +14,10 @@ from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.display.reports import Report, order_report
 from cmcstats.display.summaries import interval_summary
 from cmcstats.display.tables import Summary
-from cmcstats.display.wording import ARMS
-from cmcstats.errors import CMCWarning, warn
 from cmcstats.inputs.checks import check_alpha
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
+from cmcstats.inputs.study import ARMS
 from cmcstats.learning.crossfit import predict_in_chunks
 from cmcstats.learning.workers import on_one_thread
 from cmcstats.methods.intervals import IntervalFit, Question
@@ -36,7 +35,7 @@ _PSEUDO = (
 _GUARANTEES = {
     "DR": _PSEUDO,
     "IPW": _PSEUDO,
-    "X": "It covers the pseudo-outcome. There is no guarantee for effects: expect too little.",
+    "X": "There is no guarantee for effects: expect less than the stated coverage.",
     "naive": f"Coverage of at least the stated level is guaranteed {_IF_KNOWN}",
     "exact": f"Coverage of at least the stated level is guaranteed {_IF_KNOWN}",
     "inexact": "There is no guarantee: expect less than the stated coverage.",
@@ -186,13 +185,8 @@ class WeightedResults(IntervalResults):
 
     def _people(self, newdata: Any, *, observed: bool = False) -> People | None:
         people = super()._people(newdata, observed=observed)
-        needs_own_weight = self._kind == "naive" and self._cohort.study.propensity is not None
-        if people is not None and needs_own_weight and np.isnan(people.propensity).any():
-            warn(
-                "newdata lacks the known propensity, so an estimate stands in for it and coverage "
-                "is approximate. Add the column to keep the guarantee.",
-                CMCWarning,
-            )
+        if people is not None and self._kind == "naive":
+            self._cohort.reader.warn_if_propensity_unknown(people)
         return people
 
     def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:

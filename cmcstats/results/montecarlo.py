@@ -12,7 +12,7 @@ import pandas as pd
 from cmcstats.analyses.averages import TARGETS
 from cmcstats.analyses.balance import balance_frame, sample_sizes
 from cmcstats.analyses.confounding import e_values
-from cmcstats.analyses.grouping import groups_of
+from cmcstats.analyses.grouping import baseline_quarters, groups_of
 from cmcstats.analyses.heterogeneity import effect_by_fifths, heterogeneity
 from cmcstats.analyses.individuals import across_rho, mean_bounds
 from cmcstats.analyses.profile import effect_profile
@@ -70,7 +70,7 @@ class CMCResults(DistributionResults):
         overview = self._overview(self._held_out.effect, alpha)
         by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
         if isinstance(self._system, ContinuousSystem):
-            people = min(scores.people for scores in self._system.scores)
+            people = min(scores.people for scores in self._system.by_arm.scores)
             return summaries.continuous_summary(
                 overview, self._method, by_rho, coverage.frame, people
             )
@@ -123,7 +123,7 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
             return self._by_baseline(alpha)
-        name, column = Evidence(self._cohort, None).column(by, "by")
+        name, column = Evidence(self._cohort, None).grouping(by, "by")
         formula, caveat = self._cohort.formula, ""
         if name not in self._cohort.covariates:
             if name in (*formula.outcome.columns, *formula.treatment.columns):
@@ -131,7 +131,7 @@ class CMCResults(DistributionResults):
                     f"{name!r} is the outcome or the treatment. Group by a baseline column."
                 )
             caveat = f"{name} is not a covariate: it must precede treatment and be no confounder."
-        return self._subgroups(name, column, alpha, caveat)
+        return self._subgroups(name, groups_of(name, column), alpha, caveat)
 
     def heterogeneity(self, alpha: float = 0.05) -> Report:
         """Is the predicted variation in effects real?
@@ -225,7 +225,7 @@ class CMCResults(DistributionResults):
     ) -> "Figure":
         """Held-out expected effects and prediction bands, along a number or across levels."""
         check_alpha(alpha)
-        name, column = Evidence(self._cohort, None).column(covariate, "covariate")
+        name, column = Evidence(self._cohort, None).grouping(covariate, "covariate")
         ends = interval(self._system.effect(self._held_out, self._options.rho), alpha)
         weights = self._cohort.study.row_weights
         frame = effect_profile(name, column, self._held_out.effect, *ends, weights)
@@ -258,15 +258,10 @@ class CMCResults(DistributionResults):
 
     def _by_baseline(self, alpha: float) -> Report:
         name = "baseline risk" if self._names.binary else "expected outcome untreated"
-        baseline = pd.Series(self._nuisance.arms.held_out[:, 0])
-        if self._cohort.study.x.shape[1] == 0:
-            baseline[:] = baseline.mean()
-        return self._subgroups(name, baseline, alpha, "", quarters=True)
+        baseline, folds = self._nuisance.arms.held_out[:, 0], self._nuisance.folds.labels
+        return self._subgroups(name, baseline_quarters(self._cohort.study, baseline, folds), alpha)
 
-    def _subgroups(
-        self, name: str, column: pd.Series, alpha: float, caveat: str, *, quarters: bool = False
-    ) -> Report:
-        groups = groups_of(name, column, quarters=quarters)
+    def _subgroups(self, name: str, groups: list[Any], alpha: float, caveat: str = "") -> Report:
         result = subgroup_effects(self._adjustment, groups, alpha)
         overall = self._averages["ATE"].difference
         return reports.subgroup_report(result, overall, self._names, name, alpha, caveat)

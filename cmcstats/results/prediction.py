@@ -11,12 +11,13 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.forecast import Forecast
-from cmcstats.display.wording import ARMS, highest_level
+from cmcstats.display.wording import highest_level
 from cmcstats.errors import CMCError, SmallSampleWarning, warn
 from cmcstats.inputs.checks import check_alpha, check_count, check_level, check_number, check_rho
 from cmcstats.inputs.design import MOST_CELLS
 from cmcstats.inputs.frames import aligned
 from cmcstats.inputs.reader import Rows
+from cmcstats.inputs.study import ARMS
 from cmcstats.methods.montecarlo import System
 
 
@@ -104,8 +105,8 @@ class Prediction:
         DataFrame
             `mean`; the prediction interval `pi_lower` and `pi_upper`; `p_positive` and
             `p_negative`, the chances of a value above and below 0; and `low_overlap`, true where
-            one arm has few people like this one. A binary outcome's effect adds `p_zero`,
-            `risk_control` and `risk_treated`.
+            one arm has few people like this one. A binary or tied outcome adds `p_zero`, and
+            a binary one `risk_control` and `risk_treated`.
         """
         check_alpha(alpha)
         distribution, forecast = self._distribution, self._forecast
@@ -113,8 +114,9 @@ class Prediction:
         at_most, below = distribution.ecdf(zero), distribution.ecdf(zero, inclusive=False)
         columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
-        if self._system.study.binary and self.which == "effect":
+        if self._system.is_tied:
             columns["p_zero"] = at_most - below
+        if self._system.study.binary and self.which == "effect":
             columns |= {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
         frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
         if forecast.low_overlap is not None:

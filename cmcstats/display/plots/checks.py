@@ -9,8 +9,8 @@ import pandas as pd
 from cmcstats.arrays import Floats
 from cmcstats.display.plots import style
 from cmcstats.display.plots.style import BLUE, INK, REFERENCE, SERIES
-from cmcstats.display.wording import ARMS, Names, level
-from cmcstats.inputs.study import Study
+from cmcstats.display.wording import Names, level
+from cmcstats.inputs.study import ARMS, Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -23,6 +23,7 @@ def forest(
         f"Estimate, {level(alpha)} confidence interval",
     )
     ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
+    ax.locator_params(axis="x", nbins=6)
     ax.axvline(overall, color=INK, linestyle=":", label="Everyone")
     ax.axvline(0, **REFERENCE)
     style.name_rows(

@@ -1,0 +1,110 @@
+"""Outcomes with point masses, such as counts, ratings, or costs that are often 0.
+
+Shifting and scaling scores smears a point mass. Gathering the smear back gives the mass its own
+probability, so that an effect of exactly 0 is not split between "above" and "below".
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.conformal.scores import Scores
+
+_LEAST_SHARE = 0.03
+_LEAST_COUNT = 5
+# In standard deviations: the fold models' disagreement alone smears a value about this far.
+_LEAST_REACH = 0.05
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """Everything from `lows` to `highs` counts as the point mass at `values`. The zones ascend."""
+
+    values: Floats
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def find(cls, sample: Floats, weights: Floats, smeared: Callable[[], Scores]) -> "Atoms":
+        """Give each heavy value of a sample its share of the `smeared` predictive distribution."""
+        spread = sample.std() or 1.0
+        rounded = ((sample - sample[0]) / spread).round(9)
+        _, first, codes, counts = np.unique(rounded, True, True, True)
+        shares = np.bincount(codes, weights) / weights.sum()
+        heavy = (shares >= _LEAST_SHARE) & (counts >= _LEAST_COUNT)
+        if not heavy.any():
+            return NO_ATOMS
+        distinct, reach = sample[first], _LEAST_REACH * spread
+        middles = (distinct[1:] + distinct[:-1]) / 2
+        matched = smeared().invert(shares.cumsum()[:-1])
+        edges = np.where(heavy[1:] & heavy[:-1], middles, matched)
+        values = distinct[heavy]
+        lows = np.minimum(np.r_[-np.inf, edges][heavy], values - reach)
+        highs = np.maximum(np.r_[edges, np.inf][heavy], values + reach)
+        between = (values[1:] + values[:-1]) / 2
+        return cls(
+            values, lows.clip(np.r_[-np.inf, between]), highs.clip(None, np.r_[between, np.inf])
+        )
+
+    def mirrored(self) -> "Atoms":
+        return Atoms(-self.values[::-1], -self.highs[::-1], -self.lows[::-1])
+
+    def gather(self, smeared: Floats) -> Floats:
+        if not len(self.values):
+            return smeared
+        zone, inside = self._zone(smeared)
+        return np.where(inside, self.values[zone], smeared)
+
+    def threshold(self, values: Floats, *, inclusive: bool) -> Floats:
+        """The smeared value that stays under a threshold exactly when the gathered one does."""
+        if not len(self.values):
+            return values
+        zone, inside = self._zone(values)
+        passed = values >= self.values[zone] if inclusive else values > self.values[zone]
+        return np.where(inside, np.where(passed, self.highs[zone], self.lows[zone]), values)
+
+    def _zone(self, values: Floats) -> tuple[Ints, np.ndarray]:
+        zone = np.searchsorted(self.highs[:-1], values)
+        return zone, (self.lows[zone] <= values) & (values <= self.highs[zone]) & np.isfinite(
+            values
+        )
+
+
+NO_ATOMS = Atoms(np.empty(0), np.empty(0), np.empty(0))
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """A distribution with point masses at ``origin + atoms[bin].values``."""
+
+    smeared: Distribution
+    atoms: Sequence[Atoms]
+    bins: Ints | None = None
+    origin: Floats | float = 0.0
+
+    @property
+    def people(self) -> float:
+        return self.smeared.people
+
+    def mean(self) -> Floats:
+        return self.smeared.mean()
+
+    def quantile(self, level: float) -> Floats:
+        return self._each(Atoms.gather, self.smeared.quantile(level))
+
+    def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
+        moved = self._each(lambda atoms, at: atoms.threshold(at, inclusive=inclusive), values)
+        return self.smeared.ecdf(moved, inclusive=inclusive)
+
+    def invert(self, levels: Floats) -> Floats:
+        return self._each(Atoms.gather, self.smeared.invert(levels).T).T
+
+    def _each(self, move: Callable[[Atoms, Floats], Floats], values: Floats) -> Floats:
+        moved = values - self.origin
+        for place, atoms in enumerate(self.atoms):
+            rows = slice(None) if self.bins is None else self.bins == place
+            moved[..., rows] = move(atoms, moved[..., rows])
+        return moved + self.origin

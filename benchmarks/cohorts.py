@@ -23,8 +23,13 @@ def nhefs(data):
         "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
         " + C(active) + wt71 | qsmk"
     )
-    res = cmc(formula, datasets.load("nhefs"))
-    return [_row("NHEFS, weight change", res, "3.44 (2.41 to 4.47), IP weighting")]
+    fits = [cmc(formula, datasets.load("nhefs"), random_state=seed) for seed in range(10)]
+    effects = pd.Series([res.params["ATE"] for res in fits])
+    span = f"mean {effects.mean():.2f}, from {effects.min():.2f} to {effects.max():.2f}"
+    return [
+        _row("NHEFS, weight change", fits[0], "3.44 (2.41 to 4.47), IP weighting"),
+        {"analysis": "NHEFS, over ten seeds", "people": str(fits[0].nobs), "ours": span},
+    ]
 
 
 def rhc(data):

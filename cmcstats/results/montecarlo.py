@@ -185,8 +185,12 @@ class CMCResults(DistributionResults):
             Section("Calibration", coverage, coverage.plot),
             Section("Sensitivity", sensitivity, sensitivity.plot),
         ]
-        paragraph = methods_paragraph(self._cohort, self._options, self._method)
-        Path(path).expanduser().write_text(study_page(self._names, sections, paragraph), "utf-8")
+        page = study_page(self._names, sections, self.methods_text())
+        Path(path).expanduser().write_text(page, "utf-8")
+
+    def methods_text(self) -> str:
+        """The report's methods paragraph, from the settings that the fit really used."""
+        return methods_paragraph(self._cohort, self._options, self._method)
 
     def plot_distribution(
         self, person: Any, alpha: float = 0.05, *, ax: "Axes | None" = None

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from cmcstats import datasets
 from cmcstats.api import CMC, cmc, conformal_meta, weighted_conformal
-from cmcstats.display.reports import Report
+from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Summary
 from cmcstats.errors import (
     CMCError,

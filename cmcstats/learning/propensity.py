@@ -10,11 +10,11 @@ from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.study import Study
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.crossfit import Constant, CrossFit, Model, Problem
-from cmcstats.learning.estimators import Supplied
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.members.additive import additive, linear
 from cmcstats.learning.members.trees import trees
 from cmcstats.learning.risks import calibrate
+from cmcstats.learning.supplied import Supplied
 from cmcstats.learning.workers import Workers
 
 _BLEND = Blend((linear, additive, trees), most_rows=60_000)

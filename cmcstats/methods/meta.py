@@ -10,7 +10,8 @@ from cmcstats.conformal.scores import Scores
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.learning.crossfit import Model, Pair, Problem, predict_in_chunks
-from cmcstats.learning.estimators import Quantile, effect_learner
+from cmcstats.learning.estimators import effect_learner
+from cmcstats.learning.named import Quantile
 from cmcstats.learning.nuisance import Nuisance
 from cmcstats.methods.intervals import excess, hold_out, widen
 

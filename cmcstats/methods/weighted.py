@@ -10,7 +10,8 @@ from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import Learner, Model, Pair, Problem, chunks, predict_in_chunks
-from cmcstats.learning.estimators import Quantile, effect_learner, outcome_learner
+from cmcstats.learning.estimators import effect_learner, outcome_learner
+from cmcstats.learning.named import Quantile
 from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.spread import CONSTANT_SPREAD, Spread, fit_spread_once
 from cmcstats.methods.intervals import Procedure, excess, hold_out, widen

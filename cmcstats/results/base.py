@@ -11,7 +11,8 @@ from cmcstats.analyses.averages import TARGETS, Adjustment, Contrast
 from cmcstats.analyses.coverage import Check, calibration_frame, coverage_frame
 from cmcstats.analyses.grouping import groups_of
 from cmcstats.arrays import Floats
-from cmcstats.display.reports import Report, coverage_report
+from cmcstats.display.reports.predictions import coverage_report
+from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import Overview
 from cmcstats.display.wording import Names
 from cmcstats.errors import CMCError

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.analyses.comparison import score_checks
-from cmcstats.display.reports import Report, comparison_report
+from cmcstats.display.reports.predictions import comparison_report
+from cmcstats.display.reports.report import Report
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha
 from cmcstats.results.base import Results

@@ -11,7 +11,8 @@ from cmcstats.analyses.coverage import Check
 from cmcstats.analyses.individuals import typical_interval
 from cmcstats.analyses.ordering import score_order
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.display.reports import Report, order_report
+from cmcstats.display.reports.predictions import order_report
+from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import interval_summary
 from cmcstats.display.tables import Summary
 from cmcstats.inputs.checks import check_alpha

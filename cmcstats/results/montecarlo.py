@@ -19,11 +19,13 @@ from cmcstats.analyses.profile import effect_profile
 from cmcstats.analyses.subgroups import subgroup_effects
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.distributions import interval
-from cmcstats.display import reports, summaries
+from cmcstats.display import summaries
 from cmcstats.display.page import Section, flow_summary, study_page
 from cmcstats.display.paragraph import methods_paragraph
 from cmcstats.display.plots import checks, effects, estimates, style
-from cmcstats.display.reports import Report
+from cmcstats.display.reports.assumptions import balance_report, sensitivity_report
+from cmcstats.display.reports.report import Report
+from cmcstats.display.reports.variation import heterogeneity_report, subgroup_report
 from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha, check_rho
@@ -95,7 +97,7 @@ class CMCResults(DistributionResults):
         """
         study, propensity = self._cohort.study, self._nuisance.propensity
         frame, sizes = balance_frame(self._cohort, propensity), sample_sizes(study, propensity)
-        return reports.balance_report(frame, sizes, self._names, weighted=study.weights is not None)
+        return balance_report(frame, sizes, self._names, weighted=study.weights is not None)
 
     def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> Report:
         """Doubly robust average effects within groups, with a test of their difference.
@@ -146,7 +148,7 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         folds, terms = self._nuisance.folds.labels, self.model.exog_names
         result = heterogeneity(self._adjustment, self._held_out.effect, folds, terms, alpha)
-        return reports.heterogeneity_report(result, self._names, alpha)
+        return heterogeneity_report(result, self._names, alpha)
 
     def sensitivity(
         self, rho: float | Sequence[float] = (-0.5, 0, 0.25, 0.5, 0.8, 1), alpha: float = 0.05
@@ -165,9 +167,7 @@ class CMCResults(DistributionResults):
         frame = self._across_rho(list(np.atleast_1d(np.array(rho, dtype=object))), alpha)
         bounds = mean_bounds(self._system, self._held_out, study.row_weights)
         e_value = e_values(study, self._averages["ATE"], alpha)
-        return reports.sensitivity_report(
-            frame, bounds, e_value, self._names, self._options.rho, alpha
-        )
+        return sensitivity_report(frame, bounds, e_value, self._names, self._options.rho, alpha)
 
     def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
         """Write the whole analysis as one self-contained HTML file, which holds no person's row."""
@@ -268,4 +268,4 @@ class CMCResults(DistributionResults):
     def _subgroups(self, name: str, groups: list[Any], alpha: float, caveat: str = "") -> Report:
         result = subgroup_effects(self._adjustment, groups, alpha)
         overall = self._averages["ATE"].difference
-        return reports.subgroup_report(result, overall, self._names, name, alpha, caveat)
+        return subgroup_report(result, overall, self._names, name, alpha, caveat)

@@ -1,0 +1,1 @@
+"""Reports: a frame of numbers, its printout and its plot."""

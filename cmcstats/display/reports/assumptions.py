@@ -1,7 +1,6 @@
 """Reports on what the estimates assume."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,6 @@ from cmcstats.display.summaries import rho_table
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names, level, number, percent
 from cmcstats.inputs.study import ARMS
-
-if TYPE_CHECKING:
-    pass
 
 
 def balance_report(

@@ -1,7 +1,6 @@
 """Reports on how the effect varies."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,6 @@ from cmcstats.display.plots import estimates
 from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names, ends, level, number, p_equals, pvalue
-
-if TYPE_CHECKING:
-    pass
 
 _ESTIMATE = ["estimate", "std_err", "ci_lower", "ci_upper"]
 

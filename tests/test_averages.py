@@ -141,6 +141,8 @@ def test_table_one_matches_pandas():
     assert abs(age["smd_after"]) < 0.1 < age["smd_before"]
     assert age["missing_treated"] == df["w"][:40].sum()
     assert report.frame["treated"][1:].sum() == pytest.approx(1)
+    holed = quick(df.assign(site=df["site"].mask(df.index % 2 == 0)), missing="impute").balance()
+    assert holed.frame.set_index("level")["treated"]["(missing)"] == pytest.approx(0.5, abs=0.05)
     assert (report.sample_sizes["effective_after"] < report.sample_sizes["n"]).all()
 
 

@@ -78,14 +78,17 @@ def test_user_text_stays_text(awkward):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(awkward, binary_fit, tmp_path):
+    levels = [f"A rather long name for the diagnosis in place {i}" for i in range(70)]
+    long = quick(make_cohort(400).assign(site=np.resize(levels, 400))).balance()
     body = "\n".join(
-        p.as_latex() for p in [*printouts(awkward, "<script>|"), *printouts(binary_fit)]
+        p.as_latex() for p in [long, *printouts(awkward, "<script>|"), *printouts(binary_fit)]
     )
     source = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
     (tmp_path / "tables.tex").write_text(source, "utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "tables.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout[-1500:]
+    assert "Overfull" not in run.stdout
 
 
 @pytest.mark.parametrize("kind", ["awkward", "binary_fit", "infinite"])

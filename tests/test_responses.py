@@ -161,3 +161,8 @@ def test_a_propensity_for_the_wrong_arm_is_noticed(df, recwarn):
     for options in ({"propensity": "e", "treated": 0}, {"propensity": 0.1}):
         with pytest.warns(CMCWarning, match="does not match"):
             quick(df, **options)
+
+
+def test_a_covariate_that_gives_the_outcome_away_is_named(df):
+    with pytest.warns(CMCWarning, match="almost perfectly, 'afterwards'"):
+        quick(df.assign(afterwards=2 * df["y"]), "y ~ . | w")

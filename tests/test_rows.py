@@ -240,7 +240,7 @@ def test_warnings_share_a_root():
 
 
 def test_values_far_outside_the_fit_are_flagged(clean):
-    with pytest.warns(OverlapWarning, match=r"1 rows.*'age'"):
+    with pytest.warns(OverlapWarning, match=r"1 of 2 rows.*'age'"):
         frame = clean.get_prediction({"age": [85, 999], "site": ["East"] * 2}).summary_frame()
     assert frame["low_overlap"].tolist() == [False, True]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cmcstats.analyses.grouping import MISSING
 from cmcstats.arrays import Floats, effective_size, weighted_mean, weighted_sd
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical
@@ -66,5 +67,7 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
         if not (is_flag or is_categorical(column) or name in cohort.formula.labelled):
             yield str(name), "", column.to_numpy()
             continue
-        for level in levels.iloc[1:] if len(levels) == 2 else levels:
-            yield str(name), label(level), np.where(column.isna(), np.nan, column == level)
+        for level in levels.iloc[1:] if len(levels) == 2 and not column.hasnans else levels:
+            yield str(name), label(level), (column == level).to_numpy(float)
+        if column.hasnans:
+            yield str(name), MISSING, column.isna().to_numpy(float)

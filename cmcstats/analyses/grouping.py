@@ -18,6 +18,8 @@ MISSING = "(missing)"
 
 def read_grouping(name: str, raw: pd.Series) -> pd.Series:
     """Numbers where the values are plainly numbers, and labels otherwise."""
+    if raw.dtype.kind == "b":
+        return raw.astype("category")
     as_labels = read_column(name, raw, text_as_labels=True)
     if is_categorical(as_labels) and as_labels.nunique() > MOST_NUMERIC_LEVELS:
         return read_column(name, raw)

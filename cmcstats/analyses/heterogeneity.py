@@ -10,7 +10,7 @@ from statsmodels.regression.linear_model import WLS
 from cmcstats.analyses.averages import Adjustment
 from cmcstats.analyses.estimates import UNKNOWN, Estimate
 from cmcstats.analyses.grouping import parts_within_folds
-from cmcstats.analyses.subgroups import subgroup_effects
+from cmcstats.analyses.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
 from cmcstats.arrays import Floats, Ints, weighted_mean
 from cmcstats.inputs.study import Study
 from cmcstats.learning.scaling import Scaler
@@ -36,8 +36,7 @@ def heterogeneity(
     adjustment: Adjustment, predicted: Floats, folds: Ints, names: list[str], alpha: float
 ) -> Heterogeneity:
     study = adjustment.study
-    scores = pseudo_outcome("DR", study.y, study.treated, adjustment.means, adjustment.propensity)
-    slope = _calibration_slope(study, scores, predicted, folds)
+    slope, scores = calibration_slope(adjustment, predicted, folds), _scores(adjustment)
     pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.freedom))
     fifths = effect_by_fifths(adjustment, predicted, folds, alpha)
     return Heterogeneity(slope, pvalue, fifths, _projection(study, scores, names, alpha))
@@ -53,7 +52,8 @@ def effect_by_fifths(
     return frame[["group", "n", "predicted", "estimate", "std_err", "ci_lower", "ci_upper"]]
 
 
-def _calibration_slope(study: Study, scores: Floats, predicted: Floats, folds: Ints) -> Estimate:
+def calibration_slope(adjustment: Adjustment, predicted: Floats, folds: Ints) -> Estimate:
+    study, scores = adjustment.study, _scores(adjustment)
     weights = study.row_weights
     centred = (
         predicted - (np.bincount(folds, weights * predicted) / np.bincount(folds, weights))[folds]
@@ -64,8 +64,13 @@ def _calibration_slope(study: Study, scores: Floats, predicted: Floats, folds: I
     return replace(slope, error=slope.error * _CROSS_FIT_INFLATION)
 
 
+def _scores(adjustment: Adjustment) -> Floats:
+    study = adjustment.study
+    return pseudo_outcome("DR", study.y, study.treated, adjustment.means, adjustment.propensity)
+
+
 def _projection(study: Study, scores: Floats, names: list[str], alpha: float) -> pd.DataFrame:
-    """The best linear projection on centred covariates. Redundant terms are left empty."""
+    """The best linear projection on centred covariates. Redundant or rare terms are empty."""
     estimates = [UNKNOWN] * len(names)
     if len(names) <= min(MOST_PROJECTED_TERMS, len(study) / 5):
         scaler = Scaler.standard(study.x)
@@ -74,10 +79,19 @@ def _projection(study: Study, scores: Floats, names: list[str], alpha: float) ->
         kept = _independent_columns(x)
         for column, slope in zip(kept, _regress(study, scores, x[:, kept])[1:], strict=True):
             unit = scaler.spread[column]
-            estimates[column] = replace(slope, value=slope.value / unit, error=slope.error / unit)
+            if not _rests_on_few(study, study.x[:, column]):
+                estimates[column] = replace(
+                    slope, value=slope.value / unit, error=slope.error / unit
+                )
     columns = ["term", *UNKNOWN.row(alpha)]
     rows = [(name, *e.row(alpha).values()) for name, e in zip(names, estimates, strict=True)]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _rests_on_few(study: Study, column: Floats) -> bool:
+    """Whether an arm has hardly anyone off a column's usual value."""
+    unusual = np.abs(column - np.nanmedian(column)) > 0
+    return any(unusual[study.arm(arm)].sum() < LEAST_IN_GROUP_ARM for arm in (0, 1))
 
 
 def _independent_columns(x: Floats) -> list[int]:

@@ -25,12 +25,11 @@ img {display: block; max-width: 100%; width: 42em; margin: 1em auto; background:
 
 @dataclass(frozen=True)
 class Section:
-    """`draw` takes `ax`. It must show groups of people, and never one person."""
+    """`draw` makes a figure. It must show groups of people, and never one person."""
 
     heading: str
     summary: Summary
     draw: Callable[..., Any] | None = None
-    height: float = 4.0
 
 
 def flow_summary(cohort: Cohort) -> Summary:
@@ -60,7 +59,7 @@ def study_page(names: Names, sections: Sequence[Section], paragraph: str) -> str
     for section in sections:
         parts += [f"<h2>{section.heading}</h2>", section.summary.as_html()]
         if section.draw is not None:
-            source = _picture(section.draw, section.height)
+            source = _picture(section.draw)
             parts.append(f'<img alt="Figure: {section.heading}" src="{source}">')
     references = "".join(f"<li>{reference}</li>" for reference in REFERENCES)
     parts += [
@@ -70,11 +69,11 @@ def study_page(names: Names, sections: Sequence[Section], paragraph: str) -> str
     return "\n".join(parts)
 
 
-def _picture(draw: Callable[..., Any], height: float) -> str:
-    from matplotlib.figure import Figure
+def _picture(draw: Callable[..., Any]) -> str:
+    import matplotlib.pyplot as plt
 
-    # A bare figure stays out of pyplot's list, and so off the user's screen.
-    figure, buffer = Figure(figsize=(6.8, height), layout="constrained"), io.BytesIO()
-    draw(ax=figure.add_subplot())
+    with plt.ioff():
+        figure, buffer = draw(ax=None), io.BytesIO()
     figure.savefig(buffer, format="png", dpi=140)
+    plt.close(figure)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

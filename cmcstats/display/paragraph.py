@@ -16,10 +16,11 @@ REFERENCES = [
     "the E-value. Annals of Internal Medicine 167:268-274.",
 ]
 _LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
+_PROPENSITY_BLEND = "by a blend of penalised logistic regressions and boosted trees"
 _BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
 
 
-def methods_paragraph(cohort: Cohort, options: Options, method: str) -> str:
+def methods_paragraph(cohort: Cohort, options: Options, method: str, n_flagged: int) -> str:
     names, study = Names.of(cohort.reader), cohort.study
     covariates = ", ".join(factor.name for factor in cohort.formula.covariates.factors.values())
     learner = _BLEND if options.estimator is None else settings.base_learner(options.estimator)
@@ -30,17 +31,24 @@ def methods_paragraph(cohort: Cohort, options: Options, method: str) -> str:
     )
     if study.binary:
         calibration = "Risks were calibrated on held-out rows and joined by a Gaussian copula."
+    propensity = settings.propensity(options)
+    if options.propensity is None or hasattr(options.propensity, "fit"):
+        model = _PROPENSITY_BLEND if options.propensity is None else propensity
+        propensity = f"estimated out of fold {model}, and bounded away from 0 and 1"
     sentences = [
         f"We estimated the effect on {names.outcome} of {names.contrast} in {len(study)} people, "
         + (f"adjusting for {covariates}." if covariates else "with no covariates."),
-        f"{cohort.flow.dropped.sum()} people with missing values were dropped.",
-        "Missing covariates were imputed by the training fold's mean, with indicators."
+        f"{cohort.flow.dropped.sum()} people with missing values were dropped."
+        * bool(cohort.flow.dropped.sum()),
+        "Missing covariates got an indicator, and the training fold's mean or level shares."
         * cohort.reader.impute,
         f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({method}).",
         f"The base learner was {learner}, "
         + ("fitted on a three-way split." if options.is_split else f"{splitting}."),
         f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),
-        f"The propensity was {settings.propensity(options)}.",
+        f"The propensity was {propensity}.",
+        f"{n_flagged} people had few counterparts in one arm, so their effects are extrapolated."
+        * bool(n_flagged),
         calibration,
         "The correlation between a person's two potential outcomes, given the covariates, was "
         f"assumed to be {options.rho:g} and was varied in a sensitivity analysis.",

@@ -17,6 +17,7 @@ def facts_table(cohort: Cohort, options: Options, method: str) -> Table:
     facts = {
         "Outcome": names.outcome + " (binary)" * study.binary,
         "Contrast": names.contrast,
+        "Covariates": _covariates(cohort),
         "People used": f"{len(study)} ({sizes[1]} treated, {sizes[0]} control)",
         "Events": events(cohort) if study.binary else "",
         "Dropped": dropped(cohort),
@@ -104,6 +105,13 @@ def propensity(options: Options) -> str:
     if is_number(option):
         return f"known ({option:.4g})"
     return f"known, from {option}" if isinstance(option, str) else f"by {base_learner(option)}"
+
+
+def _covariates(cohort: Cohort) -> str:
+    names = list(cohort.covariates)
+    shown = [name for i, name in enumerate(names) if len(", ".join(names[: i + 1])) <= 48 or not i]
+    more = f" and {len(names) - len(shown)} more" * (len(shown) < len(names))
+    return ", ".join(shown) + more or "none"
 
 
 def _by_column(counts: Any, most: int = 8) -> str:

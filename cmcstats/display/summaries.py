@@ -8,6 +8,7 @@ import pandas as pd
 
 from cmcstats.analyses.averages import Contrast
 from cmcstats.analyses.balance import sample_sizes
+from cmcstats.analyses.estimates import Estimate
 from cmcstats.analyses.individuals import CENTILES, LIKELY
 from cmcstats.arrays import Floats, weighted_quantiles
 from cmcstats.display.settings import facts_table
@@ -29,13 +30,16 @@ _CAUSAL = "Assumes no unmeasured confounding and overlap"
 
 @dataclass(frozen=True)
 class Overview:
-    """What every summary reports. `effects` are the held-out expected effects."""
+    """What every summary reports. `effects` are the held-out expected effects, and `slope` is that
+    of observed effects on them.
+    """
 
     cohort: Cohort
     options: Options
     nuisance: Nuisance
     averages: dict[str, Contrast]
     effects: Floats
+    slope: Estimate
     alpha: float
 
 
@@ -139,17 +143,25 @@ def averages_table(overview: Overview) -> Table:
             rows.append((_AVERAGES[name], *values, pvalue(estimate.pvalue)))
     header = ["", "risk diff" if binary else "coef", "std err", *ends(alpha), f"P>|{letter}|"]
     header += ["risk ratio", *ends(alpha)] * binary
-    return Table(f"Average effects, with {level(alpha)} confidence intervals", header, rows)
+    control, treated = map(percent, overview.averages["ATE"].means)
+    note = f"Adjusted risk if everyone were treated: {treated}; if nobody were: {control}." * binary
+    return Table(
+        f"Average effects, with {level(alpha)} confidence intervals", header, rows, note=note
+    )
 
 
 def centiles_table(overview: Overview) -> Table:
     study = overview.cohort.study
     centiles = weighted_quantiles(overview.effects, study.row_weights, CENTILES)
     name = "Risk difference" if study.binary else "Expected effect"
+    slope, low, high = overview.slope.value, *overview.slope.interval(overview.alpha)
+    note = f"Calibration slope {slope:z.2f} ({low:z.2f} to {high:z.2f}): "
+    note += "1 if this spread is real, 0 if noise."
     return Table(
         "How the expected effect varies between people",
         ["Centile", *(f"{100 * share:.0f}th" for share in CENTILES)],
         [(name, *(number(value, _outcome_scale(overview)) for value in centiles))],
+        note="" if np.isnan(slope) else note,
     )
 
 

@@ -3,15 +3,20 @@
 import csv
 import html
 import io
+import math
+import re
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from tabulate import tabulate
 
 from cmcstats.display import escaping
 
 _WIDTH = 78
+# In points: the line of the article class, and a footnote-size digit.
+_LATEX_LINE, _LATEX_DIGIT = 345, 4.4
+_LATEX_ROWS = 40
 # Colours are inherited, so that light and dark themes both work.
 _STYLE = """<style>
 .cmcstats {max-width: 50em}
@@ -36,6 +41,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     n_labels: int = 1
+    note: str = ""
 
     def cells(self, escape: Callable[[str], str]) -> tuple[list[str], list[list[str]]]:
         header, *rows = (
@@ -76,7 +82,12 @@ class Summary:
         width = max([_WIDTH, *(_span(_sizes(table)) for table in self.tables if table.header)])
         lines = [self.title.center(width).rstrip()]
         for table in self.tables:
-            lines += ["=" * width, *_wrap(table.title, width), *_text_lines(table, width)]
+            lines += [
+                "=" * width,
+                *_wrap(table.title, width),
+                *_text_lines(table, width),
+                *_wrap(table.note, width),
+            ]
         lines += ["=" * width, *(line for note in self.notes for line in _wrap(note, width))]
         return "\n".join(lines)
 
@@ -90,6 +101,7 @@ class Summary:
             body = body.replace("<td>", '<td style="text-align: left;">')
             body = body.replace("<th>", '<th style="text-align: left;">')
             parts.append(body.replace("<table>", f"<table>{caption}", 1))
+            parts += [f"<p>{html.escape(table.note)}</p>"] * bool(table.note)
         parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
         opening = '<div class="cmcstats tex2jax_ignore mathjax_ignore">'
         return "\n".join([opening, _STYLE, *parts, "</div>"])
@@ -97,15 +109,17 @@ class Summary:
     def as_latex(self) -> str:
         """A LaTeX fragment that needs no package."""
         parts = [rf"\textbf{{{escaping.latex(self.title)}}}"]
-        for table in self.tables:
-            body = table.tabulate("latex_raw", escaping.latex, header=bool(table.header))
-            if not table.header:
-                body = body.replace("{ll}", r"{lp{0.78\linewidth}}", 1)
-            title = rf"\textit{{{_escape_title(table, escaping.latex)}}}\par\nopagebreak\smallskip"
-            parts.append(f"{title}\n{body}" if table.title else body)
+        parts += [part for table in self.tables for part in _latex_parts(table)]
         notes = [rf"{{\footnotesize\noindent {escaping.latex(note)}\par}}" for note in self.notes]
-        tables = "\n\\par\\medskip\n".join(parts)
-        return "\n".join([r"\begin{center}\small", tables, r"\end{center}", *notes])
+        tables = parts[0] + "\n\\par\\nopagebreak\\medskip\n" + "\n\\par\\medskip\n".join(parts[1:])
+        return "\n".join(
+            [
+                r"\begin{center}\footnotesize\setlength{\tabcolsep}{3pt}",
+                tables,
+                r"\end{center}",
+                *notes,
+            ]
+        )
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
@@ -113,6 +127,7 @@ class Summary:
         for table in self.tables:
             parts += [f"**{_escape_title(table, escaping.markdown)}**"] * bool(table.title)
             parts.append(table.tabulate("pipe", escaping.markdown))
+            parts += [escaping.markdown(table.note)] * bool(table.note)
         return "\n\n".join([*parts, *map(escaping.markdown, self.notes)])
 
     def as_csv(self) -> str:
@@ -122,6 +137,7 @@ class Summary:
             header, body = table.cells(escaping.spreadsheet)
             title = [_escape_title(table, escaping.spreadsheet)]
             rows += [[], *[title] * bool(table.title), *[header] * bool(header), *body]
+            rows += [[escaping.spreadsheet(table.note)]] * bool(table.note)
         rows += [[], *([escaping.spreadsheet(note)] for note in self.notes)]
         buffer = io.StringIO()
         csv.writer(buffer, lineterminator="\n").writerows(rows)
@@ -136,6 +152,27 @@ class Summary:
 
 def _escape_title(table: Table, escape: Callable[[str], str]) -> str:
     return escape(escaping.one_line(table.title))
+
+
+def _latex_parts(table: Table) -> Iterator[str]:
+    """A tabular cannot break across pages or wrap its cells, so cut and wrap it ourselves."""
+    columns, depth = r"{lp{0.78\linewidth}}", 1
+    if table.header:
+        first, *rest = _sizes(table)
+        taken = min(sum(_LATEX_DIGIT * size + 6 for size in rest) + 6, 300)
+        depth = math.ceil(_LATEX_DIGIT * max(first, 1) / (_LATEX_LINE - taken))
+        opening = rf"p{{\dimexpr\linewidth-{taken:.0f}pt}}" if depth > 1 else "l"
+        columns = "{" + opening + "".join(side[0] for side in table.alignment[1:]) + "}"
+    n_rows = math.ceil(_LATEX_ROWS / depth)
+    for start in range(0, len(table.rows), n_rows):
+        page = replace(table, rows=table.rows[start : start + n_rows])
+        body = page.tabulate("latex_raw", escaping.latex, header=bool(table.header))
+        body = re.sub(r"(?m)^ ", r" \\raggedright ", body) if depth > 1 else body
+        title = rf"\textit{{{_escape_title(table, escaping.latex)}}}\par\nopagebreak\smallskip"
+        lines = [*[title] * bool(table.title), r"\begin{tabular}" + columns, *body.splitlines()[1:]]
+        yield "\n".join(lines)
+    if table.note:
+        yield escaping.latex(table.note)
 
 
 def _wrap(text: str, width: int, first: str = "") -> list[str]:

@@ -80,7 +80,7 @@ def aligned(values: Any, argument: str, index: pd.Index) -> pd.Series:
     if array.shape != (len(index),):
         raise CMCError(
             f"{argument} needs one value for each of the {len(index)} rows, as a Series or a 1-D "
-            f"array, but its shape is {array.shape}."
+            f"array, or else one column's name. Its shape is {array.shape}."
         )
     return pd.Series(array, index=index)
 

@@ -118,5 +118,5 @@ def holds_dates(name: str, values: Sequence[Any]) -> CMCError:
 def unseen_levels(name: str, unseen: Sequence[Any], known: Any) -> CMCError:
     return CMCError(
         f"{name!r} has the level {listing(map(label, unseen))}, which the fit did not see. It saw "
-        f"{listing(map(label, known))}. Recode these rows or leave them out."
+        f"{listing(map(label, known), most=20)}. Recode these rows or leave them out."
     )

@@ -135,7 +135,8 @@ def _named_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
 def _read_subset(subset: Any, frame: pd.DataFrame) -> Mask:
     if subset is None:
         return np.ones(len(frame), dtype=bool)
-    mask = per_person(subset, "subset", frame)
+    is_query = isinstance(subset, str) and subset not in frame
+    mask = pd.Series() if is_query else per_person(subset, "subset", frame)
     if pd.api.types.infer_dtype(mask, skipna=True) != "boolean":
         raise CMCError("subset= must be True or False for each row, as in subset=df['age'] > 50.")
     return mask.astype("boolean").to_numpy(dtype=bool, na_value=False)
@@ -167,7 +168,8 @@ def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
         if name in formula.implied and _is_serial_number(column):
             raise CMCError(
                 f"The dot brings in {name!r}, which numbers the rows like an identifier. Leave it "
-                f"out with '. - `{name}`', or name it in the formula if it is a covariate."
+                f"out with '. - `{name}`', as you must any column measured after treatment. If it "
+                "is a covariate, name it in the formula."
             )
     return pd.DataFrame(columns, index=raw.index, copy=False)
 

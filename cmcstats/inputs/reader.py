@@ -145,9 +145,9 @@ def _find_far_out(design: Design, data: pd.DataFrame) -> Mask:
     if rows.any():
         low, high = design.ranges[names[0]]
         warn(
-            f"{rows.sum()} rows lie far outside the fit's range of {listing(names)} ({low:g} to "
-            f"{high:g} for the first), so their predictions cannot be trusted. Check the units, "
-            "and look for codes such as 999.",
+            f"In {rows.sum()} of {len(rows)} rows, {listing(names)} is far outside the fit's range "
+            f"({names[0]} ran from {low:g} to {high:g}), so the prediction cannot be trusted. "
+            "Check the units, and look for codes such as 999.",
             OverlapWarning,
         )
     return rows

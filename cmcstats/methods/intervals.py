@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Mask, derive_seed
+from cmcstats.arrays import Floats, Ints, Mask, derive_seed
 from cmcstats.conformal.scores import Scores
 from cmcstats.errors import CMCError
 from cmcstats.inputs.cohort import Cohort
@@ -62,10 +62,17 @@ class IntervalFit:
         return min(fit.highest_level for fit in fits)
 
     @cached_property
+    def labels(self) -> Ints:
+        """Which refit leaves each person out."""
+        study = self.cohort.study
+        return deal(
+            study.strata, study.clusters, _ROTATIONS, derive_seed(self.options.seed, "fifths")
+        )
+
+    @cached_property
     def _rotations(self) -> list[tuple[Mask, Procedure]]:
-        study, seed = self.cohort.study, derive_seed(self.options.seed, "rotations")
-        labels = deal(study.strata, study.clusters, _ROTATIONS, seed)
-        left_out = [labels == label for label in np.unique(labels)]
+        seed = derive_seed(self.options.seed, "rotations")
+        left_out = [self.labels == label for label in np.unique(self.labels)]
         shared = (self.cohort, self.nuisance, self.options)
         tasks = [(*shared, ~rows, derive_seed(seed, k)) for k, rows in enumerate(left_out)]
         return list(zip(left_out, Workers(self.options.n_jobs).map(self.build, tasks), strict=True))

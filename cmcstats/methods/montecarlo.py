@@ -8,6 +8,7 @@ from cmcstats.arrays import Floats, derive_seed, tame, weighted_mean
 from cmcstats.conformal.binary import BinarySystem
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.draws import Draws
+from cmcstats.errors import CMCWarning, warn
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
@@ -16,6 +17,7 @@ from cmcstats.learning.effect import mean_stand_ins, means_by_fold, second_stage
 from cmcstats.learning.estimators import EFFECT_BLEND, effect_learner
 from cmcstats.learning.model_error import measure_model_error
 from cmcstats.learning.nuisance import Nuisance, count_nuisance_models, fit_nuisance
+from cmcstats.learning.scaling import Scaler
 from cmcstats.learning.spread import CONSTANT_SPREAD, Spread, fit_spread, held_out_spread
 from cmcstats.learning.workers import Workers, start_workers
 from cmcstats.methods.forecasters import (
@@ -26,6 +28,8 @@ from cmcstats.methods.forecasters import (
 )
 
 System = ContinuousSystem | BinarySystem
+
+_NEARLY_PERFECT = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> MonteCarloFi
         options.n_jobs, options.progress, _count_models(study, kind, options)
     ) as workers:
         nuisance = fit_nuisance(study, options, kind, cohort.feature_names, workers)
+        _warn_of_leak(cohort, nuisance)
         fit = _calibrate_arms(study, nuisance, options, workers)
         if kind != "X":
             return fit
@@ -59,6 +64,21 @@ def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> MonteCarloFi
         )
         forecaster = replace(fit.forecaster, effect=effect.final)
         return MonteCarloFit(nuisance, replace(fit.system, arms=arms), forecaster)
+
+
+def _warn_of_leak(cohort: Cohort, nuisance: Nuisance) -> None:
+    """Baseline covariates hardly ever foretell an event, and a dot may bring in later ones."""
+    study = cohort.study
+    missed = np.mean((study.y - study.own(nuisance.arms.held_out)) ** 2)
+    within_arms = np.mean([study.y[study.arm(arm)].var() for arm in (0, 1)])
+    if (study.binary or cohort.formula.implied) and missed < _NEARLY_PERFECT * within_arms:
+        x = Scaler.standard(study.x)(study.x)
+        closest = cohort.feature_names[np.abs((study.y - study.y.mean()) @ x).argmax()]
+        warn(
+            f"The covariates predict the outcome almost perfectly, {closest!r} most of all. Leave "
+            "out any that were measured after treatment: they hide its effect.",
+            CMCWarning,
+        )
 
 
 def _count_models(study: Study, kind: str, options: Options) -> int:

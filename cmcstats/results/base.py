@@ -10,7 +10,8 @@ import pandas as pd
 from cmcstats.analyses.averages import TARGETS, Adjustment, Contrast
 from cmcstats.analyses.coverage import Check, calibration_frame, coverage_frame
 from cmcstats.analyses.grouping import groups_of
-from cmcstats.arrays import Floats
+from cmcstats.analyses.heterogeneity import calibration_slope
+from cmcstats.arrays import Floats, Ints
 from cmcstats.display.reports.predictions import coverage_report
 from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import Overview
@@ -55,6 +56,11 @@ class Results:
     def pvalues(self) -> pd.Series:
         """Their two-sided p-values."""
         return pd.Series({name: self._averages[name].difference.pvalue for name in TARGETS})
+
+    @property
+    def propensity(self) -> pd.Series:
+        """Each person's known or held-out chance of treatment."""
+        return self._cohort.rows.series(self._nuisance.propensity, "propensity")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Their confidence intervals at level ``1 - alpha``, in columns 0 and 1."""
@@ -129,8 +135,11 @@ class Results:
         adjusted = {name: self._adjustment.average(name) for name in TARGETS}
         return {"Crude": self._adjustment.crude()} | adjusted
 
-    def _overview(self, effects: Floats, alpha: float) -> Overview:
-        return Overview(self._cohort, self._options, self._nuisance, self._averages, effects, alpha)
+    def _overview(self, effects: Floats, folds: Ints, alpha: float) -> Overview:
+        slope = calibration_slope(self._adjustment, effects, folds)
+        return Overview(
+            self._cohort, self._options, self._nuisance, self._averages, effects, slope, alpha
+        )
 
     def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
         """Predictions of what real data show, beside it."""

@@ -55,7 +55,7 @@ class IntervalResults(Results):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen, with what the method guarantees."""
         check_alpha(alpha)
-        overview = self._overview(self._ask(None, _effect), alpha)
+        overview = self._overview(self._ask(None, _effect), self._fit.labels, alpha)
         lower, upper = self._interval(None, alpha).T
         typical = typical_interval(lower, upper, self._cohort.study.row_weights)
         return interval_summary(

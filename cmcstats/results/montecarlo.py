@@ -22,7 +22,7 @@ from cmcstats.conformal.distributions import interval
 from cmcstats.display import summaries
 from cmcstats.display.page import Section, flow_summary, study_page
 from cmcstats.display.paragraph import methods_paragraph
-from cmcstats.display.plots import checks, effects, estimates, style
+from cmcstats.display.plots import checks, effects, estimates
 from cmcstats.display.reports.assumptions import balance_report, sensitivity_report
 from cmcstats.display.reports.report import Report
 from cmcstats.display.reports.variation import heterogeneity_report, subgroup_report
@@ -69,7 +69,7 @@ class CMCResults(DistributionResults):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
         check_alpha(alpha)
-        overview = self._overview(self._held_out.effect, alpha)
+        overview = self._overview(self._held_out.effect, self._nuisance.folds.labels, alpha)
         by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
         if isinstance(self._system, ContinuousSystem):
             people = min(scores.people for scores in self._system.by_arm.scores)
@@ -171,16 +171,17 @@ class CMCResults(DistributionResults):
 
     def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
         """Write the whole analysis as one self-contained HTML file, which holds no person's row."""
+        if Path(path).suffix.lower() not in (".html", ".htm", ""):
+            raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
         balance, by_risk = self.balance(), self._by_baseline(alpha)
         varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
         coverage, weights = self.coverage(), self._cohort.study.row_weights
         histogram = partial(effects.histogram, self._held_out.effect, weights, self._names)
-        love_height = style.rows_height(min(len(balance.frame), checks.MOST_LOVE_ROWS))
         sections = [
             Section("Flow of participants", flow_summary(self._cohort)),
-            Section("Table 1", balance, balance.plot if len(balance.frame) else None, love_height),
-            Section("Crude, adjusted and individual effects", self.summary(alpha), histogram, 3.2),
-            Section("Effects by baseline risk", by_risk, by_risk.plot, 3.0),
+            Section("Table 1", balance, balance.plot if len(balance.frame) else None),
+            Section("Crude, adjusted and individual effects", self.summary(alpha), histogram),
+            Section("Effects by baseline risk", by_risk, by_risk.plot),
             Section("Heterogeneity", varies, varies.plot),
             Section("Calibration", coverage, coverage.plot),
             Section("Sensitivity", sensitivity, sensitivity.plot),
@@ -190,7 +191,8 @@ class CMCResults(DistributionResults):
 
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
-        return methods_paragraph(self._cohort, self._options, self._method)
+        n_flagged = int(self._nuisance.low_overlap.sum())
+        return methods_paragraph(self._cohort, self._options, self._method, n_flagged)
 
     def plot_distribution(
         self, person: Any, alpha: float = 0.05, *, ax: "Axes | None" = None
@@ -204,12 +206,15 @@ class CMCResults(DistributionResults):
         if len(predicted.effect) != 1:
             raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
         distribution = self._system.effect(predicted, self._options.rho)
-        return effects.distribution(distribution, self._names, alpha, ax)
+        return effects.distribution(distribution, predicted.means[0], self._names, alpha, ax)
 
     def plot_intervals(
         self, newdata: Any = None, alpha: float = 0.05, *, ax: "Axes | None" = None
     ) -> "Figure":
-        """People's prediction intervals, sorted by expected effect: 150 evenly spaced at most."""
+        """People's prediction intervals, sorted by expected effect: 150 evenly spaced at most.
+
+        For a binary outcome, the bars are the chances of an effect of +1 and of -1.
+        """
         check_alpha(alpha)
         predicted = self.get_prediction(newdata)._forecast
         if not len(predicted.effect):
@@ -227,7 +232,10 @@ class CMCResults(DistributionResults):
     def plot_effect(
         self, covariate: Any, alpha: float = 0.05, *, ax: "Axes | None" = None
     ) -> "Figure":
-        """Held-out expected effects and prediction bands, along a number or across levels."""
+        """Held-out expected effects and prediction bands, along a number or across levels.
+
+        A binary outcome has only the band of expected effects.
+        """
         check_alpha(alpha)
         name, column = Evidence(self._cohort, None).grouping(covariate, "covariate")
         ends = interval(self._system.effect(self._held_out, self._options.rho), alpha)
@@ -237,10 +245,14 @@ class CMCResults(DistributionResults):
 
     def plot_overlap(self, *, ax: "Axes | None" = None) -> "Figure":
         """The propensities of each arm."""
-        return checks.overlap(self._cohort.study, self._nuisance.propensity, self._names, ax)
+        propensity, limits = self._nuisance.propensity, self._nuisance.support.limits
+        return checks.overlap(self._cohort.study, propensity, limits, self._names, ax)
 
     def plot_diagnostics(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Held-out calibration of each arm, overlap, and predicted against observed effects."""
+        """Held-out calibration of each arm, overlap, and predicted against observed effects.
+
+        The remaining panel has coverage or, for a binary outcome, the expected effects.
+        """
         coverage, names = self.coverage(alpha=_PLOTTED_ALPHAS), self._names
         folds = self._nuisance.folds.labels
         fifths = effect_by_fifths(self._adjustment, self._held_out.effect, folds, 0.05)

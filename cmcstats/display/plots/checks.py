@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_LOVE_ROWS = 40
+_MOST_LOVE_ROWS = 40
 
 
 def coverage(frame: pd.DataFrame, names: Names, by: str | None, ax: "Axes | None") -> "Figure":
@@ -36,7 +36,7 @@ def _coverage_by_group(frame: pd.DataFrame, names: Names, by: str, ax: "Axes | N
     nominal = frame["nominal"].iloc[(frame["nominal"] - 0.9).abs().argmin()]
     frame = frame[frame["nominal"] == nominal]
     groups, targets = list(frame["group"].unique()), list(frame["target"].unique())
-    ax = style.axes(ax, style.rows_height(len(groups) * 2))
+    ax = style.row_axes(ax, groups, len(targets))
     for place, target in enumerate(targets):
         part = frame[frame["target"] == target]
         rows = [
@@ -47,7 +47,6 @@ def _coverage_by_group(frame: pd.DataFrame, names: Names, by: str, ax: "Axes | N
             part["coverage"], rows, xerr=style.error_bars(part, "coverage"), linestyle="", **look
         )
     ax.axvline(nominal, **REFERENCE)
-    style.name_rows(ax, groups)
     title = f"Coverage of {level(1 - nominal)} prediction intervals"
     return style.finish(ax, title, "Observed coverage, 95% interval", by, columns=3)
 
@@ -65,7 +64,9 @@ def calibration(frame: pd.DataFrame, names: Names, ax: "Axes | None") -> "Figure
     )
 
 
-def overlap(study: Study, propensity: Floats, names: Names, ax: "Axes | None") -> "Figure":
+def overlap(
+    study: Study, propensity: Floats, limits: tuple[float, float], names: Names, ax: "Axes | None"
+) -> "Figure":
     ax = style.axes(ax)
     top = 1 if propensity.max() > 0.25 else 2 * propensity.max()
     for arm, target in enumerate(ARMS):
@@ -74,8 +75,16 @@ def overlap(study: Study, propensity: Floats, names: Names, ax: "Axes | None") -
         look = {k: v for k, v in style.series(target, names).items() if k != "marker"}
         ax.stairs(100 * shares / weights.sum() * (1 if arm else -1), edges, fill=True, **look)
     ax.axhline(0, color=INK, linewidth=0.8)
+    ax.vlines(
+        [limit for limit in limits if limit < top],
+        *ax.get_ylim(),
+        label="Flagged beyond",
+        **REFERENCE,
+    )
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
-    return style.finish(ax, "Overlap", f"Propensity for {names.arms[1]}", "Share of the arm (%)")
+    return style.finish(
+        ax, "Overlap", f"Propensity for {names.arms[1]}", "Share of the arm (%)", columns=3
+    )
 
 
 def diagnostics(panels: Sequence[Callable[..., "Figure"]], ax: "Axes | None") -> "Figure":
@@ -89,27 +98,25 @@ def diagnostics(panels: Sequence[Callable[..., "Figure"]], ax: "Axes | None") ->
 
 def love(frame: pd.DataFrame, ax: "Axes | None") -> "Figure":
     gaps = frame[["smd_before", "smd_after"]].abs()
-    kept = gaps.max(axis=1).nlargest(MOST_LOVE_ROWS).index
+    kept = gaps.max(axis=1).nlargest(_MOST_LOVE_ROWS).index
     order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
-    ax, rows = style.axes(ax, style.rows_height(len(order))), range(len(order))
+    named, rows = frame.loc[order, ["variable", "level"]].to_numpy(), range(len(order))
+    ax = style.row_axes(ax, [f"{name}: {label}" if label else name for name, label in named])
     before, after = gaps.loc[order].to_numpy().T
     ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
     ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
     ax.axvline(0.1, **REFERENCE)
     ax.set_xlim(left=0)
-    named = frame.loc[order, ["variable", "level"]].to_numpy()
-    style.name_rows(ax, [f"{name}: {label}" if label else name for name, label in named])
     title = "Balance" + f": the {len(order)} largest of {len(frame)}" * (len(order) < len(frame))
     return style.finish(ax, title, "Absolute standardised mean difference", "")
 
 
 def comparison(frame: pd.DataFrame, alpha: float, subject: str, ax: "Axes | None") -> "Figure":
-    ax = style.axes(ax, style.rows_height(len(frame)))
+    widths = frame["width"].map(lambda width: "" if np.isnan(width) else f" (width {width:.3g})")
+    ax = style.row_axes(ax, [f"{name}{width}" for name, width in widths.items()])
     bars = style.error_bars(frame, "coverage")
     ax.errorbar(frame["coverage"], range(len(frame)), xerr=bars, fmt="o", color=BLUE)
     ax.axvline(1 - alpha, label="Nominal", **REFERENCE)
-    widths = frame["width"].map(lambda width: "" if np.isnan(width) else f" (width {width:.3g})")
-    style.name_rows(ax, [f"{name}{width}" for name, width in widths.items()])
     title = f"{level(alpha)} prediction intervals"
     return style.finish(ax, title, f"Coverage of {subject}, 95% interval", "")
 

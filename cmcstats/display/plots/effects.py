@@ -20,7 +20,9 @@ _MOST_DRAWN = 150
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
-def distribution(person: Distribution, names: Names, alpha: float, ax: "Axes | None") -> "Figure":
+def distribution(
+    person: Distribution, risks: Floats, names: Names, alpha: float, ax: "Axes | None"
+) -> "Figure":
     ax = style.axes(ax)
     title, zero = "One person's predictive distribution", np.zeros(1)
     above, below = 1 - person.ecdf(zero)[0], person.ecdf(zero, inclusive=False)[0]
@@ -35,6 +37,7 @@ def distribution(person: Distribution, names: Names, alpha: float, ax: "Axes | N
         )
         ax.bar_label(bars, fmt="%.3f", padding=2)
         ax.set_ylim(0, 1.08)
+        title = f"One person: risk {risks[1]:.0%} if treated, {risks[0]:.0%} if not"
         return style.finish(ax, title, f"Effect on {names.outcome}", "Probability")
     mean = person.mean()
     draws = person.invert(_LEVELS[None])[0]
@@ -122,12 +125,11 @@ def profile(
         ax.plot(frame["position"], mean, marker="o", markersize=3, **line)
         ax.axhline(0, **REFERENCE)
         return style.finish(ax, title, covariate, names.effect)
-    ax = style.axes(ax, style.rows_height(len(frame)))
+    ax = style.row_axes(ax, list(frame["group"]))
     for low, high, colour, label in bands:
         ax.hlines(frame.index, low, high, colour, linewidth=8, label=label)
     ax.plot(mean, frame.index, "o", markersize=5, **line)
     ax.axvline(0, **REFERENCE)
-    style.name_rows(ax, list(frame["group"]))
     return style.finish(ax, title, names.effect, covariate)
 
 
@@ -136,7 +138,14 @@ def histogram(effects: Floats, weights: Floats, names: Names, ax: "Axes | None")
     ax = style.axes(ax, 3.2)
     low, high = weighted_quantiles(effects, weights, [0.005, 0.995])
     ax.hist(
-        effects.clip(low, high), 30, weights=100 * weights / weights.sum(), color=BLUE, rwidth=0.9
+        effects,
+        30,
+        range=(low, high),
+        weights=100 * weights / weights.sum(),
+        color=BLUE,
+        rwidth=0.9,
     )
     ax.axvline(0, **REFERENCE)
-    return style.finish(ax, "Expected effects across people", names.effect, "People (%)")
+    return style.finish(
+        ax, "Expected effects of the middle 99% of people", names.effect, "People (%)"
+    )

@@ -17,18 +17,15 @@ if TYPE_CHECKING:
 def forest(
     frame: pd.DataFrame, overall: float, names: Names, by: str, alpha: float, ax: "Axes | None"
 ) -> "Figure":
-    ax = style.axes(ax, style.rows_height(len(frame)))
+    rows = zip(frame["group"], frame["n"], frame["estimate"].isna(), strict=True)
+    ax = style.row_axes(ax, [f"{group} (n={n}{', too few' * few})" for group, n, few in rows])
     bars, label = (
         style.error_bars(frame, "estimate"),
         f"Estimate, {level(alpha)} confidence interval",
     )
     ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
-    ax.locator_params(axis="x", nbins=6)
     ax.axvline(overall, color=INK, linestyle=":", label="Everyone")
     ax.axvline(0, **REFERENCE)
-    style.name_rows(
-        ax, [f"{group} (n = {n})" for group, n in zip(frame["group"], frame["n"], strict=True)]
-    )
     return style.finish(ax, f"Average effects by {by}", names.effect, "")
 
 

@@ -1,6 +1,7 @@
 """One look for every figure, set on its own axes and never globally."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,35 +35,33 @@ def new_figure(width: float, height: float) -> "Figure":
     return figure
 
 
-def axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
-    return new_figure(6.4, height).add_subplot() if ax is None else ax
+def axes(ax: "Axes | None", height: float = 4.0, width: float = 6.4) -> "Axes":
+    return new_figure(width, height).add_subplot() if ax is None else ax
 
 
-def rows_height(n_rows: int) -> float:
-    return max(2.8, 1.7 + 0.26 * n_rows)
-
-
-def name_rows(ax: "Axes", names: list[Any]) -> None:
-    """Label one row for each name, from the top down."""
-    ax.set_yticks(range(len(names)), [short(name, 42) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
-
-
-def short(text: Any, most: int) -> str:
-    text = str(text)
-    return plot_label(
-        text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
-    )
+def row_axes(ax: "Axes | None", names: Sequence[Any], marks_per_row: int = 1) -> "Axes":
+    """Axes with a row for each name, from the top down, and room for the names."""
+    labels = [_wrapped(str(name), 40) for name in names]
+    lines = [line for label in labels for line in label.split("\n")]
+    depth = max([marks_per_row, *(label.count("\n") + 1 for label in labels)])
+    height = max(2.8, 1.7 + (0.1 + 0.16 * depth) * len(labels))
+    ax = axes(ax, height, 5.6 + 0.08 * max(map(len, ["", *lines])))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    return ax
 
 
 def finish(ax: "Axes", title: str, x: str, y: str, *, columns: int = 2) -> "Figure":
     """Name the axes, and put the legend under them, where it can hide nothing."""
+    from matplotlib.ticker import AutoLocator
     from matplotlib.transforms import offset_copy
 
-    ax.set_title(_wrapped(title, 60), loc="left", fontsize="medium", fontweight="bold")
-    ax.set_xlabel(_wrapped(x, 60))
+    ax.set_title(_wrapped(title, 48), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_xlabel(_wrapped(x, 54))
     ax.set_ylabel(_wrapped(y, 36))
     ax.spines[["top", "right"]].set_visible(False)
+    if isinstance(ax.xaxis.get_major_locator(), AutoLocator):
+        ax.locator_params(axis="x", nbins=6)
     figure = ax.get_figure(root=True)
     assert figure is not None
     if ax.get_legend_handles_labels()[0]:
@@ -82,7 +81,7 @@ def finish(ax: "Axes", title: str, x: str, y: str, *, columns: int = 2) -> "Figu
 
 def series(target: Any, names: Names) -> dict[str, Any]:
     """The look and the legend entry of an arm, or of another target."""
-    return SERIES[target] | {"label": short(names.target(target), 40)}
+    return SERIES[target] | {"label": _wrapped(names.target(target), 28)}
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:

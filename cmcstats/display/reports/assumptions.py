@@ -16,17 +16,19 @@ from cmcstats.inputs.study import ARMS
 def balance_report(
     frame: pd.DataFrame, sizes: pd.DataFrame, names: Names, *, weighted: bool
 ) -> Report:
-    rows = []
+    has_gaps, rows = frame[["missing_control", "missing_treated"]].to_numpy().any(), []
     for row in frame.to_dict("records"):
         name, scale = row["variable"], 3 * np.fmax(row["control_sd"], row["treated_sd"])
-        if row["level"]:
-            name, cells = f"{name}: {row['level']}", [percent(row[arm]) for arm in ARMS]
-        else:
+        if not row["level"]:
             cells = [f"{number(row[a], scale)} ({number(row[f'{a}_sd'], scale)})" for a in ARMS]
-        missing = f"{row['missing_control']} / {row['missing_treated']}"
-        rows.append(
-            (name, *cells, missing, *(number(row[c], 1) for c in ("smd_before", "smd_after")))
-        )
+        elif weighted:
+            cells = [percent(row[arm]) for arm in ARMS]
+        else:
+            cells = [f"{row[arm] * sizes['n'][arm]:.0f} ({percent(row[arm])})" for arm in ARMS]
+        gaps = row["missing_control"], row["missing_treated"]
+        cells += ["{} / {}".format(*gaps) * any(gaps)] * bool(has_gaps)
+        cells += [number(row[column], 1) for column in ("smd_before", "smd_after")]
+        rows.append((f"{name}: {row['level']}" if row["level"] else name, *cells))
     titles = {"n": "People", "effective_after": "Effective size after propensity weighting"}
     if weighted:
         titles = {
@@ -34,14 +36,19 @@ def balance_report(
             "effective_before": "Effective size with sampling weights",
         } | titles
     counts = [(title, *(f"{size:.0f}" for size in sizes[name])) for name, title in titles.items()]
-    tables = [
-        Table("", ["Mean (SD) or share", *ARMS, "missing", "SMD", "weighted"], rows),
-        Table("", ["", *ARMS], counts),
+    header = [
+        "Mean (SD) or " + ("share" if weighted else "n (%)"),
+        *ARMS,
+        *["missing"] * bool(has_gaps),
+        "SMD",
+        "SMD after",
     ]
+    tables = [Table("", ["", *ARMS], counts), Table("", header, rows)]
     notes = [
         f"Contrast: {names.contrast}. SMD: standardised mean difference, before and after "
-        "propensity weighting; 0.1 is a common limit. Missing: control / treated, counted before "
-        "rows were dropped." + " Means use the sampling weights." * weighted
+        "propensity weighting; 0.1 is a common limit."
+        + " Missing: control / treated, counted before rows were dropped." * bool(has_gaps)
+        + " Means use the sampling weights." * weighted
     ]
     draw = partial(checks.love, frame)
     return Report("Baseline characteristics by arm", tables, notes, frame, draw, sample_sizes=sizes)
@@ -64,8 +71,8 @@ def sensitivity_report(
     tables = [
         rho_table(frame, assumed, alpha, binary=names.binary),
         Table(
-            "Expected share of people with an effect above 0",
-            ["Noise correlation", "share"],
+            f"Expected share of people with an effect {'of +1' if names.binary else 'above 0'}",
+            ["", "share"],
             shares,
         ),
         Table(

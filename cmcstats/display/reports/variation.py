@@ -13,6 +13,7 @@ from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names, ends, level, number, p_equals, pvalue
 
+_MOST_TERMS = 20
 _ESTIMATE = ["estimate", "std_err", "ci_lower", "ci_upper"]
 
 
@@ -41,8 +42,8 @@ def subgroup_report(
     notes = [test, f"Contrast: {names.contrast}.", caveat]
     if frame["estimate"].hasnans:
         notes.append(
-            f"An estimate needs {LEAST_IN_GROUP_ARM} people from two clusters or more in each arm, "
-            "and outcomes that vary."
+            f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with outcomes "
+            "that vary and, with groups=, two clusters."
         )
     table = Table(f"Average effects, with {level(alpha)} confidence intervals", header, rows)
     draw = partial(estimates.forest, frame, overall.value, names, by, alpha)
@@ -66,9 +67,10 @@ def heterogeneity_report(result: Heterogeneity, names: Names, alpha: float) -> R
         )
         for row in result.fifths.to_dict("records")
     ]
+    known = result.projection.dropna()
     terms = [
         (row["term"], *(number(row[n], row["std_err"]) for n in _ESTIMATE), pvalue(row["pvalue"]))
-        for row in result.projection.dropna().to_dict("records")
+        for row in known.nsmallest(_MOST_TERMS, "pvalue").sort_index().to_dict("records")
     ]
     columns = ["std err", *ends(alpha)]
     tables = [
@@ -92,7 +94,10 @@ def heterogeneity_report(result: Heterogeneity, names: Names, alpha: float) -> R
         f"are {level(alpha)} confidence intervals, with no allowance for multiple tests.",
         "The model predicts one effect for everyone, so there is no slope."
         * np.isnan(slope["estimate"]).item(),
-        "There are too many terms for a projection." * (not terms and len(result.projection) > 0),
+        f"Shown: the {_MOST_TERMS} smallest p-values of the {len(known)} in .projection."
+        * (len(known) > _MOST_TERMS),
+        "There are too many terms, or too few people, for a projection."
+        * (not terms and len(result.projection) > 0),
     ]
     frame = pd.DataFrame([slope], index=["calibration_slope"])
     draw = partial(estimates.fifths, result.fifths, names, alpha)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWN = 150
+_MASS = 30
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
@@ -46,22 +47,22 @@ def distribution(
         np.subtract(*np.quantile(draws, [0.9, 0.1])), draws.std() / 10, 1e-9 * abs(mean[0]), 1e-300
     )
     start, stop = min(draws[4], lower[0]) - spread / 5, max(draws[-5], upper[0]) + spread / 5
-    grid = np.union1d(np.linspace(start, stop, 400), [lower[0], upper[0], np.clip(0, start, stop)])
-    density = norm.pdf(grid[:, None], draws, spread / 14).mean(axis=1)
-    inside = (grid >= lower[0]) & (grid <= upper[0])
+    grid = np.union1d(
+        np.linspace(start, stop, 400), [lower[0], upper[0], np.clip(2e-9 * spread, start, stop)]
+    )
+    bumps = norm.pdf(grid[:, None], draws, spread / 14) / len(draws)
+    density, has_masses = bumps.sum(axis=1), np.unique(draws, return_counts=True)[1].max() >= _MASS
+
+    def shade(low: float, high: float, label: str, **look: Any) -> None:
+        # Smoothing spreads a point mass across an edge, so shade each wholly or not at all.
+        whole = bumps @ ((low <= draws) & (draws <= high))
+        cut = np.where((low <= grid) & (grid <= high), density, np.nan)
+        ax.fill_between(grid, whole if has_masses else cut, label=label, linewidth=0, **look)
+
     span = unbounded or f": {number(lower[0], spread)} to {number(upper[0], spread)}"
-    ax.fill_between(
-        grid, density, where=inside, color=PALE, label=f"{level(alpha)} prediction interval{span}"
-    )
-    hatching: dict[str, Any] = {
-        "facecolor": "none",
-        "edgecolor": BLUE,
-        "hatch": "///",
-        "linewidth": 0,
-    }
-    ax.fill_between(
-        grid, density, where=grid >= 0, label=f"P(effect > 0) = {above:.2f}", **hatching
-    )
+    shade(lower[0], upper[0], f"{level(alpha)} prediction interval{span}", color=PALE)
+    hatching = {"facecolor": "none", "edgecolor": BLUE, "hatch": "///"}
+    shade(1e-9 * spread, np.inf, f"P(effect > 0) = {above:.2f}", **hatching)
     ax.plot(grid, density, color=INK, linewidth=1.2)
     ax.axvline(
         mean[0], color=INK, linestyle=":", label=f"Expected effect: {number(mean[0], spread)}"
@@ -96,6 +97,7 @@ def intervals(
         lower, upper, unbounded = style.within_view(*interval(people, alpha), mean)
         label = f"{level(alpha)} prediction interval{unbounded}"
         ax.vlines(ranks, lower, upper, PALE, lw=thickness, label=label)
+        ax.margins(y=0 if unbounded else 0.05)
     ax.plot(
         ranks, mean, ".", color=BLUE, markersize=max(1.5 * thickness, 4), label="Expected effect"
     )
@@ -124,11 +126,13 @@ def profile(
             ax.fill_between(frame["position"], low, high, color=colour, linewidth=0, label=label)
         ax.plot(frame["position"], mean, marker="o", markersize=3, **line)
         ax.axhline(0, **REFERENCE)
+        ax.margins(y=0 if unbounded else 0.05)
         return style.finish(ax, title, covariate, names.effect)
     ax = style.row_axes(ax, list(frame["group"]))
     for low, high, colour, label in bands:
         ax.hlines(frame.index, low, high, colour, linewidth=8, label=label)
     ax.plot(mean, frame.index, "o", markersize=5, **line)
+    ax.set_xmargin(0 if unbounded else 0.05)
     ax.axvline(0, **REFERENCE)
     return style.finish(ax, title, names.effect, covariate)
 

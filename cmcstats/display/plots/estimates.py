@@ -58,6 +58,7 @@ def sensitivity(
         label = f"Typical {level(alpha)} prediction interval{unbounded}"
         ax.vlines(rho, lower, upper, PALE, linewidth=14, label=label)
         ax.axhline(0, **REFERENCE | {"zorder": 3})
+        ax.margins(y=0 if unbounded else 0.05)
         y = names.effect
     ax.axvline(assumed, color=INK, linestyle=":", label="Assumed")
     x = "Correlation between a person's two outcomes (rho)"

@@ -85,7 +85,7 @@ def series(target: Any, names: Names) -> dict[str, Any]:
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:
-    """Draw infinite ends just beyond everything finite, and say so."""
+    """Put infinite ends beyond everything finite, for drawing to the edge, and say so."""
     every = np.r_[lower, upper, centre]
     finite = every[np.isfinite(every)]
     if len(finite) == len(every):

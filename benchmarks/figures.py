@@ -35,7 +35,13 @@ def _finish(figure, x, y):
     figure.supxlabel(x, fontsize="medium")
     figure.supylabel(y, fontsize="medium")
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=7, frameon=False)
+    figure.legend(
+        handles,
+        labels,
+        loc="outside upper center",
+        ncols=7 if len(labels[0]) < 12 else 3,
+        frameon=False,
+    )
     return figure
 
 
@@ -72,4 +78,5 @@ def _score_distributions(results, meta):
             ):
                 scores = means[column].mean()
                 ax.plot(scores, scores.index, line, color=colour, label=f"{name}, {kind}")
+        ax.set_xlim(-8, 6)
     return _finish(figure, "Conformity score", "Cumulative share")

@@ -46,6 +46,7 @@ def test_the_papers_findings(confounded, fits):
     assert (frame.loc[["DR", "IPW", "naive", "exact"], "ci_lower"] > 0.9).all()
     assert (frame.loc[["X", "inexact"], "ci_upper"] < 0.9).all()
     assert frame.loc["CMC", "coverage"] == pytest.approx(0.9, abs=MARGIN)
+    assert np.isfinite(frame["width"]).all()
     assert frame.query("coverage > 0.89")["width"].idxmin() == "CMC"
     assert frame["crps"].notna().tolist() == [False] * 6 + [True]
 

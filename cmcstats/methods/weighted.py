@@ -122,9 +122,14 @@ def build_weighted(
 ) -> Procedure:
     study = cohort.study
     if method == "naive":
-        return Naive(_fit_arms(cohort, nuisance.propensity, options, rows, seed))
+        return Naive(
+            _fit_arms(cohort, nuisance.propensity, options, hold_out(study, rows, 4, seed), seed)
+        )
     first, second = hold_out(study, rows, 2, derive_seed(seed, "halves"))
-    arms = _fit_arms(cohort, nuisance.propensity, options, first, seed)
+    # The exact form is infinite for everyone once a few counterfactual intervals are. More rows to
+    # calibrate on make each person's own weight count for less.
+    parts = hold_out(study, first, 2 if method == "exact" else 4, seed)
+    arms = _fit_arms(cohort, nuisance.propensity, options, parts, seed)
     training, calibrating = (
         hold_out(study, second, 4, seed) if method == "exact" else (second, None)
     )
@@ -133,10 +138,9 @@ def build_weighted(
 
 
 def _fit_arms(
-    cohort: Cohort, propensity: Floats, options: Options, rows: Mask, seed: int
+    cohort: Cohort, propensity: Floats, options: Options, parts: tuple[Mask, Mask], seed: int
 ) -> list[WeightedArm]:
-    study = cohort.study
-    training, calibrating = hold_out(study, rows, 4, seed)
+    study, (training, calibrating) = cohort.study, parts
     learner = outcome_learner(options.estimator, binary=False, names=cohort.feature_names)
     balancing, arms = study.balancing_weights(propensity), []
     for arm in (0, 1):

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from cmcstats.arrays import weighted_mean, weighted_quantiles, weighted_sd
 from cmcstats.learning.crossfit import Constant, Learner, Model, Problem
-from cmcstats.learning.scaling import Scaler, coarsen
+from cmcstats.learning.scaling import Scaler, coarsen, snap_to_quantiles
 from cmcstats.learning.supplied import Fitted
 
 
@@ -28,8 +28,11 @@ class Standardised(Learner):
         y, weights = training.y, training.row_weights
         units = (0, 1) if training.binary else (weighted_mean(y, weights), weighted_sd(y, weights))
         model = Fitted(self.make(training, seed), Scaler.standard(training.x), None, True, *units)
+        x = model.features(training.x)
+        if training.weights is not None and hasattr(model.estimator, "max_bins"):
+            x = snap_to_quantiles(x)
         model.estimator.fit(
-            model.features(training.x),
+            x,
             coarsen((y - model.offset) / model.unit),
             sample_weight=None if training.weights is None else coarsen(weights),
         )

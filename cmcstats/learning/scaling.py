@@ -8,6 +8,7 @@ from cmcstats.arrays import Floats
 
 # Inputs equal but for their units then round alike, so that trees break ties the same way.
 _DECIMALS = 6
+_TREE_BINS = 255
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,17 @@ class Scaler:
 
 def coarsen(standardised: Floats) -> Floats:
     return standardised.round(_DECIMALS)
+
+
+def snap_to_quantiles(x: Floats) -> Floats:
+    """Leave each column no more values than boosted trees have bins.
+
+    With sample weights, scikit-learn finds bins for other columns very slowly. Here it cuts midway
+    between the values, which is where they were snapped, so new data need no such step.
+    """
+    snapped = x.copy()
+    for column in snapped.T:
+        if len(np.unique(column)) > _TREE_BINS:
+            points = np.unique(np.quantile(column, np.linspace(0, 1, _TREE_BINS), method="nearest"))
+            column[:] = points[np.searchsorted((points[1:] + points[:-1]) / 2, column)]
+    return snapped

@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from cmcstats.arrays import Floats
 from cmcstats.learning.members.sample import Sample
+from cmcstats.learning.scaling import snap_to_quantiles
 
 
 @dataclass(frozen=True)
@@ -48,4 +49,5 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
         random_state=sample.seed,
     )
     weights = None if (sample.weights == 1).all() else sample.weights
-    return Trees(booster.fit(sample.x, sample.y, sample_weight=weights), sample.binary)
+    x = sample.x if weights is None else snap_to_quantiles(sample.x)
+    return Trees(booster.fit(x, sample.y, sample_weight=weights), sample.binary)

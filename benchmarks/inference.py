@@ -63,7 +63,7 @@ def inference(settings):
         {"design": design, "varies": varies, "seed": seed}
         for design in designs
         for varies in (False, True)
-        for seed in settings.seeds(100)
+        for seed in settings.seeds(200)
     ]
     results = run_tasks(settings, check_levels, tasks).drop(columns="seed")
     results["effect"] = results.pop("varies").map({False: "constant", True: "varying"})

@@ -59,7 +59,10 @@ def small_fits(settings):
         }
     )
     table = pd.DataFrame({"seconds": times, "forests": times / times.iloc[0]})
-    show("Fit 2,500 rows, and give intervals for 2,500 more", table.map("{:.2f}".format))
+    show(
+        "Fit 2,500 rows, and give intervals for 2,500 more",
+        table.rename_axis("method").map("{:.2f}".format),
+    )
     total = seconds(intervals, case, estimator=TimedForest(5 if settings.quick else 100))
     print(f"\nWith the user's forest, time outside it: {1 - TimedForest.seconds / total:.1%}")
 

@@ -56,6 +56,14 @@ def check_levels(settings, design, varies, seed):
     return [record]
 
 
+def covers_with_true_models(seed):
+    """The luck of a seed: the plain design's interval, had the true models been known."""
+    people = population("plain", 900, np.random.default_rng(seed), varies=False)
+    a, b, g, w, y, e = (people[name].to_numpy(float) for name in "abgwye")
+    scores = (w - e) / (e * (1 - e)) * (y - a - 0.5 * np.abs(b) - 0.5 * g - w)
+    return abs(scores.mean()) < 1.96 * scores.std() / 900**0.5
+
+
 def inference(settings):
     """Coverage of 95% confidence intervals, and the size and power of the tests."""
     designs = DESIGNS[: 1 if settings.quick else None]
@@ -69,6 +77,10 @@ def inference(settings):
     results["effect"] = results.pop("varies").map({False: "constant", True: "varying"})
     table = results.groupby(["design", "effect"], sort=False).mean()
     show("Coverage at 95%, and rejections at 5%", table.map("{:.3f}".format))
+    runs = len(settings.seeds(200))
+    luck = [covers_with_true_models(seed) for seed in range(10 * runs)]
+    print(f"\nWith the true models: {np.mean(luck[:runs]):.3f} on these seeds,", end=" ")
+    print(f"and {np.mean(luck):.3f} on ten times as many.")
 
 
 def check_rho(settings, setup, seed):

@@ -225,7 +225,7 @@ def test_later_changes_to_the_frame_do_not_reach_the_fit():
     df = make_cohort().assign(ward=lambda d: d.index % 2)
     res = quick(df)
     before = res.balance().frame, res.params
-    df.sort_values("age", inplace=True, ignore_index=True)
+    df["ward"] = df["ward"].to_numpy()[::-1]
     df.loc[:, ["age", "y"]] = 0.0
     gc.collect()
     assert res.balance().frame.equals(before[0])

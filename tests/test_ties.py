@@ -47,3 +47,15 @@ def test_impossible_values_get_no_chance(name):
     assert (given["p_positive"][people["w"]] == 0).all()
     assert (given["p_negative"][~people["w"]] == 0).all()
     assert res.sensitivity().bounds[1] < (people["y"][people["w"]] > 0).mean() + 0.05
+
+
+@pytest.mark.parametrize("observed", [False, True])
+def test_a_point_mass_counts_at_its_value_despite_rounding(observed):
+    people = simulate("tenths", 2000, 0)
+    prediction = quick(people.assign(y=people["y"] + 36), "y ~ x | w").get_prediction(
+        observed=observed
+    )
+    tenths = np.arange(-4, 5) / 10
+    np.testing.assert_array_equal(
+        prediction.ecdf(list(tenths)), prediction.ecdf(list(tenths + 1e-10))
+    )

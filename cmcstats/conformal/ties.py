@@ -63,7 +63,10 @@ class Atoms:
         if not len(self.values):
             return values
         zone, inside = self._zone(values)
-        passed = values >= self.values[zone] if inclusive else values > self.values[zone]
+        # 36.4 - 36.1 is not quite 0.3, but a mass there is at 0.3.
+        room = np.minimum(self.values - self.lows, self.highs - self.values)
+        slack, beyond = 1e-6 * np.nan_to_num(room, posinf=0)[zone], values - self.values[zone]
+        passed = beyond >= -slack if inclusive else beyond > slack
         return np.where(inside, np.where(passed, self.highs[zone], self.lows[zone]), values)
 
     def _zone(self, values: Floats) -> tuple[Ints, np.ndarray]:

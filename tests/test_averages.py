@@ -203,3 +203,9 @@ def test_baseline_risk_invents_no_gradient():
         estimates = quick(people, "y ~ x | w").subgroups("baseline_risk").frame["estimate"]
         gaps.append(estimates[3] - estimates[0])
     assert abs(np.mean(gaps)) < 3 * stats.sem(gaps)
+
+
+def test_p_values_agree_with_the_confidence_intervals(df):
+    res = quick(df.assign(y=df["y"] - 2.3 * df["w"]))
+    for target, pvalue in res.pvalues.items():
+        assert res.conf_int(pvalue).loc[target].abs().min() == pytest.approx(0, abs=1e-9)

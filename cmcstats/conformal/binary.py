@@ -32,8 +32,7 @@ class BinarySystem:
         return rows, self.outcome(self.arms.take(rows), arm)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
-        both = both_events(forecast.means, self._correlation(rho))
-        return _difference(forecast.means[:, 0] - both, forecast.means[:, 1] - both)
+        return _joined(forecast.means, self._correlation(rho))
 
     def given(
         self, forecast: Forecast, y: Floats, treated: Mask, which: str, rho: float
@@ -49,11 +48,7 @@ class BinarySystem:
 
     def bounds(self, forecast: Forecast, threshold: Floats) -> tuple[Floats, Floats]:
         """The Frechet bounds on P(effect > threshold)."""
-        ends = []
-        for rho in (-1, 1):
-            both = both_events(forecast.means, rho)
-            extreme = _difference(forecast.means[:, 0] - both, forecast.means[:, 1] - both)
-            ends.append(1 - extreme.ecdf(threshold))
+        ends = [1 - _joined(forecast.means, rho).ecdf(threshold) for rho in (-1, 1)]
         return np.minimum(*ends), np.maximum(*ends)
 
     def _correlation(self, rho: float) -> float:
@@ -88,6 +83,11 @@ def both_events(risks: Floats, rho: float) -> Floats:
 
 def _event(risk: Floats) -> Discrete:
     return Discrete(_EFFECTS[1:], np.column_stack([1 - risk, risk]))
+
+
+def _joined(risks: Floats, rho: float) -> Discrete:
+    both = both_events(risks, rho)
+    return _difference(risks[:, 0] - both, risks[:, 1] - both)
 
 
 def _difference(prevented: Floats, caused: Floats) -> Discrete:

@@ -46,6 +46,11 @@ class ContinuousSystem:
     def is_tied(self) -> bool:
         return any(len(atoms.values) for atoms in self.by_arm.atoms)
 
+    @property
+    def people(self) -> int:
+        """The smaller arm's number of scores, which limits the effect's tails."""
+        return min(scores.people for scores in self.by_arm.scores)
+
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
         return self.by_arm.outcome(forecast, arm)
 
@@ -134,7 +139,7 @@ class ContinuousSystem:
         standard = errors / forecast.effect_spread(correlation)[:, None]
         size = self.by_arm.information(standard.mean(axis=1), weights, rows)
         scores = Scores.of(standard.ravel(), weights.repeat(standard.shape[1]), size)
-        return scores.condensed(min(arm.people for arm in self.by_arm.scores))
+        return scores.condensed(self.people)
 
     def _effect_atoms(self, correlation: float) -> Atoms:
         if not self.is_tied:

@@ -1,6 +1,6 @@
 """The results of `cmc()`: its summary, reports and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -72,9 +72,8 @@ class CMCResults(DistributionResults):
         overview = self._overview(self._held_out.effect, self._nuisance.folds.labels, alpha)
         by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
         if isinstance(self._system, ContinuousSystem):
-            people = min(scores.people for scores in self._system.by_arm.scores)
             return summaries.continuous_summary(
-                overview, self._method, by_rho, coverage.frame, people
+                overview, self._method, by_rho, coverage.frame, self._system.people
             )
         return summaries.binary_summary(overview, self._method, by_rho, coverage.calibration)
 
@@ -175,8 +174,7 @@ class CMCResults(DistributionResults):
             raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
         balance, by_risk = self.balance(), self._by_baseline(alpha)
         varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
-        coverage, weights = self.coverage(), self._cohort.study.row_weights
-        histogram = partial(effects.histogram, self._held_out.effect, weights, self._names)
+        coverage, histogram = self.coverage(), self._plot_histogram
         sections = [
             Section("Flow of participants", flow_summary(self._cohort)),
             Section("Table 1", balance, balance.plot if len(balance.frame) else None),
@@ -256,15 +254,17 @@ class CMCResults(DistributionResults):
         coverage, names = self.coverage(alpha=_PLOTTED_ALPHAS), self._names
         folds = self._nuisance.folds.labels
         fifths = effect_by_fifths(self._adjustment, self._held_out.effect, folds, 0.05)
-        weights = self._cohort.study.row_weights
-        histogram = partial(effects.histogram, self._held_out.effect, weights, names)
-        panels = [
+        panels: list[Callable[..., Figure]] = [
             partial(checks.calibration, coverage.calibration, names),
-            histogram if names.binary else coverage.plot,
+            self._plot_histogram if names.binary else coverage.plot,
             self.plot_overlap,
             partial(estimates.fifths, fifths, names, 0.05),
         ]
         return checks.diagnostics(panels, ax)
+
+    def _plot_histogram(self, *, ax: "Axes | None") -> "Figure":
+        weights = self._cohort.study.row_weights
+        return effects.histogram(self._held_out.effect, weights, self._names, ax)
 
     def _across_rho(self, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
         for rho in rhos:

@@ -55,7 +55,8 @@ def cmc(
         pandas or polars. It is not changed.
     learner : {"T", "S", "X", "auto"}
         A model for each arm; one for both; a second model for the effect itself; or a blend of
-        such estimates and a constant effect, weighted by held-out loss.
+        such estimates and a constant effect, weighted by held-out loss. With cross-fitting, the
+        effects are then centred on the ATE, and keep only the variation that held-out data support.
     estimator : {None, "forest", "boosting", "linear"} or scikit-learn estimator
         The base learner. The default blends several models and needs no tuning. An estimator or
         Pipeline is cloned, and its unset seeds are set.
@@ -65,7 +66,8 @@ def cmc(
     n_draws : int
         Draws for each person. Large studies use fewer, so that there are about a million in all.
     folds : int or "split"
-        Cross-fitting folds, or the three-way split of the original algorithm.
+        Cross-fitting folds, or the three-way split of the original algorithm, whose effects are
+        not calibrated.
     adaptive : bool
         Whether the spread depends on the covariates.
     propensity : float, str, Series or classifier, optional

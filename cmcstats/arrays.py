@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+_ORDINARY_KURTOSIS = 6.0
+
 
 def derive_seed(seed: int, purpose: object) -> int:
     """Give each use of randomness its own stream, whatever the order of the work."""
@@ -56,3 +58,37 @@ def tame(values: Floats) -> Floats:
     centre, rank = np.median(values), min(3 + len(values) // 500, len(values))
     reach = 4 * np.partition(np.abs(values - centre), -rank)[-rank]
     return values.clip(centre - reach, centre + reach) if reach > 0 else values
+
+
+def has_wild_value(values: Floats) -> bool:
+    """Whether one value lies far beyond the others, and holds most of their variance."""
+    squares = (values - np.median(values)) ** 2
+    return bool(squares.max() > squares.sum() / 2 and (tame(values) != values).any())
+
+
+def without_wild_value(values: Floats) -> Floats:
+    return tame(values) if has_wild_value(values) else values
+
+
+def unseen_variance(values: Floats, weights: Floats, arm: Mask) -> float:
+    """The variance that an arm may lack only because it missed the rare values of the other arm.
+
+    One such value adds about kurtosis * variance / size. This allows for two, up to the other
+    arm's variance, and for none where the tails are ordinary.
+    """
+    own, other = (weighted_sd(values[rows], weights[rows]) for rows in (arm, ~arm))
+    if other <= own:
+        return 0.0
+    standard = (values[~arm] - weighted_mean(values[~arm], weights[~arm])) / other
+    excess = max(weighted_mean(standard**4, weights[~arm]) - _ORDINARY_KURTOSIS, 0)
+    return min(2 * excess * other**2 / effective_size(weights[arm]), other**2 - own**2)
+
+
+def by_unit(values: Floats, clusters: Ints | None) -> Floats:
+    """Sum within the independent units: clusters, or else people."""
+    return values if clusters is None else np.bincount(clusters, values).astype(float)
+
+
+def centre_within(values: Floats, groups: Ints, weights: Floats) -> Floats:
+    totals = np.bincount(groups, weights)
+    return values - (np.bincount(groups, weights * values) / totals.clip(1e-300))[groups]

@@ -35,6 +35,11 @@ def assert_same(first, second, tolerance=1e-9):
     np.testing.assert_allclose(numbers(first), numbers(second), rtol=tolerance, atol=tolerance)
 
 
+def as_given(res, values):
+    """Values in the study's order, put back in that of the caller's rows."""
+    return res.model._as_given(values)
+
+
 def covered(intervals, truth):
     return truth.between(intervals.iloc[:, 0], intervals.iloc[:, 1]).mean()
 

@@ -9,11 +9,21 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.inference import DESIGNS, population
+from benchmarks.weak_cases import weak_case
 from cmcstats import CMCError, cmc, datasets
 from cmcstats.analyses.averages import Contrast
 from cmcstats.analyses.confounding import e_values
 from cmcstats.analyses.estimates import UNKNOWN, Estimate
-from tests.conftest import FORMULA, SIMULATED, assert_same, binomial_margin, make_cohort, quick
+from cmcstats.methods.meta import pseudo_outcome
+from tests.conftest import (
+    FORMULA,
+    SIMULATED,
+    as_given,
+    assert_same,
+    binomial_margin,
+    make_cohort,
+    quick,
+)
 
 
 def test_nhefs_matches_the_published_analysis():
@@ -103,7 +113,7 @@ def test_repeating_rows_within_clusters_adds_no_information(df):
     once, repeated = (cmc(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8)))
     assert repeated.bse["ATE"] == pytest.approx(once.bse["ATE"], rel=0.15)
     assert (
-        pd.Series(repeated._nuisance.folds.labels)
+        pd.Series(as_given(repeated, repeated._nuisance.folds.labels))
         .groupby(np.tile(df["village"], 8))
         .nunique()
         .max()
@@ -209,3 +219,55 @@ def test_p_values_agree_with_the_confidence_intervals(df):
     res = quick(df.assign(y=df["y"] - 2.3 * df["w"]))
     for target, pvalue in res.pvalues.items():
         assert res.conf_int(pvalue).loc[target].abs().min() == pytest.approx(0, abs=1e-9)
+
+
+def test_unequal_variances_get_welchs_interval():
+    y = np.random.default_rng(0).normal(0, [5] * 12 + [1] * 24)
+    res = cmc("y ~ 1 | w", pd.DataFrame({"y": y, "w": np.arange(36) < 12}))
+    welch = stats.ttest_ind(y[:12], y[12:], equal_var=False)
+    np.testing.assert_allclose(res.conf_int().loc["ATE"], welch.confidence_interval())
+
+
+@pytest.mark.parametrize("coding", [lambda y: y, lambda y: 100 - 7 * y])
+def test_a_rare_count_keeps_the_size_of_its_tests(coding):
+    runs, pvalues = 60, []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        count = (rng.random(1000) < 0.03) * (1 + rng.poisson(0.5, 1000))
+        people = pd.DataFrame({"x": rng.random(1000), "w": np.arange(1000) < 50})
+        res = quick(people.assign(y=coding(count)), "y ~ x | w", propensity=0.05, folds=2)
+        groups = res.subgroups(people["x"] > 0.5)
+        tests = [groups.pvalue, res.heterogeneity().pvalue]
+        pvalues.append([*res.pvalues, *groups.frame["pvalue"], *tests])
+    assert (np.mean(np.less(pvalues, 0.05), axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
+    assert np.nanmin(pvalues) > 1e-4
+
+
+def test_the_projection_allows_for_leverage():
+    runs, rejections = 60, 0
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        people = pd.DataFrame({"x": rng.lognormal(0, 2.5, 200), "w": rng.random(200) < 0.5})
+        people["y"] = rng.standard_normal(200)
+        res = quick(people, "y ~ x | w", estimator=DummyRegressor(), folds=2)
+        projection = res.heterogeneity().projection
+        rejections += projection["pvalue"].item() < 0.05
+    assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
+    study, means = res._cohort.study, res._adjustment.means
+    people["score"] = as_given(res, pseudo_outcome("DR", study.y, study.treated, means, 0.5))
+    ols = smf.ols("score ~ x", people).fit(cov_type="HC3")
+    assert list(projection.loc[0, ["estimate", "std_err"]]) == pytest.approx(
+        [ols.params["x"], ols.bse["x"]]
+    )
+
+
+def test_weighting_balances_many_mild_confounders_better_than_a_logistic_model():
+    case = weak_case("many_continuous", 7)
+    res = cmc(case.formula, case.train, estimator="linear", adaptive=False)
+    x, w = case.train[case.covariates], case.train["w"]
+    logistic = smf.logit(f"w ~ {' + '.join(x)}", case.train).fit(disp=False).predict()
+    gaps = [
+        np.abs(np.average(x, 0, w / e) - np.average(x, 0, (1 - w) / (1 - e))).mean()
+        for e in (res.propensity, logistic)
+    ]
+    assert gaps[0] < gaps[1]

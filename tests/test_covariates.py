@@ -182,12 +182,14 @@ def test_silent_traps_are_refused(df, terms, message):
 
 def test_transforms_keep_their_state(df):
     df["age"] = df["age"].mask(df.index < 3)
-    res = quick(df, "y ~ center(age) + bs(age, df=4) + poly(age, 2):site + exp10(age / 80) | w")
+    formula = "y ~ center(age) + bs(age, df=4) + poly(age, 2):site + exp10(age / 80) | w"
+    res = quick(df, formula)
     assert res.nobs == 297
     assert res.model.exog[:, res.model.exog_names.index("exp10(age / 80)")].max() == 10
-    assert res.predict(df[9:10]).item() == pytest.approx(res.predict(df[3:])[9])
+    new = make_cohort(seed=1)
+    assert res.predict(new[9:10]).item() == pytest.approx(res.predict(new)[9])
     with pytest.raises(CMCError, match="extrapolation"):
-        res.predict({"age": 99, "site": "East"})
+        quick(df, formula, folds="split").predict({"age": 99, "site": "East"})
 
 
 def test_notebook_functions_and_scalars_are_kept_as_they_were(df):

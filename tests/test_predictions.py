@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from cmcstats import CMCError, SmallSampleWarning, cmc, datasets
-from tests.conftest import FORMULA, binomial_margin, covered, make_cohort, quick
+from tests.conftest import FORMULA, as_given, binomial_margin, covered, make_cohort, quick
 
 WHICH = ["effect", "control", "treated"]
 
@@ -44,7 +44,7 @@ def test_the_true_rho_restores_coverage(default_fit, rho):
     people = datasets.simulate("nie_wager_b", 5000, rho=rho, random_state=9)
     prediction = default_fit.get_prediction(people)
     found = covered(prediction.with_rho(rho).interval(0.1), people["ite"])
-    assert 0.8 <= found < 1 if rho == 1 else 0.88 <= found <= 0.93
+    assert 0.88 <= found <= (1 if rho == 1 else 0.93)
     assumed = covered(prediction.interval(0.1), people["ite"])
     assert assumed > 0.95 if rho > 0 else assumed < 0.86
 
@@ -70,7 +70,11 @@ def test_makarovs_bounds_match_the_normal_closed_form(trial, default_fit):
     prediction = default_fit.get_prediction(trial[1])
     half = (prediction.mean() - 0.5) / 2
     expected = np.c_[(2 * stats.norm.cdf(half) - 1).clip(0), (2 * stats.norm.cdf(half)).clip(max=1)]
-    assert np.abs(prediction.prob_bounds(0.5) - expected).mean(axis=None) < 0.03
+    widening = (prediction.prob_bounds(0.5) - expected) * [-1, 1]
+    assert widening.min(axis=None) > -0.02
+    assert 0.01 < widening.mean(axis=None) < 0.06
+    known = default_fit._system.bounds(prediction._forecast, np.full(2500, 0.5), np.zeros(2500))
+    assert np.abs(np.transpose(known) - expected).mean() < 0.03
     for rho in (-1, 0, 0.9):
         bounds = prediction.prob_bounds(0.5) + np.array([-0.03, 0.03])
         assert covered(bounds, prediction.with_rho(rho).prob_above(0.5)) == 1
@@ -112,7 +116,12 @@ def test_frechet_bounds_and_conditioning(binary_fit):
     prediction, people = binary_fit.get_prediction(), binary_fit.model
     r0, r1 = prediction.summary_frame()[["risk_control", "risk_treated"]].to_numpy().T
     expected = np.c_[(r1 - r0).clip(0), np.minimum(r1, 1 - r0)]
-    np.testing.assert_allclose(prediction.prob_bounds(), expected, atol=1e-12)
+    zero, held_out = np.zeros(600), binary_fit._held_out
+    known = np.transpose(binary_fit._system.bounds(held_out, zero, zero))
+    np.testing.assert_allclose(as_given(binary_fit, known), expected, atol=1e-12)
+    widening = (prediction.prob_bounds() - expected) * [-1, 1]
+    assert widening.min(axis=None) >= 0
+    assert 0 < widening["lower"].mean() < 4 * binary_fit.bse["ATE"]
     given = binary_fit.get_prediction(observed=True).mean()
     np.testing.assert_allclose(
         given, np.where(people.treatment, people.endog - r0, r1 - people.endog)

@@ -1,5 +1,8 @@
 """The treatment and the outcome, as people code them."""
 
+import re
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,6 +166,49 @@ def test_a_propensity_for_the_wrong_arm_is_noticed(df, recwarn):
             quick(df, **options)
 
 
-def test_a_covariate_that_gives_the_outcome_away_is_named(df):
+def test_a_covariate_that_nearly_gives_the_outcome_away_is_named(df):
+    noise = np.random.default_rng(1).normal(0, 0.2, len(df))
     with pytest.warns(CMCWarning, match="almost perfectly, 'afterwards'"):
-        quick(df.assign(afterwards=2 * df["y"]), "y ~ . | w")
+        quick(df.assign(afterwards=2 * df["y"] + noise), "y ~ . | w")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "copy"),
+    [
+        ("y", lambda df: (2.2 * df["y"]).round()),
+        ("y", lambda df: -np.log(df["y"]).mask(df.index < 9)),
+        ("y", lambda df: df["y"] + df["age"]),
+        ("I(y > 7)", lambda df: df["y"] * 1000),
+        ("I(y > 7)", lambda df: pd.cut(df["y"], [0, 7, 8, 20], labels=["none", "mild", "bad"])),
+    ],
+)
+def test_the_outcome_under_another_name_is_refused(df, outcome, copy):
+    with pytest.raises(CMCError, match=r"follows exactly from.*'again"):
+        quick(df.assign(again=copy(df)), f"{outcome} ~ age + again | w", missing="impute")
+
+
+def test_strong_but_honest_covariates_pass(df):
+    before = df["y"] - 2 * df["w"] + np.random.default_rng(1).normal(0, 0.02, len(df))
+    assert quick(df.assign(before=before), "y ~ before | w").params["ATE"] == pytest.approx(2, 0.01)
+    # Everyone with this flag has the event, but so do others.
+    flagged = df.assign(event=df["y"] > 7, terminal=df["y"] > 9)
+    assert quick(flagged, "event ~ age + terminal | w").nobs == len(df)
+
+
+def test_a_rare_exposure_with_a_large_risk_difference_fits_quietly():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"w": np.arange(10_000) < 143, "x": rng.standard_normal(10_000)})
+    people["y"] = rng.random(10_000) < np.where(people["w"], 0.3, 0.002)
+    crude = people.groupby("w")["y"].mean().diff().iloc[1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for formula in ("y ~ 1 | w", "y ~ x | w"):
+            res = quick(people, formula, propensity=0.0143)
+            assert res.predict().mean() == pytest.approx(crude, abs=0.005)
+
+
+def test_the_summary_lists_every_column_that_a_dot_brought_in(df):
+    names = [f"measurement_{number}" for number in range(12)]
+    df[names] = np.random.default_rng(1).standard_normal((len(df), 12))
+    printed = str(quick(df, "y ~ . | w").summary())
+    assert all(re.search(rf"{name}\b", printed) for name in names)

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMCError, CMCWarning, MissingDataWarning, OverlapWarning, cmc, conformal_meta
+from cmcstats import (
+    CMCError,
+    CMCWarning,
+    MissingDataWarning,
+    OverlapWarning,
+    cmc,
+    conformal_meta,
+    weighted_conformal,
+)
 from tests.conftest import FORMULA, assert_same, make_cohort, quick
 
 
@@ -239,10 +247,51 @@ def test_warnings_share_a_root():
     assert issubclass(MissingDataWarning, CMCWarning)
 
 
-def test_values_far_outside_the_fit_are_flagged(clean):
-    with pytest.warns(OverlapWarning, match=r"1 of 2 rows.*'age'"):
-        frame = clean.get_prediction({"age": [85, 999], "site": ["East"] * 2}).summary_frame()
-    assert frame["low_overlap"].tolist() == [False, True]
+def test_values_beyond_the_fit_are_flagged_and_held_at_the_edge(df):
+    res = quick(df.assign(y=df["y"] + df["w"] * df["age"] / 10))
+    people = {"age": [79, 80, 81, 100], "site": ["East"] * 4}
+    with pytest.warns(OverlapWarning, match=r"1 of 4 rows.*'age'"):
+        frame = res.get_prediction(people).summary_frame()
+    assert frame.pop("low_overlap").tolist() == [False, False, True, True]
+    assert frame.nunique().max() == 2 == frame["mean"][:2].nunique()
+
+
+@pytest.mark.parametrize("term", ["site", "C(site, contr.sum)"])
+@pytest.mark.parametrize("level", ["Alpha", "Zulu"])
+def test_a_level_in_one_arm_is_flagged_wherever_it_sorts(df, term, level):
+    lone = df.index[df["w"] == 0][:25]
+    df.loc[lone, "site"] = level
+    with pytest.warns(OverlapWarning, match="nobody over part of the range of.*site"):
+        res = quick(df, f"y ~ age + {term} | w")
+    assert list(df.index[res.get_prediction().summary_frame()["low_overlap"]]) == list(lone)
+    new = res.get_prediction({"age": [50.5] * 2, "site": [level, "East"]}).summary_frame()
+    assert new["low_overlap"].tolist() == [True, False]
+
+
+def test_the_least_size_of_an_arm_is_its_effective_size(df):
+    with pytest.raises(CMCError, match=r"count as 1\.0.*largest weights"):
+        quick(df, weights=np.where(df.index == 3, 1e6, 1))
+
+
+def test_few_clusters_get_fewer_folds(df):
+    df = df.assign(ward=df.index % 8, w=df.index % 2)
+    res = quick(df, groups="ward")
+    assert "4 folds" in str(res.summary())
+    assert_same(res, quick(df, groups="ward", folds=4))
+    with pytest.raises(CMCError, match="clusters' own differences"):
+        quick(df.assign(ward=df.index % 4), groups="ward")
+
+
+def test_propensities_in_an_array_give_new_people_no_guarantee(df):
+    known = np.full(len(df), 0.5)
+    res = quick(df, propensity=known, folds="split")
+    assert "guaranteed" not in str(res.summary())
+    assert "guaranteed" in str(quick(df.assign(e=known), propensity="e", folds="split").summary())
+    with pytest.warns(CMCWarning, match="lacks the known propensity"):
+        res.get_prediction(make_cohort(seed=1), which="treated")
+    for method in ("naive", "exact"):
+        weighted = weighted_conformal(FORMULA, df, method, estimator="linear", propensity=known)
+        assert "guaranteed" not in str(weighted.summary(0.5))
 
 
 def test_clusters_are_the_same_however_they_are_written(df):

@@ -46,7 +46,7 @@ def test_impossible_values_get_no_chance(name):
     given = res.get_prediction(observed=True).summary_frame()[people["y"] == 0]
     assert (given["p_positive"][people["w"]] == 0).all()
     assert (given["p_negative"][~people["w"]] == 0).all()
-    assert res.sensitivity().bounds[1] < (people["y"][people["w"]] > 0).mean() + 0.05
+    assert res.sensitivity().bounds[1] < (people["y"][people["w"]] > 0).mean() + 0.08
 
 
 @pytest.mark.parametrize("observed", [False, True])

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.analyses.estimates import UNKNOWN, Estimate, by_unit, mean_and_influence
-from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
+from cmcstats.analyses.estimates import UNKNOWN, Estimate, mean_and_influence
+from cmcstats.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    by_unit,
+    effective_size,
+    unseen_variance,
+    weighted_mean,
+)
 from cmcstats.inputs.study import Study
 
 TARGETS = ["ATE", "ATT", "ATC"]
-_NORMAL_FROM = 60
 
 
 @dataclass(frozen=True)
@@ -51,19 +58,23 @@ class Adjustment:
             predicted = mean_and_influence(mean, standard, study.clusters)
             missed = mean_and_influence(study.y - mean, correcting * study.arm(arm), study.clusters)
             arms.append((predicted[0] + missed[0], predicted[1] + missed[1]))
-        return _contrast(study, arms, correcting)
+        return _contrast(study, arms, correcting, study.y - study.own(self.means))
 
     def crude(self) -> Contrast:
         study, weights = self.study, self.study.row_weights
         arms = [mean_and_influence(study.y, weights * study.arm(a), study.clusters) for a in (0, 1)]
-        return _contrast(study, arms, weights)
+        return _contrast(study, arms, weights, study.y)
 
 
-def _contrast(study: Study, arms: list[tuple[float, Floats]], weights: Floats) -> Contrast:
+def _contrast(
+    study: Study, arms: list[tuple[float, Floats]], weights: Floats, residuals: Floats
+) -> Contrast:
+    """`arms` has each mean with its influences. `weights` are those on the `residuals`."""
     (control, on_control), (treated, on_treated) = arms
-    freedom = _freedom(study, weights)
+    unseen = np.array([_unseen_variance(study, arm, weights, residuals) for arm in (0, 1)])
+    freedom = _freedom(study, weights, residuals, unseen)
     on_difference, on_ratio = on_treated - on_control, np.zeros_like(on_control)
-    variance = on_difference @ on_difference + study.binary * _unseen_variance(study, weights)
+    variance = on_difference @ on_difference + unseen.sum()
     difference = Estimate(treated - control, float(np.sqrt(variance)), freedom)
     log_ratio = UNKNOWN
     has_events = study.binary and all(study.y[study.arm(arm)].any() for arm in (0, 1))
@@ -74,23 +85,26 @@ def _contrast(study: Study, arms: list[tuple[float, Floats]], weights: Floats) -
     return Contrast((control, treated), difference, log_ratio, influences)
 
 
-def _unseen_variance(study: Study, weights: Floats) -> float:
-    """An arm with no events looks certain. Add an event and a non-event (Agresti and Caffo)."""
-    extra = 0.0
+def _unseen_variance(study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
+    """An arm that happens to have no events looks certain."""
+    rows = study.arm(arm)
+    size = effective_size(weights[rows])
+    if not study.binary:
+        return unseen_variance(residuals, weights, rows) / size
+    # Add an event and a non-event (Agresti and Caffo).
+    risk = weighted_mean(study.y[rows], weights[rows])
+    padded = (size * risk + 1) / (size + 2)
+    return (padded * (1 - padded) - risk * (1 - risk)) / size
+
+
+def _freedom(study: Study, weights: Floats, residuals: Floats, unseen: Floats) -> float:
+    """Satterthwaite's degrees of freedom: the arm with the larger variance counts for more."""
+    variances, sizes = unseen.copy(), np.empty(2)
     for arm in (0, 1):
-        rows = study.arm(arm)
-        size, risk = effective_size(weights[rows]), weighted_mean(study.y[rows], weights[rows])
-        padded = (size * risk + 1) / (size + 2)
-        extra += (padded * (1 - padded) - risk * (1 - risk)) / size
-    return extra
-
-
-def _freedom(study: Study, weights: Floats) -> float:
-    """Welch's degrees of freedom, from the effective number of units in each arm."""
-    sizes = np.array(
-        [effective_size(by_unit(weights * study.arm(a), study.clusters)) for a in (0, 1)]
-    )
-    freedom = float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1).clip(1))).sum())
-    if study.clusters is not None:
-        return min(freedom, len(np.unique(study.clusters)) - 1)
-    return freedom if freedom < _NORMAL_FROM else np.inf
+        own = weights * study.arm(arm)
+        influence = mean_and_influence(residuals, own, study.clusters)[1]
+        variances[arm] += influence @ influence
+        sizes[arm] = effective_size(by_unit(own, study.clusters))
+    shares = variances / variances.sum() if variances.any() else np.full(2, 0.5)
+    freedom = float(1 / (shares**2 / (sizes - 1).clip(1)).sum())
+    return freedom if study.clusters is None else min(freedom, len(np.unique(study.clusters)) - 1)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from cmcstats.arrays import Floats, Ints, effective_size
+from cmcstats.arrays import Floats, Ints, by_unit, effective_size
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,6 @@ class Estimate:
 
 
 UNKNOWN = Estimate(np.nan, np.nan)
-
-
-def by_unit(values: Floats, clusters: Ints | None) -> Floats:
-    """Sum within the independent units: clusters, or else people."""
-    return values if clusters is None else np.bincount(clusters, values).astype(float)
 
 
 def mean_and_influence(

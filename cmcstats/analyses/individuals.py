@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, thin, weighted_mean, weighted_quantiles
+from cmcstats.arrays import Floats, weighted_mean, weighted_quantiles
 from cmcstats.conformal.distributions import interval
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.methods.montecarlo import System
 
 LIKELY = 0.8
 CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_MOST_ROWS_FOR_BOUNDS = 20_000
 
 
 def typical_interval(lower: Floats, upper: Floats, weights: Floats) -> dict[str, float]:
@@ -37,10 +36,3 @@ def across_rho(
         record = {"rho": rho} | typical_interval(*interval(effect, alpha), weights)
         records.append(record | {name: weighted_mean(v, weights) for name, v in shares.items()})
     return pd.DataFrame(records)
-
-
-def mean_bounds(system: System, forecast: Forecast, weights: Floats) -> tuple[float, float]:
-    """Bounds on the share of people with an effect above 0, under any dependence."""
-    rows = thin(np.arange(len(weights)), _MOST_ROWS_FOR_BOUNDS)
-    lower, upper = system.bounds(forecast.take(rows), np.zeros(len(rows)))
-    return weighted_mean(lower, weights[rows]), weighted_mean(upper, weights[rows])

@@ -52,7 +52,7 @@ def _is_estimable(part: Adjustment) -> bool:
     arms = [study.arm(arm) for arm in (0, 1)]
     if min(rows.sum() for rows in arms) < LEAST_IN_GROUP_ARM:
         return False
-    if study.binary and np.ptp(study.y) == 0:
+    if np.ptp(study.y) == 0:
         return False
     return study.clusters is None or all(np.ptp(study.clusters[rows]) > 0 for rows in arms)
 

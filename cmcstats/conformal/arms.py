@@ -6,7 +6,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, design_effect, effective_size, thin
+from cmcstats.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    design_effect,
+    effective_size,
+    thin,
+    weighted_mean,
+    without_wild_value,
+)
 from cmcstats.conformal.distributions import Distribution, Shifted
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.conformal.scores import Scores
@@ -48,7 +57,8 @@ class ArmSystems:
 
     @cached_property
     def factual(self) -> list[Scores]:
-        return self._pair(self.study.row_weights)
+        """For ranking the outcomes that were seen, and so never centred."""
+        return self._pair(self.study.row_weights, centred=False)
 
     @cached_property
     def counterfactual(self) -> list[Scores]:
@@ -76,6 +86,13 @@ class ArmSystems:
         draws = predict(forecast.take(rows)).invert(levels / _POOLED_DRAWS)
         return Scores.of(draws.ravel(), self.study.row_weights[rows].repeat(_POOLED_DRAWS))
 
+    def offset(self, scores: Floats, weights: Floats) -> float:
+        """What to take from scores so that a distribution's mean is the expected value.
+
+        The split's scores stay as they are, for its guarantee.
+        """
+        return 0.0 if self.folds.sealed else weighted_mean(without_wild_value(scores), weights)
+
     def information(self, scores: Floats, weights: Floats, rows: Mask) -> float:
         """The number of independent, equally weighted people that these rows' scores are worth."""
         clusters = None if self.study.clusters is None else self.study.clusters[rows]
@@ -90,11 +107,13 @@ class ArmSystems:
         mean, spread = forecast.means[:, arm], forecast.spreads[:, arm]
         return Shifted(mean, spread, [self.scores[arm]], own_weight=own_weight)
 
-    def _pair(self, weights: Floats) -> list[Scores]:
-        return [self._scores(arm, self.folds.scoring, weights) for arm in (0, 1)]
+    def _pair(self, weights: Floats, *, centred: bool = True) -> list[Scores]:
+        return [self._scores(arm, self.folds.scoring, weights, centred=centred) for arm in (0, 1)]
 
-    def _scores(self, arm: int, among: Mask, weights: Floats) -> Scores:
+    def _scores(self, arm: int, among: Mask, weights: Floats, *, centred: bool = True) -> Scores:
         rows = among & self.study.arm(arm)
         errors = self.study.y[rows] - self.held_out.means[rows, arm]
         standard, weights = errors / self.held_out.spreads[rows, arm], weights[rows]
+        if centred:
+            standard = standard - self.offset(standard, weights)
         return Scores.of(standard, weights, self.information(standard, weights, rows))

@@ -46,10 +46,17 @@ class BinarySystem:
             return _difference(if_control * (1 - if_treated), if_treated * (1 - if_control))
         return _event(if_treated if which == "treated" else if_control)
 
-    def bounds(self, forecast: Forecast, threshold: Floats) -> tuple[Floats, Floats]:
-        """The Frechet bounds on P(effect > threshold)."""
-        ends = [1 - _joined(forecast.means, rho).ecdf(threshold) for rho in (-1, 1)]
-        return np.minimum(*ends), np.maximum(*ends)
+    def bounds(
+        self, forecast: Forecast, threshold: Floats, margins: Floats
+    ) -> tuple[Floats, Floats]:
+        """The Frechet bounds on P(effect > threshold), for risk differences within `margins`."""
+        shifts = margins[:, None] * [-0.5, 0.5]
+        ends = [
+            1 - _joined((forecast.means + sign * shifts).clip(0, 1), rho).ecdf(threshold)
+            for sign in (-1, 1)
+            for rho in (-1, 1)
+        ]
+        return np.min(ends, axis=0), np.max(ends, axis=0)
 
     def _correlation(self, rho: float) -> float:
         """Covariates left out of the modifiers tie a person's two outcomes together too."""

@@ -23,6 +23,7 @@ from cmcstats.learning.model_error import ModelError
 
 _MOST_CORRELATION = 0.999
 _MOST_CACHED = 256
+_GAP_IN_ERRORS = 2.0
 _MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
 
 
@@ -85,21 +86,12 @@ class ContinuousSystem:
         )
         return Gathered(smeared, atoms, own, origin)
 
-    def bounds(self, forecast: Forecast, threshold: Floats) -> tuple[Floats, Floats]:
-        """Makarov's bounds on P(effect > threshold). A grid can only make them wider."""
-        # The X-learner's effect is not the difference of its arms until they are moved.
-        means = recentre(forecast.means, forecast.effect, forecast.propensity, binary=False)
-        moved = replace(forecast, means=means)
-        if_control, if_treated = (self._served.outcome(moved, arm) for arm in (0, 1))
-        lower, upper = np.zeros(len(threshold)), np.ones(len(threshold))
-        for level in _MAKAROV_LEVELS:
-            outcome = if_control.invert(np.full(len(threshold), level))
-            at_most = below = np.full(len(threshold), level)
-            if self.is_tied:
-                at_most, below = if_control.ecdf(outcome), if_control.ecdf(outcome, inclusive=False)
-            short = if_treated.ecdf(outcome + threshold)
-            lower, upper = np.maximum(lower, at_most - short), np.minimum(upper, 1 + below - short)
-        return lower, upper
+    def bounds(
+        self, forecast: Forecast, threshold: Floats, margins: Floats
+    ) -> tuple[Floats, Floats]:
+        """Makarov's bounds on P(effect > threshold), for expected effects within `margins`."""
+        lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
+        return lower, self._makarov(forecast, forecast.effect + margins, threshold)[1]
 
     def correlation(self, rho: float) -> float:
         """Only noise is correlated between the arms: `rho` must not cancel model error."""
@@ -122,6 +114,28 @@ class ContinuousSystem:
     def _typical_ratio(self) -> float:
         return float(np.median(self.arms.spreads[:, 1] / self.arms.spreads[:, 0]))
 
+    def _makarov(
+        self, forecast: Forecast, effect: Floats, threshold: Floats
+    ) -> tuple[Floats, Floats]:
+        """A grid of levels can only make the bounds wider."""
+        means = recentre(forecast.means, effect, forecast.propensity, binary=False)
+        moved = replace(forecast, means=means)
+        if_control, if_treated = (self._served.outcome(moved, arm) for arm in (0, 1))
+        lower, upper = np.zeros(len(threshold)), np.ones(len(threshold))
+        inverse_size = sum(scores.newcomer for scores in self.by_arm.scores)
+        for level in _MAKAROV_LEVELS:
+            outcome = if_control.invert(np.full(len(threshold), level))
+            at_most = below = np.full(len(threshold), level)
+            if self.is_tied:
+                at_most, below = if_control.ecdf(outcome), if_control.ecdf(outcome, inclusive=False)
+            short = if_treated.ecdf(outcome + threshold)
+            # Two samples of one distribution differ somewhere by this much.
+            pooled = (level + short) / 2
+            chance = _GAP_IN_ERRORS * np.sqrt(pooled * (1 - pooled) * inverse_size)
+            lower = np.maximum(lower, at_most - short - chance)
+            upper = np.minimum(upper, 1 + below - short + chance)
+        return lower, upper
+
     def _smeared_effect(self, forecast: Forecast, correlation: float) -> Distribution:
         spread = forecast.effect_spread(correlation)
         if self.draws.method != "convolution" or self.reduced is not None:
@@ -137,6 +151,7 @@ class ContinuousSystem:
         forecast, weights = self._served.held_out.take(rows), self.study.row_weights[rows]
         errors = self.stand_ins(rows, correlation) - forecast.effect[:, None]
         standard = errors / forecast.effect_spread(correlation)[:, None]
+        standard -= self.by_arm.offset(standard.mean(axis=1), weights)
         size = self.by_arm.information(standard.mean(axis=1), weights, rows)
         scores = Scores.of(standard.ravel(), weights.repeat(standard.shape[1]), size)
         return scores.condensed(self.people)

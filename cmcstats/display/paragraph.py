@@ -4,9 +4,10 @@ import platform
 from importlib.metadata import version
 
 from cmcstats.display import settings
-from cmcstats.display.wording import Names
+from cmcstats.display.wording import Names, p_equals
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
+from cmcstats.learning.variation import Variation
 
 REFERENCES = [
     "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
@@ -16,11 +17,12 @@ REFERENCES = [
     "the E-value. Annals of Internal Medicine 167:268-274.",
 ]
 _LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
-_PROPENSITY_BLEND = "by a blend of penalised logistic regressions and boosted trees"
 _BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
 
 
-def methods_paragraph(cohort: Cohort, options: Options, method: str, n_flagged: int) -> str:
+def methods_paragraph(
+    cohort: Cohort, options: Options, method: str, variation: Variation, n_flagged: int
+) -> str:
     names, study = Names.of(cohort.reader), cohort.study
     covariates = ", ".join(factor.name for factor in cohort.formula.covariates.factors.values())
     learner = _BLEND if options.estimator is None else settings.base_learner(options.estimator)
@@ -33,8 +35,11 @@ def methods_paragraph(cohort: Cohort, options: Options, method: str, n_flagged: 
         calibration = "Risks were calibrated on held-out rows and joined by a Gaussian copula."
     propensity = settings.propensity(options)
     if options.propensity is None or hasattr(options.propensity, "fit"):
-        model = _PROPENSITY_BLEND if options.propensity is None else propensity
-        propensity = f"estimated out of fold {model}, and bounded away from 0 and 1"
+        kernel = "" if options.is_split else ", kernel regression"
+        blend = f"by a blend of penalised logistic regressions{kernel} and boosted trees"
+        model = blend if options.propensity is None else propensity
+        tilted = "" if options.is_split else " adjusted to balance the covariates,"
+        propensity = f"estimated out of fold {model},{tilted} and bounded away from 0 and 1"
     sentences = [
         f"We estimated the effect on {names.outcome} of {names.contrast} in {len(study)} people, "
         + (f"adjusting for {covariates}." if covariates else "with no covariates."),
@@ -46,6 +51,7 @@ def methods_paragraph(cohort: Cohort, options: Options, method: str, n_flagged: 
         f"The base learner was {learner}, "
         + ("fitted on a three-way split." if options.is_split else f"{splitting}."),
         f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),
+        _calibration(variation, options, binary=study.binary) * variation.calibrated,
         f"The propensity was {propensity}.",
         f"{n_flagged} people had few counterparts in one arm, so their effects are extrapolated."
         * bool(n_flagged),
@@ -60,6 +66,16 @@ def methods_paragraph(cohort: Cohort, options: Options, method: str, n_flagged: 
         f"The random seed was {options.seed}.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _calibration(variation: Variation, options: Options, *, binary: bool) -> str:
+    what = "odds ratio" if binary else "effect"
+    test = f"test of a constant {what}, {p_equals(variation.pvalue)}"
+    combined = " combined with a penalised R-learner and" * (options.estimator is None)
+    kept = f"Their variation ({test}) was{combined} shrunk to what held-out data supported."
+    if not variation.found:
+        kept = f"Held-out data supported no variation ({test}), so all were given the same {what}."
+    return f"Expected effects were centred on the doubly robust average. {kept}"
 
 
 def versions() -> str:

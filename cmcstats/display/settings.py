@@ -77,7 +77,12 @@ def imputed(cohort: Cohort) -> str:
 
 def design(cohort: Cohort, options: Options) -> list[str]:
     parts = []
-    if cohort.study.clusters is not None:
+    if repeats := cohort.flow.repeats:
+        parts.append(
+            f"{len(cohort.study) - repeats} clusters of equal rows, as {repeats} rows repeat "
+            "another (look for duplicates from a merge)"
+        )
+    elif cohort.study.clusters is not None:
         parts.append(f"{cohort.study.clusters.max() + 1} clusters from {options.groups}")
     if options.weights is not None:
         parts.append(f"sampling weights from {options.weights}")
@@ -109,6 +114,8 @@ def propensity(options: Options) -> str:
 
 def _covariates(cohort: Cohort) -> str:
     names = list(cohort.covariates)
+    if cohort.formula.implied:  # Nobody typed these, so all of them need a look.
+        return ", ".join(names)
     shown = [name for i, name in enumerate(names) if len(", ".join(names[: i + 1])) <= 48 or not i]
     more = f" and {len(names) - len(shown)} more" * (len(shown) < len(names))
     return ", ".join(shown) + more or "none"

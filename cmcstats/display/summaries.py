@@ -13,11 +13,13 @@ from cmcstats.analyses.individuals import CENTILES, LIKELY
 from cmcstats.arrays import Floats, weighted_quantiles
 from cmcstats.display.settings import facts_table
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import ends, highest_level, level, number, percent, pvalue
+from cmcstats.display.wording import ends, highest_level, level, number, p_equals, percent, pvalue
+from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import ARMS
 from cmcstats.learning.nuisance import Nuisance
+from cmcstats.learning.variation import SIGNIFICANT, Variation
 
 _AVERAGES = {
     "Crude": "Crude difference",
@@ -31,7 +33,7 @@ _CAUSAL = "Assumes no unmeasured confounding and overlap"
 @dataclass(frozen=True)
 class Overview:
     """What every summary reports. `effects` are the held-out expected effects, and `slope` is that
-    of observed effects on them.
+    of observed effects on them before any calibration.
     """
 
     cohort: Cohort
@@ -39,6 +41,7 @@ class Overview:
     nuisance: Nuisance
     averages: dict[str, Contrast]
     effects: Floats
+    variation: Variation
     slope: Estimate
     alpha: float
 
@@ -53,14 +56,11 @@ def continuous_summary(
     tables = [
         facts_table(overview.cohort, options, method),
         averages_table(overview),
-        centiles_table(overview),
+        variation_table(overview),
         rho_table(by_rho, options.rho, overview.alpha, binary=False),
         _checks_table(overview, checks),
     ]
-    exact = options.is_split and not (
-        options.propensity is None or hasattr(options.propensity, "fit")
-    )
-    exact &= options.groups is None and options.weights is None
+    exact = options.is_split and _can_guarantee(overview)
     claim = "guaranteed only for new people's potential outcomes" if exact else "approximate"
     notes = [
         "A prediction interval is for one person's effect. It is not a confidence interval, and "
@@ -92,7 +92,7 @@ def binary_summary(
     tables = [
         facts_table(overview.cohort, overview.options, method),
         averages_table(overview),
-        centiles_table(overview),
+        variation_table(overview),
         rho_table(by_rho, overview.options.rho, overview.alpha, binary=True),
         _checks_table(overview, checks),
     ]
@@ -113,7 +113,7 @@ def interval_summary(
     tables = [
         facts_table(overview.cohort, overview.options, method),
         averages_table(overview),
-        centiles_table(overview),
+        variation_table(overview),
         Table(shown, ["", "lower", "upper", "width"], [row]),
         _checks_table(overview, []),
     ]
@@ -127,9 +127,6 @@ def interval_summary(
 def averages_table(overview: Overview) -> Table:
     alpha, binary = overview.alpha, overview.cohort.study.binary
     scale = overview.averages["ATE"].difference.error * (10 if binary else 1)
-    letter = (
-        "t" if any(np.isfinite(c.difference.freedom) for c in overview.averages.values()) else "z"
-    )
     rows = []
     for name, contrast in overview.averages.items():
         estimate = contrast.difference
@@ -141,7 +138,7 @@ def averages_table(overview: Overview) -> Table:
             rows.append((name, *values, pvalue(estimate.pvalue), *ratios))
         else:
             rows.append((_AVERAGES[name], *values, pvalue(estimate.pvalue)))
-    header = ["", "risk diff" if binary else "coef", "std err", *ends(alpha), f"P>|{letter}|"]
+    header = ["", "risk diff" if binary else "coef", "std err", *ends(alpha), "P>|t|"]
     header += ["risk ratio", *ends(alpha)] * binary
     control, treated = map(percent, overview.averages["ATE"].means)
     note = f"Adjusted risk if everyone were treated: {treated}; if nobody were: {control}." * binary
@@ -150,18 +147,46 @@ def averages_table(overview: Overview) -> Table:
     )
 
 
-def centiles_table(overview: Overview) -> Table:
-    study = overview.cohort.study
+def variation_table(overview: Overview) -> Table:
+    study, variation = overview.cohort.study, overview.variation
     centiles = weighted_quantiles(overview.effects, study.row_weights, CENTILES)
-    name = "Risk difference" if study.binary else "Expected effect"
+    shown = [number(value, _outcome_scale(overview)) for value in centiles]
+    if not variation.found:
+        return Table("", [], [("Variation", _no_variation(overview, shown))])
+    what = "odds ratio" if study.binary and variation.calibrated else "effect"
+    note = f"Test of one {what} for everyone: {p_equals(variation.pvalue)}."
     slope, low, high = overview.slope.value, *overview.slope.interval(overview.alpha)
-    note = f"Calibration slope {slope:z.2f} ({low:z.2f} to {high:z.2f}): "
-    note += "1 if this spread is real, 0 if noise."
+    if variation.calibrated:
+        note += " Held-out data set this spread."
+    elif not np.isnan(slope):
+        note += f" Calibration slope {slope:z.2f} ({low:z.2f} to {high:z.2f}): "
+        note += "1 if this spread is real, 0 if noise."
     return Table(
         "How the expected effect varies between people",
         ["Centile", *(f"{100 * share:.0f}th" for share in CENTILES)],
-        [(name, *(number(value, _outcome_scale(overview)) for value in centiles))],
-        note="" if np.isnan(slope) else note,
+        [("Risk difference" if study.binary else "Expected effect", *shown)],
+        note=note,
+    )
+
+
+def _no_variation(overview: Overview, centiles: list[str]) -> str:
+    study, variation = overview.cohort.study, overview.variation
+    what = "odds ratio" if study.binary and variation.calibrated else "effect"
+    finding = f"No variation in the {what} was found ({p_equals(variation.pvalue)})"
+    if not study.x.shape[1]:
+        return "With no covariates, everyone has the same expected effect."
+    if not variation.calibrated:
+        return f"{finding}, so take any differences between people's expected effects as noise."
+    if variation.pvalue < SIGNIFICANT:
+        finding = (
+            f"The {what} may vary ({p_equals(variation.pvalue)}), but this learner found no "
+            "variation that holds up"
+        )
+    if not study.binary:
+        return f"{finding}, so everyone's expected effect is the ATE."
+    return (
+        f"{finding}, so everyone gets the same one. Risk differences then follow baseline risk: "
+        f"90% lie from {centiles[0]} to {centiles[-1]}."
     )
 
 
@@ -194,6 +219,13 @@ def _checks_table(overview: Overview, checks: list[tuple[str, ...]]) -> Table:
         ("Effective sample size after weighting", *(f"{size:.0f}" for size in sizes)),
     ]
     return Table("", ["Checks", *ARMS], rows)
+
+
+def _can_guarantee(overview: Overview) -> bool:
+    """It takes independent people, and a propensity that new people can have too."""
+    options, cohort = overview.options, overview.cohort
+    is_known = is_number(options.propensity) or "propensity" in cohort.reader.columns
+    return is_known and cohort.study.clusters is None and options.weights is None
 
 
 def _range(values: Floats) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cmcstats.errors import CMCError
@@ -17,13 +18,14 @@ from cmcstats.inputs.study import Study
 @dataclass(frozen=True)
 class Flow:
     """Counts of rows. `missing` has a row for each column with gaps; it and `dropped` and
-    `missing_outcome` count by "control", "treated" and "unknown" arm.
+    `missing_outcome` count by "control", "treated" and "unknown" arm. `repeats` copy another row.
     """
 
     given: int
     outside_subset: int
     other_arms: int
     zero_weight: int
+    repeats: int
     dropped: pd.Series
     missing_outcome: pd.Series
     missing: pd.DataFrame
@@ -61,7 +63,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`covariates` holds the clean columns that the formula uses, for the people in the fit."""
+    """`covariates` holds the clean columns that the formula uses, in the study's order."""
 
     formula: Formula
     study: Study
@@ -77,9 +79,9 @@ class Cohort:
 
     def column(self, option: Any, argument: str) -> pd.Series:
         """A column by name, or values for each row, for the people in the fit."""
-        index, present, treatment = self.rows.index, self.rows.present, self.reader.treatment
+        index, used, treatment = self.rows.index, self.rows.positions, self.reader.treatment
         if isinstance(option, pd.Series) and not option.index.equals(index):
-            return aligned(option, argument, index[present]).reset_index(drop=True)
+            return self._in_study_order(aligned(option, argument, index[np.sort(used)]))
         if not isinstance(option, str):
             values = aligned(option, argument, index)
         elif option in self.covariates:
@@ -93,7 +95,10 @@ class Cohort:
                 f"The fit keeps only its covariates by name, and the frame that had {option!r} is "
                 f"gone. Pass the values, as in {argument}=df[{option!r}]."
             )
-        return values[present].reset_index(drop=True)
+        return values.iloc[used].reset_index(drop=True)
+
+    def _in_study_order(self, values: pd.Series) -> pd.Series:
+        return values.iloc[self.rows.positions.argsort().argsort()].reset_index(drop=True)
 
     def is_code(self, name: str) -> bool:
         """Whether a column's numbers were declared to be labels."""

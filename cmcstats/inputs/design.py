@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor, Term
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Ints
 from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.columns import is_categorical, read_like
 from cmcstats.inputs.expressions import Expression
@@ -64,13 +64,21 @@ class Design:
         columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
         return pd.DataFrame(columns, index=range(len(frame)))
 
-    def far_out(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Which numbers lie beyond the fit's range by more than half of that range."""
-        beyond = {
-            name: (data[name] - (low + high) / 2).abs() > high - low + 1e-9 * abs(high)
-            for name, (low, high) in self.ranges.items()
-        }
+    def beyond_range(self, data: pd.DataFrame, share: float) -> pd.DataFrame:
+        """Which numbers lie beyond the fit's range by more than a share of that range."""
+        beyond = {}
+        for name, (low, high) in self.ranges.items():
+            slack = share * (high - low) + 1e-12 * max(abs(low), abs(high))
+            beyond[name] = (data[name] < low - slack) | (data[name] > high + slack)
         return pd.DataFrame(beyond, index=data.index, dtype=bool)
+
+    def within_range(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Move numbers to the edge of the fit's range. Codes have no edge, and stay."""
+        codes = {name for factor in self.covariates.factors.values() for name in factor.labelled}
+        held = data.copy(deep=False)
+        for name in self.ranges.keys() - codes:
+            held[name] = data[name].clip(*self.ranges[name])
+        return held
 
     def encode(self, data: pd.DataFrame) -> Floats:
         if self.spec is None or not len(data):
@@ -92,6 +100,16 @@ class Design:
             blank = data[sources].isna().any(axis=1).to_numpy()
             x[np.ix_(blank, np.array(places, dtype=int) - 1)] = np.nan
         return np.hstack([x, data[self.indicators].isna()]) if self.indicators else x
+
+    @property
+    def categories(self) -> dict[str, Ints]:
+        """The columns of each category that is a term of its own."""
+        terms = {} if self.spec is None else self.spec.term_indices
+        return {
+            self.covariates.factors[code].name: np.array(places, dtype=int) - 1
+            for term, places in terms.items()
+            if len(term.factors) == 1 and (code := term.factors[0].expr) in self.levels
+        }
 
     @property
     def names(self) -> list[str]:

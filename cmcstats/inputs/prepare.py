@@ -1,5 +1,6 @@
 """Choose the rows of a fit under one mask, and turn them into a cohort."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from cmcstats.inputs.columns import is_categorical, read_column, read_identifier
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import aligned, as_frame, in_order, per_person
+from cmcstats.inputs.leaks import refuse_outcome_in_covariates
 from cmcstats.inputs.options import Options, is_per_person
+from cmcstats.inputs.order import canonical_order
 from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
+from cmcstats.inputs.repeats import find_repeats
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
+from cmcstats.inputs.returning import Records, Register
 from cmcstats.inputs.study import ARMS, Study
 from cmcstats.inputs.sufficiency import check_arm_sizes, check_missing, check_study
 
@@ -96,28 +101,43 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         treated,
         binary=bool(outcome.levels),
         weights=_normalise(values.get("weights")),
-        clusters=pd.factorize(values["groups"])[0] if "groups" in values else None,
+        clusters=values["groups"].astype(int) if "groups" in values else None,
         propensity=values.get("propensity"),
         modifiers=None if modifiers is None else modifiers.encode(covariates),
     )
+    positions = raw.index[kept].to_numpy()
+    order = canonical_order(study, frame.index[positions])
+    study, rows = study.take(order), Rows(frame.index, positions[order])
+    covariates = covariates.iloc[order].reset_index(drop=True)
+    units = find_repeats(study) if study.clusters is None else pd.factorize(study.clusters)[0]
+    repeats = 0 if units is None or "groups" in values else len(study) - int(units.max() + 1)
+    study = replace(study, clusters=units)
     check_study(study, treatment, options)
+    refuse_outcome_in_covariates(study, design.names, outcome.name)
 
     flow = Flow(
         given=len(frame),
         outside_subset=int((~in_subset).sum()),
         other_arms=int(in_subset.sum()) - len(raw),
         zero_weight=int(weightless.sum()),
+        repeats=repeats,
         dropped=dropped.groupby(arm, observed=False).sum(),
         missing_outcome=outcomes.isna().any(axis=1).groupby(arm, observed=False).sum(),
         missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
     )
-    present = np.zeros(len(frame), dtype=bool)
-    present[raw.index[kept]] = True
-    columns = _named_columns(frame, options)
-    impute = options.missing == "impute"
-    reader = Reader(design, modifiers, outcome, treatment, impute, columns, data is None)
-    source = Source(data, list(raw.columns))
-    return Cohort(formula, study, Rows(frame.index, present), covariates, reader, flow, source)
+    responses = np.column_stack([study.y, study.treated])
+    reader = Reader(
+        design,
+        modifiers,
+        outcome,
+        treatment,
+        impute=options.missing == "impute",
+        columns=_named_columns(frame, options),
+        takes_arrays=data is None,
+        knows_propensity=study.propensity is not None,
+        register=Register(Records(frame.index[rows.positions], covariates, responses), units),
+    )
+    return Cohort(formula, study, rows, covariates, reader, flow, Source(data, list(raw.columns)))
 
 
 def _named_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
@@ -207,4 +227,4 @@ def _normalise(weights: Floats | None) -> Floats | None:
     """Single precision makes rescaled weights identical, and equal weights are no weights."""
     if weights is None or np.ptp(weights) == 0:
         return None
-    return (weights / weights.mean()).astype(np.float32).astype(float).clip(1e-30)
+    return (weights / np.sort(weights).mean()).astype(np.float32).astype(float).clip(1e-30)

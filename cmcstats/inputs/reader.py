@@ -13,30 +13,30 @@ from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.frames import as_frame, require_columns
 from cmcstats.inputs.responses import Response
+from cmcstats.inputs.returning import NEW, Records, Register
+
+# In shares of the fitted range. Ordinary new people often lie a little beyond it.
+_FAR_OUT = 0.25
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The caller's index, and which of its rows have results."""
+    """The caller's index, and the place in it of each row that has results."""
 
     index: pd.Index
-    present: Mask
-
-    @property
-    def positions(self) -> Ints:
-        return np.flatnonzero(self.present)
+    positions: Ints
 
     def locate(self, label: Any) -> Ints:
         """The places of a label's rows among those that have results."""
         matches = np.zeros(len(self.index), dtype=bool)
         if isinstance(label, Hashable) and label in self.index:
             matches[self.index.get_loc(label)] = True
-        if not matches[self.present].any():
+        if not matches[self.positions].any():
             raise CMCError(
                 f"Nobody in the fit has the index label {label!r}. For someone that it left out, "
                 "pass their row."
             )
-        return np.flatnonzero(matches[self.present])
+        return np.flatnonzero(matches[self.positions])
 
     def series(self, values: Floats | Mask, name: str) -> pd.Series:
         return pd.Series(self._scatter(values), index=self.index, name=name)
@@ -46,7 +46,7 @@ class Rows:
 
     def _scatter(self, values: Floats | Mask) -> Floats:
         full = np.full((len(self.index), *values.shape[1:]), np.nan)
-        full[self.present] = values
+        full[self.positions] = values
         return full
 
 
@@ -54,19 +54,24 @@ class Rows:
 class People:
     """The complete rows of new data. `propensity` is NaN where it is not known.
 
-    `facts` holds their outcomes and whether they were treated, where those were read.
+    `own` has the place of each person who was in the fit, and NEW for the others. `facts` holds
+    their outcomes and whether they were treated, where those were read.
     """
 
     rows: Rows
     x: Floats
     propensity: Floats
-    far_out: Mask
+    beyond_range: Mask
+    own: Ints
     facts: tuple[Floats, Mask] = (np.empty(0), np.empty(0, dtype=bool))
 
 
 @dataclass(frozen=True)
 class Reader:
-    """`columns` names the columns that the options `propensity`, `weights` and `groups` named."""
+    """`columns` names the columns that the options `propensity`, `weights` and `groups` named.
+
+    `knows_propensity` says that the fit had one for each person, from a column or otherwise.
+    """
 
     design: Design
     modifiers: Design | None
@@ -75,6 +80,8 @@ class Reader:
     impute: bool
     columns: dict[str, str]
     takes_arrays: bool
+    knows_propensity: bool
+    register: Register
 
     def frame(self, newdata: Any) -> pd.DataFrame:
         if self.takes_arrays and isinstance(newdata, np.ndarray | list):
@@ -86,8 +93,13 @@ class Reader:
             newdata = pd.DataFrame(array, columns=names)
         return as_frame(newdata, "newdata")
 
-    def people(self, newdata: Any, *, reduced: bool = False, observed: bool = False) -> People:
-        """Read the covariates, or the modifiers if `reduced`; with the responses if `observed`."""
+    def people(
+        self, newdata: Any, *, reduced: bool = False, observed: bool = False, held: bool = False
+    ) -> People:
+        """Read the covariates, or the modifiers if `reduced`; with the responses if `observed`.
+
+        Numbers beyond the fit's range are `held` at its edge, if asked.
+        """
         frame = self.frame(newdata)
         design = self.modifiers if reduced and self.modifiers else self.design
         data = design.read(frame)
@@ -114,22 +126,40 @@ class Reader:
                 MissingDataWarning,
             )
         propensity = self._propensity(frame)[present]
-        x, far_out = design.encode(data[present]), _find_far_out(design, data[present])
-        people = People(Rows(frame.index, present), x, propensity, far_out)
+        data, rows = data[present], Rows(frame.index, np.flatnonzero(present))
+        x = design.encode(design.within_range(data) if held else data)
+        responses = self._responses(frame)
+        records = Records(
+            # A dict has no labels of its own.
+            pd.Index([None] * len(data)) if isinstance(newdata, dict) else frame.index[present],
+            data,
+            None if responses is None else responses[present],
+        )
+        beyond_range = _find_beyond_range(design, data)
+        people = People(rows, x, propensity, beyond_range, self.register.find(records))
         return replace(people, facts=(y[present], treated[present] == 1)) if observed else people
 
     def warn_if_propensity_unknown(self, people: People) -> None:
         """For the forms whose guarantee needs each new person's own propensity."""
-        if "propensity" in self.columns and np.isnan(people.propensity).any():
+        if self.knows_propensity and np.isnan(people.propensity[people.own == NEW]).any():
+            name = self.columns.get("propensity")
+            remedy = f"Add {name!r}" if name else "Give propensity= as a column's name"
             warn(
-                f"newdata lacks the known propensity {self.columns['propensity']!r}, so an "
-                "estimate stands in and coverage is approximate. Add it to keep the guarantee.",
+                "newdata lacks the known propensity, so an estimate stands in and coverage is "
+                f"approximate. {remedy} to keep the guarantee.",
                 CMCWarning,
             )
 
     def has_responses(self, frame: pd.DataFrame) -> bool:
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
         return needed <= set(frame.columns)
+
+    def _responses(self, frame: pd.DataFrame) -> Floats | None:
+        """They only help to recognise people here, so they need not be there or be readable."""
+        try:
+            return np.column_stack([self.outcome.read(frame), self.treatment.read(frame)])
+        except CMCError:
+            return None
 
     def _propensity(self, frame: pd.DataFrame) -> Floats:
         name = self.columns.get("propensity")
@@ -139,8 +169,8 @@ class Reader:
         return read_propensity(name, frame[name])
 
 
-def _find_far_out(design: Design, data: pd.DataFrame) -> Mask:
-    beyond = design.far_out(data)
+def _find_beyond_range(design: Design, data: pd.DataFrame) -> Mask:
+    beyond = design.beyond_range(data, _FAR_OUT)
     rows, names = beyond.to_numpy().any(axis=1), beyond.columns[beyond.any()]
     if rows.any():
         low, high = design.ranges[names[0]]
@@ -150,7 +180,7 @@ def _find_far_out(design: Design, data: pd.DataFrame) -> Mask:
             "Check the units, and look for codes such as 999.",
             OverlapWarning,
         )
-    return rows
+    return design.beyond_range(data, 0).to_numpy().any(axis=1)
 
 
 def read_propensity(name: str, raw: pd.Series) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Mask, tame
+from cmcstats.arrays import Floats, Ints, Mask, effective_size, has_wild_value
 from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, SmallSampleWarning, warn
 from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.options import Options
@@ -12,9 +12,9 @@ from cmcstats.inputs.study import ARMS, Study
 
 _LEAST_IN_ARM = 10
 _LEAST_IN_SPLIT_ARM = 32
+_LEAST_CLUSTERS_IN_ARM = 3
 _FEW_CLUSTERS = 15
 _FEW_EVENTS = 10
-_DOMINANT = 0.5
 _GROSS_MISMATCH = 5.0
 
 
@@ -34,7 +34,7 @@ def check_missing(
 
 
 def check_arm_sizes(treatment: Response, treated: Mask, options: Options) -> None:
-    least = _LEAST_IN_SPLIT_ARM if options.is_split else max(_LEAST_IN_ARM, options.n_folds)
+    least = _least_in_arm(options)
     for arm, count in enumerate(np.bincount(treated, minlength=2)):
         if count < least:
             raise CMCError(
@@ -47,13 +47,10 @@ def check_arm_sizes(treatment: Response, treated: Mask, options: Options) -> Non
 def check_study(study: Study, treatment: Response, options: Options) -> None:
     for arm in (0, 1):
         rows, title = study.arm(arm), _arm_title(treatment, arm)
+        if study.weights is not None:
+            _check_effective_size(study.weights[rows], title, options)
         if study.clusters is not None:
-            count, least = len(np.unique(study.clusters[rows])), max(options.n_folds, 3)
-            if count < least:
-                raise CMCError(
-                    f"The {title} spans {count} clusters in groups=; the minimum is {least} with "
-                    f"folds={options.folds!r}. With a few large sites, make the site a covariate."
-                )
+            _check_clusters(study, study.clusters, rows, title)
         events, people = study.y[rows].sum(), rows.sum()
         if study.binary and min(events, people - events) < _FEW_EVENTS:
             warn(
@@ -65,19 +62,49 @@ def check_study(study: Study, treatment: Response, options: Options) -> None:
         warn(
             f"groups= has only {count} clusters, so standard errors are rough.", SmallSampleWarning
         )
-    squares = (study.y - np.median(study.y)) ** 2
-    if (
-        not study.binary
-        and squares.max() > _DOMINANT * squares.sum()
-        and (tame(study.y) != study.y).any()
-    ):
+    if not study.binary and has_wild_value(study.y):
+        wild = study.y[np.abs(study.y - np.median(study.y)).argmax()]
         warn(
-            f"One outcome, {study.y[squares.argmax()]:g}, holds most of the variance, and "
+            f"One outcome, {wild:g}, holds most of the variance, and "
             "so decides the average effects. If it is a mistake or a code, set it to NaN.",
             CMCWarning,
         )
     if study.propensity is not None or is_number(options.propensity):
         _check_known_propensity(study, treatment, options)
+
+
+def possible_folds(study: Study, options: Options) -> int | str:
+    """Every fold needs a cluster of each arm, so few clusters get fewer folds."""
+    if options.is_split or study.clusters is None:
+        return options.folds
+    return min(options.n_folds, *(len(np.unique(study.clusters[study.arm(a)])) for a in (0, 1)))
+
+
+def _least_in_arm(options: Options) -> int:
+    return _LEAST_IN_SPLIT_ARM if options.is_split else max(_LEAST_IN_ARM, options.n_folds)
+
+
+def _check_effective_size(weights: Floats, title: str, options: Options) -> None:
+    size, least = effective_size(weights), _least_in_arm(options)
+    if round(size) < least:
+        raise CMCError(
+            f"With weights=, the {len(weights)} people in the {title} count as {size:.1f}, and the "
+            f"minimum is {least}. One has {weights.max() / weights.sum():.0%} of the arm's weight. "
+            "Correct or trim the largest weights."
+        )
+
+
+def _check_clusters(study: Study, clusters: Ints, rows: Mask, title: str) -> None:
+    count = len(np.unique(clusters[rows]))
+    if count < _LEAST_CLUSTERS_IN_ARM:
+        shares = np.bincount(clusters, study.treated) / np.bincount(clusters)
+        remedy = "With a few large sites that each have both arms, make the site a covariate."
+        if (shares % 1 == 0).all():
+            remedy = "So few cannot tell the treatment's effect from the clusters' own differences."
+        raise CMCError(
+            f"The {title} spans {count} clusters, from groups= or repeated rows; the minimum is "
+            f"{_LEAST_CLUSTERS_IN_ARM}. {remedy}"
+        )
 
 
 def _check_known_propensity(study: Study, treatment: Response, options: Options) -> None:

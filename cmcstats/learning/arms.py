@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
-from cmcstats.arrays import Floats, derive_seed
+from cmcstats.arrays import Floats, Ints, derive_seed, thin
 from cmcstats.inputs.study import Study
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.crossfit import CrossFit, Learner, Model, Pair, Problem
@@ -12,6 +13,9 @@ from cmcstats.learning.folds import Folds
 from cmcstats.learning.risks import calibrate
 from cmcstats.learning.scaling import Scaler
 from cmcstats.learning.workers import Workers
+
+_ROWS_TO_LEVEL = 500
+_LEAST_RISK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,43 @@ def _join(study: Study, fits: list[CrossFit], workers: Workers) -> Arms:
         models.append(fit.models)
         columns.append(held_out)
     return Arms(CrossFit(list(map(Pair, *models)), fits[0].folds), np.column_stack(columns))
+
+
+def levelled(arms: Arms, study: Study, workers: Workers) -> Arms:
+    """Give every fold's model the same average.
+
+    With few clusters, a model that lacks a high one is low, and that cluster's error counts twice.
+    """
+    rows, binary, folds = common_rows(len(study)), study.binary, arms.fit.folds
+    levels = link(arms.fit.by_fold(study.x[rows], workers), binary).mean(axis=0).T
+    shifts = levels.mean(axis=0) - levels
+    models = [_Moved(*pair, binary) for pair in zip(arms.fit.models, shifts, strict=True)]
+    held_out = unlink(link(arms.held_out, binary) + shifts[folds.labels], binary)
+    return Arms(CrossFit(models, folds), held_out)
+
+
+def common_rows(n_rows: int) -> Ints:
+    """Who fold models are compared on. Each fold's own people would differ by chance too."""
+    return thin(np.arange(n_rows), _ROWS_TO_LEVEL)
+
+
+@dataclass(frozen=True)
+class _Moved:
+    model: Model
+    shift: Floats
+    binary: bool
+
+    def predict(self, x: Floats) -> Floats:
+        return unlink(link(self.model.predict(x), self.binary) + self.shift, self.binary)
+
+
+def link(means: Floats, binary: bool) -> Floats:
+    """The scale on which any shift is possible: for risks, the log odds."""
+    return logit(means) if binary else means
+
+
+def unlink(linked: Floats, binary: bool) -> Floats:
+    return expit(linked).clip(_LEAST_RISK, 1 - _LEAST_RISK) if binary else linked
 
 
 def recentre(means: Floats, effect: Floats, propensity: Floats, *, binary: bool) -> Floats:

@@ -106,6 +106,10 @@ class CrossFit:
         """The model for new people."""
         return Mean(self.models) if self.averages else self.models[0]
 
+    def shared(self) -> "CrossFit":
+        """One model in every fold. Where no covariate tells people apart, the folds must not."""
+        return CrossFit([self.final] * len(self.models), self.folds)
+
     def held_out(self, x: Floats, workers: Workers) -> Floats:
         """Predict each person in the fit by the model that did not see them."""
         rows = [np.flatnonzero(self.folds.labels == k) for k in range(len(self.models))]

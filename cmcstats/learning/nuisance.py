@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from cmcstats.arrays import Floats, Mask, derive_seed, effective_size
 from cmcstats.errors import OverlapWarning, listing, warn
 from cmcstats.inputs.checks import is_number
+from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms, s_learner, t_learner
+from cmcstats.learning.arms import Arms, levelled, s_learner, t_learner
 from cmcstats.learning.auto import auto_learner
-from cmcstats.learning.crossfit import Model
+from cmcstats.learning.crossfit import CrossFit
 from cmcstats.learning.estimators import outcome_learner
 from cmcstats.learning.folds import Folds, make_folds
-from cmcstats.learning.propensity import Support, fit_propensity
+from cmcstats.learning.propensity import fit_propensity
+from cmcstats.learning.support import Support
 from cmcstats.learning.workers import Workers
 
 _OFTEN = 0.01
@@ -27,15 +29,13 @@ class Nuisance:
     folds: Folds
     propensity: Floats
     low_overlap: Mask
-    chance: Model
+    chance: CrossFit
     support: Support
     arms: Arms
 
 
-def fit_nuisance(
-    study: Study, options: Options, kind: str, names: list[str], workers: Workers
-) -> Nuisance:
-    """`names` are those of the design's columns, then that of the treatment."""
+def fit_nuisance(cohort: Cohort, options: Options, kind: str, workers: Workers) -> Nuisance:
+    study, names = cohort.study, cohort.feature_names
     learner = outcome_learner(options.estimator, binary=study.binary, names=names)
     seed = options.seed
     folds = make_folds(study, options.folds, derive_seed(seed, "folds"))
@@ -46,11 +46,15 @@ def fit_nuisance(
         arms = auto_learner(study, learner, chance, propensity, seed, workers)
     else:
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
-    support = Support.of(study)
-    flags = support.flags(study.x, propensity)
-    if flags.any() and (flags.mean() >= _OFTEN or support.ranges):
-        _warn_of_overlap(study, propensity, flags, [names[column] for column in support.ranges])
-    return Nuisance(folds, propensity, flags, chance.final, support, arms)
+    if not study.x.shape[1]:
+        arms = Arms(shared := arms.fit.shared(), shared.held_out(study.x, workers))
+    elif study.clusters is not None and not folds.sealed:
+        arms = levelled(arms, study, workers)
+    support = Support.of(study, cohort.reader.design.categories)
+    flags, gaps = support.flags(study.x, propensity), support.gaps(names)
+    if flags.any() and (flags.mean() >= _OFTEN or gaps):
+        _warn_of_overlap(study, propensity, flags, gaps)
+    return Nuisance(folds, propensity, flags, chance, support, arms)
 
 
 def count_nuisance_models(options: Options, kind: str) -> int:

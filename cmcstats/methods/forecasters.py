@@ -8,26 +8,33 @@ from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.learning.arms import recentre
 from cmcstats.learning.crossfit import Model, chunks
-from cmcstats.learning.propensity import Support
+from cmcstats.learning.effect_calibration import Calibration
 from cmcstats.learning.spread import Spread
+from cmcstats.learning.support import Support
 from cmcstats.learning.workers import Workers
 
 
 @dataclass(frozen=True)
 class Forecaster:
-    """From all the covariates. `effect` is the X-learner's second stage."""
+    """From all the covariates. Cross-fitting has a `calibration`, and the split X-learner has an
+    `effect`.
+    """
 
     arms: Model
     spreads: list[Spread]
     chance: Model
     support: Support
-    effect: Model | None
     binary: bool
+    calibration: Calibration | None = None
+    effect: Model | None = None
 
     def __call__(self, x: Floats) -> Forecast:
         means, propensity = self.arms.predict(x), self.chance.predict(x)
-        spreads = np.column_stack([self.spreads[arm].predict(x, means[:, arm]) for arm in (0, 1)])
         effect = None if self.effect is None else self.effect.predict(x)
+        if self.calibration is not None:
+            means = self.calibration(x, means, propensity)
+            effect = self.calibration.effect(means)
+        spreads = np.column_stack([self.spreads[arm].predict(x, means[:, arm]) for arm in (0, 1)])
         flags = self.support.flags(x, propensity)
         return full_forecast(means, spreads, effect, propensity, flags, binary=self.binary)
 
@@ -40,11 +47,17 @@ class ReducedForecaster:
     spread: Spread
     effect: Model
     binary: bool
+    calibration: Calibration | None
 
     def __call__(self, x: Floats) -> Forecast:
-        effect = self.effect.predict(x)
+        means = self.arms.predict(x)
+        if self.calibration is None:
+            effect = self.effect.predict(x)
+        else:
+            means = self.calibration(x, means, np.full(len(x), 0.5))
+            effect = self.calibration.effect(means)
         spread = self.spread.predict(x, effect)
-        return reduced_forecast(self.arms.predict(x), spread, effect, None, binary=self.binary)
+        return reduced_forecast(means, spread, effect, None, binary=self.binary)
 
 
 def full_forecast(
@@ -67,7 +80,7 @@ def reduced_forecast(
     means: Floats, spread: Floats, effect: Floats, flags: Mask | None, *, binary: bool
 ) -> Forecast:
     even = np.full(len(effect), 0.5)
-    means = means.clip(1e-6, 1 - 1e-6) if binary else recentre(means, effect, even, binary=False)
+    means = means if binary else recentre(means, effect, even, binary=False)
     return full_forecast(means, np.column_stack([spread] * 2), effect, even, flags, binary=binary)
 
 

@@ -53,6 +53,8 @@ class IntervalFit:
     def ask_held_out(self, question: Question) -> Floats:
         """About the people in the fit, each answered by the whole method refitted without them."""
         x, propensity = self.cohort.study.x, self.nuisance.propensity
+        if not x.shape[1]:  # Nothing tells people apart, so the refits must not.
+            return self.ask(question, x, propensity)
         parts = [_ask(fit, question, x[rows], propensity[rows]) for rows, fit in self._rotations]
         order = np.concatenate([np.flatnonzero(rows) for rows, _ in self._rotations])
         return np.concatenate(parts)[order.argsort()]
@@ -88,7 +90,7 @@ def fit_intervals(cohort: Cohort, options: Options, build: Build) -> IntervalFit
         )
     n_models = count_nuisance_models(options, "T") + 1
     with start_workers(options.n_jobs, options.progress, n_models) as workers:
-        nuisance = fit_nuisance(study, options, "T", cohort.feature_names, workers)
+        nuisance = fit_nuisance(cohort, options, "T", workers)
         everyone, seed = np.ones(len(study), dtype=bool), derive_seed(options.seed, "procedure")
         [procedure] = workers.map(
             build, [(cohort, nuisance, options, everyone, seed)], counted=True

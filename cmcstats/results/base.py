@@ -10,8 +10,12 @@ import pandas as pd
 from cmcstats.analyses.averages import TARGETS, Adjustment, Contrast
 from cmcstats.analyses.coverage import Check, calibration_frame, coverage_frame
 from cmcstats.analyses.grouping import groups_of
-from cmcstats.analyses.heterogeneity import calibration_slope
-from cmcstats.arrays import Floats, Ints
+from cmcstats.analyses.heterogeneity import (
+    HeldOutEffects,
+    calibration_slope,
+    constant_effect_pvalue,
+)
+from cmcstats.arrays import Floats
 from cmcstats.display.reports.predictions import coverage_report
 from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import Overview
@@ -20,6 +24,7 @@ from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha
 from cmcstats.inputs.model import Model
 from cmcstats.learning.nuisance import Nuisance
+from cmcstats.learning.variation import SIGNIFICANT, Variation
 from cmcstats.results.evidence import Evidence
 
 
@@ -35,7 +40,7 @@ class Results:
     """
 
     def __init__(self, model: Model, nuisance: Nuisance) -> None:
-        self.model, self.nobs = model, len(model.endog)
+        self.model, self.nobs = model, len(model._cohort.study)
         self._cohort, self._options, self._nuisance = model._cohort, model._options, nuisance
         self._names = Names.of(self._cohort.reader)
         self._adjustment = Adjustment(
@@ -135,11 +140,21 @@ class Results:
         adjusted = {name: self._adjustment.average(name) for name in TARGETS}
         return {"Crude": self._adjustment.crude()} | adjusted
 
-    def _overview(self, effects: Floats, folds: Ints, alpha: float) -> Overview:
-        slope = calibration_slope(self._adjustment, effects, folds)
+    def _overview(self, effects: HeldOutEffects, alpha: float) -> Overview:
         return Overview(
-            self._cohort, self._options, self._nuisance, self._averages, effects, slope, alpha
+            self._cohort,
+            self._options,
+            self._nuisance,
+            self._averages,
+            effects.reported,
+            self._variation(effects),
+            calibration_slope(self._adjustment, effects.learned, effects.folds),
+            alpha,
         )
+
+    def _variation(self, effects: HeldOutEffects) -> Variation:
+        pvalue = constant_effect_pvalue(self._adjustment, effects)
+        return Variation(pvalue, found=pvalue < SIGNIFICANT, calibrated=False)
 
     def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
         """Predictions of what real data show, beside it."""

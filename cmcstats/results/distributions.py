@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmcstats.analyses.bounds import Bounds
 from cmcstats.analyses.coverage import Check
+from cmcstats.analyses.heterogeneity import HeldOutEffects
 from cmcstats.arrays import Floats, Ints
 from cmcstats.conformal.distributions import Distribution, interval
 from cmcstats.conformal.forecast import Forecast
@@ -16,7 +18,9 @@ from cmcstats.errors import check_choice
 from cmcstats.inputs.checks import check_rho
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
+from cmcstats.inputs.returning import NEW
 from cmcstats.inputs.study import ARMS
+from cmcstats.learning.variation import Variation
 from cmcstats.methods.forecasters import forecast
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.results.base import Results
@@ -31,6 +35,10 @@ class DistributionResults(Results):
         super().__init__(model, fit.nuisance)
         self._fit, self._system = fit, fit.system
         self._held_out = fit.system.reduced or fit.system.arms
+        reported = self._held_out.effect
+        learned = reported if fit.calibrated is None else fit.calibrated.learned
+        self._effects = HeldOutEffects(reported, learned, fit.nuisance.folds.labels)
+        self._bounds = Bounds(fit.system, self._adjustment, self._held_out, self._effects.folds)
 
     def get_prediction(
         self,
@@ -46,7 +54,8 @@ class DistributionResults(Results):
         ----------
         newdata : DataFrame, dict or Series, optional
             pandas, polars or Dask. By default the rows given to the fit: each person in it is
-            predicted by models that did not see them, and rows that it left out are NaN.
+            predicted by models that did not see them, and rows that it left out are NaN. The fit's
+            people get those same predictions in `newdata`, where label or values identify them.
         which : {"effect", "control", "treated"}
             The effect, or the outcome under one arm.
         observed : bool
@@ -80,11 +89,11 @@ class DistributionResults(Results):
                 (study.y, study.treated),
             )
         else:
-            people = self._cohort.reader.people(newdata, reduced=reduced, observed=observed)
+            people = self._people(newdata, reduced=reduced, observed=observed)
             if self._options.is_split and which != "effect" and not observed:
                 self._cohort.reader.warn_if_propensity_unknown(people)
             predicted, rows, facts = self._forecast(people, reduced), people.rows, people.facts
-        return Prediction(self._system, rows, predicted, facts if observed else None, which, rho)
+        return Prediction(self._bounds, rows, predicted, facts if observed else None, which, rho)
 
     def predict(self, newdata: Any = None) -> pd.Series:
         """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""
@@ -102,12 +111,27 @@ class DistributionResults(Results):
         """P(effect <= value): at a number, at each of a list, or each person at their own."""
         return self.get_prediction(newdata).ecdf(value)
 
+    def _variation(self, effects: HeldOutEffects) -> Variation:
+        calibrated = self._fit.calibrated
+        return super()._variation(effects) if calibrated is None else calibrated.variation
+
+    def _people(self, newdata: Any, *, reduced: bool, observed: bool) -> People:
+        held = not self._options.is_split
+        return self._cohort.reader.people(newdata, reduced=reduced, observed=observed, held=held)
+
     def _forecast(self, people: People, reduced: bool) -> Forecast:
         forecaster = (reduced and self._fit.reduced_forecaster) or self._fit.forecaster
-        predicted = forecast(forecaster, people.x, self._options.n_jobs)
+        held_out, is_new = self._held_out if reduced else self._system.arms, people.own == NEW
+        parts = [
+            forecast(
+                forecaster, people.x if is_new.all() else people.x[is_new], self._options.n_jobs
+            ),
+            held_out.take(people.own[~is_new]),
+        ]
+        predicted = Forecast.join(parts).take(np.argsort(~is_new, kind="stable").argsort())
         known, flags = people.propensity, predicted.low_overlap
         propensity = np.where(np.isnan(known), predicted.propensity, known)
-        flags = None if flags is None else flags | people.far_out
+        flags = None if flags is None else flags | people.beyond_range
         return replace(predicted, propensity=propensity, low_overlap=flags)
 
     def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
@@ -118,7 +142,7 @@ class DistributionResults(Results):
                 y = self._cohort.study.y[rows]
                 checks.append(_check(target, np.flatnonzero(rows), y, distribution))
             return checks
-        people = self._cohort.reader.people(frame, observed=True)
+        people = self._people(frame, reduced=False, observed=True)
         predicted, (y, treated) = self._forecast(people, reduced=False), people.facts
         for arm, target in enumerate(ARMS):
             rows = treated == bool(arm)

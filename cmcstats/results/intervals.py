@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.analyses.coverage import Check
+from cmcstats.analyses.heterogeneity import HeldOutEffects
 from cmcstats.analyses.individuals import typical_interval
 from cmcstats.analyses.ordering import score_order
 from cmcstats.arrays import Floats, Ints, Mask
@@ -18,6 +19,7 @@ from cmcstats.display.tables import Summary
 from cmcstats.inputs.checks import check_alpha
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
+from cmcstats.inputs.returning import NEW
 from cmcstats.inputs.study import ARMS
 from cmcstats.learning.crossfit import predict_in_chunks
 from cmcstats.learning.workers import on_one_thread
@@ -55,12 +57,15 @@ class IntervalResults(Results):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen, with what the method guarantees."""
         check_alpha(alpha)
-        overview = self._overview(self._ask(None, _effect), self._fit.labels, alpha)
+        effects = self._ask(None, _effect)
+        overview = self._overview(HeldOutEffects(effects, effects, self._fit.labels), alpha)
         lower, upper = self._interval(None, alpha).T
         typical = typical_interval(lower, upper, self._cohort.study.row_weights)
-        return interval_summary(
-            overview, self._title, self._method, typical, _GUARANTEES[self._kind]
-        )
+        guarantee, reader = _GUARANTEES[self._kind], self._cohort.reader
+        is_unnamed = reader.knows_propensity and "propensity" not in reader.columns
+        if is_unnamed and _IF_KNOWN in guarantee:
+            guarantee = "Coverage is approximate, as new people cannot be given their propensity."
+        return interval_summary(overview, self._title, self._method, typical, guarantee)
 
     def predict(self, newdata: Any = None) -> pd.Series:
         """Each person's expected effect. With no `newdata`, from fits that left them out."""
@@ -97,10 +102,14 @@ class IntervalResults(Results):
     def _ask(self, people: People | None, question: Question) -> Floats:
         if people is None:
             return self._fit.ask_held_out(question)
-        return self._fit.ask(question, people.x, self._propensity(people))
+        answers = self._fit.ask(question, people.x, self._propensity(people))
+        if (returning := people.own != NEW).any():
+            answers[returning] = self._fit.ask_held_out(question)[people.own[returning]]
+        return answers
 
     def _propensity(self, people: People) -> Floats:
-        estimated = on_one_thread(predict_in_chunks, self._nuisance.chance, people.x)
+        estimated = on_one_thread(predict_in_chunks, self._nuisance.chance.final, people.x)
+        estimated = np.where(people.own == NEW, estimated, self._nuisance.propensity[people.own])
         return np.where(np.isnan(people.propensity), estimated, people.propensity)
 
     def _facts(self, people: People | None) -> tuple[Ints, Floats, Mask]:
@@ -161,6 +170,7 @@ class MetaResults(IntervalResults):
         means, propensity = self._nuisance.arms.held_out, self._nuisance.propensity
         if people is not None:
             means = on_one_thread(predict_in_chunks, self._nuisance.arms.fit.final, people.x)
+            means[people.own != NEW] = self._nuisance.arms.held_out[people.own[people.own != NEW]]
             propensity = self._propensity(people)
         return pseudo_outcome(self._kind, *self._facts(people)[1:], means, propensity)
 

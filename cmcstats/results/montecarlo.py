@@ -14,7 +14,7 @@ from cmcstats.analyses.balance import balance_frame, sample_sizes
 from cmcstats.analyses.confounding import e_values
 from cmcstats.analyses.grouping import baseline_quarters, groups_of
 from cmcstats.analyses.heterogeneity import effect_by_fifths, heterogeneity
-from cmcstats.analyses.individuals import across_rho, mean_bounds
+from cmcstats.analyses.individuals import across_rho
 from cmcstats.analyses.profile import effect_profile
 from cmcstats.analyses.subgroups import subgroup_effects
 from cmcstats.conformal.continuous import ContinuousSystem
@@ -69,7 +69,7 @@ class CMCResults(DistributionResults):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
         check_alpha(alpha)
-        overview = self._overview(self._held_out.effect, self._nuisance.folds.labels, alpha)
+        overview = self._overview(self._effects, alpha)
         by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
         if isinstance(self._system, ContinuousSystem):
             return summaries.continuous_summary(
@@ -135,19 +135,19 @@ class CMCResults(DistributionResults):
         return self._subgroups(name, groups_of(name, column), alpha, caveat)
 
     def heterogeneity(self, alpha: float = 0.05) -> Report:
-        """Is the predicted variation in effects real?
+        """Does the effect vary between people?
 
         Returns
         -------
         Report
-            `frame` and `slope` have the slope of doubly robust scores on held-out predicted
-            effects, and `pvalue` its one-sided test. `fifths` has observed against predicted
+            `pvalue` tests one difference for everyone and, for a binary outcome, `ratio_pvalue`
+            one odds ratio. `frame` and `slope` have the slope of doubly robust scores on the
+            learner's held-out effects, before calibration. `fifths` has observed against predicted
             effects, and `projection` the best linear projection on the covariates.
         """
         check_alpha(alpha)
-        folds, terms = self._nuisance.folds.labels, self.model.exog_names
-        result = heterogeneity(self._adjustment, self._held_out.effect, folds, terms, alpha)
-        return heterogeneity_report(result, self._names, alpha)
+        result = heterogeneity(self._adjustment, self._effects, self.model.exog_names, alpha)
+        return heterogeneity_report(result, self._variation(self._effects), self._names, alpha)
 
     def sensitivity(
         self, rho: float | Sequence[float] = (-0.5, 0, 0.25, 0.5, 0.8, 1), alpha: float = 0.05
@@ -164,7 +164,7 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         study = self._cohort.study
         frame = self._across_rho(list(np.atleast_1d(np.array(rho, dtype=object))), alpha)
-        bounds = mean_bounds(self._system, self._held_out, study.row_weights)
+        bounds = self._bounds.share_positive()
         e_value = e_values(study, self._averages["ATE"], alpha)
         return sensitivity_report(frame, bounds, e_value, self._names, self._options.rho, alpha)
 
@@ -174,7 +174,7 @@ class CMCResults(DistributionResults):
             raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
         balance, by_risk = self.balance(), self._by_baseline(alpha)
         varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
-        coverage, histogram = self.coverage(), self._plot_histogram
+        coverage, histogram = self.coverage(), self._plot_histogram if self._varies else None
         sections = [
             Section("Flow of participants", flow_summary(self._cohort)),
             Section("Table 1", balance, balance.plot if len(balance.frame) else None),
@@ -190,7 +190,8 @@ class CMCResults(DistributionResults):
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
         n_flagged = int(self._nuisance.low_overlap.sum())
-        return methods_paragraph(self._cohort, self._options, self._method, n_flagged)
+        variation = self._variation(self._effects)
+        return methods_paragraph(self._cohort, self._options, self._method, variation, n_flagged)
 
     def plot_distribution(
         self, person: Any, alpha: float = 0.05, *, ax: "Axes | None" = None
@@ -249,18 +250,25 @@ class CMCResults(DistributionResults):
     def plot_diagnostics(self, *, ax: "Axes | None" = None) -> "Figure":
         """Held-out calibration of each arm, overlap, and predicted against observed effects.
 
-        The remaining panel has coverage or, for a binary outcome, the expected effects.
+        The remaining panel has coverage. For a binary outcome it has the expected effects or,
+        where no variation was found, the effects by baseline risk.
         """
         coverage, names = self.coverage(alpha=_PLOTTED_ALPHAS), self._names
-        folds = self._nuisance.folds.labels
-        fifths = effect_by_fifths(self._adjustment, self._held_out.effect, folds, 0.05)
+        fifths = effect_by_fifths(self._adjustment, self._effects, 0.05)
+        remaining: Callable[..., Figure] = coverage.plot
+        if names.binary:
+            remaining = self._plot_histogram if self._varies else self._by_baseline(0.05).plot
         panels: list[Callable[..., Figure]] = [
             partial(checks.calibration, coverage.calibration, names),
-            self._plot_histogram if names.binary else coverage.plot,
+            remaining,
             self.plot_overlap,
             partial(estimates.fifths, fifths, names, 0.05),
         ]
         return checks.diagnostics(panels, ax)
+
+    @property
+    def _varies(self) -> bool:
+        return self._variation(self._effects).found
 
     def _plot_histogram(self, *, ax: "Axes | None") -> "Figure":
         weights = self._cohort.study.row_weights

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmcstats.analyses.bounds import Bounds
 from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.forecast import Forecast
@@ -39,7 +40,7 @@ class Prediction:
     True
     """
 
-    _system: System
+    _bounds: Bounds
     _rows: Rows
     _forecast: Forecast
     _facts: tuple[Floats, Mask] | None
@@ -75,13 +76,13 @@ class Prediction:
         """`lower` and `upper` bounds on P(effect > threshold), whatever the value of `rho`.
 
         They hold under any dependence between the potential outcomes (Makarov's bounds; Frechet's
-        for a binary outcome). They leave out the error in the two arms' own distributions.
+        for a binary outcome), and are widened by the estimates' 95% margins of error.
         """
         if self.which != "effect" or self._facts is not None:
             raise CMCError("prob_bounds() is for which='effect' with observed=False.")
         at = self._per_person(threshold, "threshold")
         known = np.nan_to_num(at, posinf=np.inf, neginf=-np.inf)
-        lower, upper = self._system.bounds(self._forecast, known)
+        lower, upper = self._bounds.above(self._forecast, known)
         # The fit's own answer is one of the possibilities, though it is calibrated apart.
         own = 1 - self._distribution.ecdf(known)
         bounds = np.column_stack([np.minimum(lower, own), np.maximum(upper, own)])
@@ -135,6 +136,10 @@ class Prediction:
             "see .summary_frame()>"
         )
 
+    @property
+    def _system(self) -> System:
+        return self._bounds.system
+
     @cached_property
     def _distribution(self) -> Distribution:
         if self._facts is not None:
@@ -154,7 +159,7 @@ class Prediction:
     def _per_person(self, value: Any, argument: str) -> Floats:
         if isinstance(value, pd.Series):
             own = aligned(value, argument, self._rows.index)
-            return own.to_numpy(dtype=float, na_value=np.nan)[self._rows.present]
+            return own.to_numpy(dtype=float, na_value=np.nan)[self._rows.positions]
         check_number(argument, value)
         return np.full(len(self._forecast.effect), float(value))
 

@@ -39,7 +39,7 @@ def fifths(frame: pd.DataFrame, names: Names, alpha: float, ax: "Axes | None") -
     ax.plot(frame["group"], frame["predicted"], "x:", color=INK, label="Predicted")
     ax.set_xticks(frame["group"])
     return style.finish(
-        ax, "Predicted and observed effects", "Fifth of predicted effect", names.effect
+        ax, "Predicted and observed effects", "Fifth of the learner's effect", names.effect
     )
 
 

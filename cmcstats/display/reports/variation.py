@@ -12,6 +12,7 @@ from cmcstats.display.plots import estimates
 from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names, ends, level, number, p_equals, pvalue
+from cmcstats.learning.variation import Variation
 
 _MOST_TERMS = 20
 _ESTIMATE = ["estimate", "std_err", "ci_lower", "ci_upper"]
@@ -51,12 +52,19 @@ def subgroup_report(
     return Report(f"{names.effect}, by {by}", [table], notes, frame, draw, **extras)
 
 
-def heterogeneity_report(result: Heterogeneity, names: Names, alpha: float) -> Report:
-    slope = result.slope.row(alpha) | {"pvalue": result.pvalue}
+def heterogeneity_report(
+    result: Heterogeneity, variation: Variation, names: Names, alpha: float
+) -> Report:
+    slope = result.slope.row(alpha) | {"pvalue": result.slope_pvalue}
+    ratio_pvalue = variation.pvalue if names.binary and variation.calibrated else np.nan
+    tests = {
+        "risk difference" if names.binary else "effect": result.pvalue,
+        "odds ratio": ratio_pvalue,
+    }
     slope_row = (
         "Calibration slope",
         *(number(slope[n], 1) for n in _ESTIMATE),
-        pvalue(result.pvalue),
+        pvalue(result.slope_pvalue),
     )
     scale = result.fifths["std_err"].min()
     fifths = [
@@ -75,24 +83,34 @@ def heterogeneity_report(result: Heterogeneity, names: Names, alpha: float) -> R
     columns = ["std err", *ends(alpha)]
     tables = [
         Table(
-            "Observed against held-out predicted effects",
+            "",
+            ["Test", "p"],
+            [
+                (f"One {name} for everyone", pvalue(p))
+                for name, p in tests.items()
+                if not np.isnan(p)
+            ],
+        ),
+        Table(
+            "Observed against the learner's held-out effects"
+            + ", before calibration" * variation.calibrated,
             ["", "coef", *columns, "P(slope<=0)"],
             [slope_row],
         ),
         Table(
-            "By fifth of predicted effect",
+            "By fifth of the learner's effect",
             ["fifth", "n", "predicted", "observed", *columns],
             fifths,
         ),
         Table(
-            "Best linear projection of the effect, per unit", ["", "coef", *columns, "P>|z|"], terms
+            "Best linear projection of the effect, per unit", ["", "coef", *columns, "P>|t|"], terms
         ),
     ]
     notes = [
-        "A slope near 1 means that the predicted differences are real and of the right size; near "
+        "A slope near 1 means that the learner's differences are real and of the right size; near "
         "0, that they are noise. A large p-value does not show that effects are equal. Intervals "
         f"are {level(alpha)} confidence intervals, with no allowance for multiple tests.",
-        "The model predicts one effect for everyone, so there is no slope."
+        "The learner predicts one effect for everyone, so there is no slope."
         * np.isnan(slope["estimate"]).item(),
         f"Shown: the {_MOST_TERMS} smallest p-values of the {len(known)} in .projection."
         * (len(known) > _MOST_TERMS),
@@ -101,7 +119,7 @@ def heterogeneity_report(result: Heterogeneity, names: Names, alpha: float) -> R
     ]
     frame = pd.DataFrame([slope], index=["calibration_slope"])
     draw = partial(estimates.fifths, result.fifths, names, alpha)
-    extras = {"slope": slope["estimate"], "pvalue": result.pvalue}
+    extras = {"slope": slope["estimate"], "pvalue": result.pvalue, "ratio_pvalue": ratio_pvalue}
     extras_frames = {"fifths": result.fifths, "projection": result.projection}
     title = f"Does the effect on {names.outcome} vary?"
     return Report(title, tables, notes, frame, draw, **extras, **extras_frames)

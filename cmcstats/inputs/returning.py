@@ -1,0 +1,114 @@
+"""Recognise the people of a fit when their rows come back as new data.
+
+The models for new people have seen these people's outcomes. Groups or rules made from such
+predictions would find effects that are not there, so they get their held-out predictions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cmcstats.arrays import Floats, Ints
+
+NEW = -1
+# Values identify people only where few people share them.
+_LEAST_UNIQUE = 0.8
+_CHANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Records:
+    """Some people's index labels, clean covariates and, if known, outcomes and arms."""
+
+    labels: pd.Index
+    covariates: pd.DataFrame
+    responses: Floats | None
+
+    def keys(self, columns: list[str], *, responses: bool) -> Ints:
+        """A hash of each person's values."""
+        parts = [self.covariates[name] for name in columns]
+        if responses and self.responses is not None:
+            parts += map(pd.Series, self.responses.T)
+        keys: Ints = np.zeros(len(self.covariates), dtype=np.uint64)
+        for part in parts:
+            # Adding zero gives -0.0 the hash of 0.0.
+            values = part + 0.0 if part.dtype.kind == "f" else part.cat.codes
+            keys = _mixed(keys, pd.util.hash_array(values.to_numpy()))
+        return keys
+
+
+@dataclass(frozen=True)
+class _Directory:
+    """The fit's people by one set of values, and by label with those values.
+
+    `shares` has, by label, the share of people who have that person's values.
+    """
+
+    by_value: pd.Series
+    by_label: pd.Series
+    shares: pd.Series
+
+    @classmethod
+    def of(cls, keys: Ints, labels: Ints, clusters: Ints | None) -> "_Directory":
+        places, codes = np.arange(len(keys)), pd.factorize(keys)[0]
+        # Copies of one person are in one cluster, and so have one prediction.
+        people = pd.DataFrame({"key": keys, "unit": places if clusters is None else clusters})
+        people = people.drop_duplicates()
+        unique = people.drop_duplicates("key", keep=False)
+        unique = unique if len(unique) >= _LEAST_UNIQUE * len(people) else unique[:0]
+        parts = [
+            pd.Series(unique.index, unique["key"]),
+            pd.Series(places, _mixed(keys, labels)),
+            pd.Series((np.bincount(codes) / len(keys))[codes], labels),
+        ]
+        return cls(*(part[~part.index.duplicated()] for part in parts))
+
+
+class Register:
+    """The people in a fit."""
+
+    def __init__(self, records: Records, clusters: Ints | None) -> None:
+        self._records, self._clusters = records, clusters
+        self._directories: dict[tuple, _Directory] = {}
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Register, (self._records, self._clusters)
+
+    def find(self, others: Records) -> Ints:
+        """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
+        places, columns = np.full(len(others.labels), NEW), list(others.covariates)
+        labels = _hash_labels(others.labels)
+        for responses in [False] if others.responses is None else [True, False]:
+            left = np.flatnonzero(places == NEW)
+            directory = self._directory(columns, responses)
+            keys = others.keys(columns, responses=responses)[left]
+            by_label = _look_up(directory.by_label, _mixed(keys, labels[left]))
+            # Other people are numbered from 0 too, and some share a namesake's few categories.
+            count, chances = (by_label != NEW).sum(), directory.shares.reindex(labels[left])
+            is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _CHANCE
+            if is_beyond_chance or (responses and count == chances.count()):
+                places[left] = by_label
+            by_value = _look_up(directory.by_value, keys)
+            places[left] = np.where(places[left] == NEW, by_value, places[left])
+        return places
+
+    def _directory(self, columns: list[str], responses: bool) -> _Directory:
+        name, records = (*columns, responses), self._records
+        if name not in self._directories:
+            keys, labels = records.keys(columns, responses=responses), _hash_labels(records.labels)
+            self._directories[name] = _Directory.of(keys, labels, self._clusters)
+        return self._directories[name]
+
+
+def _hash_labels(labels: pd.Index) -> Ints:
+    return pd.util.hash_pandas_object(labels).to_numpy()
+
+
+def _mixed(keys: Ints, more: Ints) -> Ints:
+    return pd.util.hash_array(keys * np.uint64(1_000_003) + more)
+
+
+def _look_up(directory: pd.Series, keys: Ints) -> Ints:
+    return directory.reindex(keys, fill_value=NEW).to_numpy()

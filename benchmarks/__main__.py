@@ -9,10 +9,21 @@ from benchmarks.replication import replication
 from benchmarks.runner import Settings
 from benchmarks.sharpness import awkward, sharpness
 from benchmarks.speed import speed
+from benchmarks.weak import bias, weak
 
 STUDIES = {
     study.__name__: study
-    for study in (sharpness, awkward, dependence, inference, speed, replication, cohorts)
+    for study in (
+        sharpness,
+        weak,
+        bias,
+        awkward,
+        dependence,
+        inference,
+        speed,
+        replication,
+        cohorts,
+    )
 }
 
 

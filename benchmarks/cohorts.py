@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 
 from benchmarks.runner import run_tasks, show
 from cmcstats import cmc, datasets
+from cmcstats.analyses.balance import balance_frame
 
 _RHC_NOT_BASELINE = [
     *("ptid", "swang1", "dth30", "t3d30", "death", "adld3p", "urin1"),
@@ -37,9 +39,20 @@ def rhc(data):
     few = cmc("dth30 ~ sex + age + edu + race + ca | swang1", people, treated="RHC")
     terms = " + ".join(people.columns.drop(_RHC_NOT_BASELINE))
     every = cmc(f"death ~ {terms} + I(wtkilo1 == 0) | swang1", people, treated="RHC")
+    logistic = sm.Logit(every.model.treatment, sm.add_constant(every.model.exog)).fit(disp=0)
+    gaps = [
+        balance_frame(every._cohort, chance[every._cohort.rows.positions])["smd_after"].abs().mean()
+        for chance in (every.propensity.to_numpy(), logistic.predict())
+    ]
     return [
         _row("RHC, 30-day death, 5 covariates", few, "0.084 (0.059 to 0.109), TMLE"),
         _row("RHC, any death, 51 covariates, ATT", every, "0.064, IP weighting", "ATT"),
+        {
+            "analysis": "RHC, mean absolute SMD after weighting",
+            "people": str(every.nobs),
+            "ours": f"{gaps[0]:.3f}",
+            "reference": f"{gaps[1]:.3f}, plain logistic model",
+        },
     ]
 
 

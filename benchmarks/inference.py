@@ -1,5 +1,7 @@
 """Do confidence intervals, tests and the `rho` option keep their stated levels?"""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -32,21 +34,28 @@ def population(design, n, rng, *, varies):
     return pd.DataFrame(columns | {"effect": effect, "e": e})
 
 
+@cache
+def true_effects(design, varies):
+    """The ATE, ATT and ATC, and the effect in each group."""
+    everyone = population(design, 2_000_000, np.random.default_rng(0), varies=varies)
+    effect, e = everyone["effect"], everyone["e"]
+    averages = [np.average(effect, weights=weights) for weights in (None, e, 1 - e)]
+    return averages, effect.groupby(everyone["g"]).mean()
+
+
 def check_levels(settings, design, varies, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, DESIGNS.index(design), varies])
     people = population(design, 1800 if design == "weights" else 900, rng, varies=varies)
     options = {"groups": "cluster"} if design == "clusters" else {}
     if design == "weights":
         chance = 0.15 + 0.7 * expit(2 * people["a"])
         people = people.assign(weight=1 / chance)[rng.random(len(people)) < chance]
         options = {"weights": "weight"}
-    res = cmc(_FORMULA, people, random_state=seed, **options)
-    everyone = population(design, 400_000, np.random.default_rng(0), varies=varies)
-    effect, e = everyone["effect"], everyone["e"]
-    truth = [np.average(effect, weights=weights) for weights in (None, e, 1 - e)]
+    # The spread's model has no part in the averages or the tests.
+    res = cmc(_FORMULA, people, random_state=seed, adaptive=False, **options)
+    truth, in_groups = true_effects(design, varies)
     limits, groups = res.conf_int(), res.subgroups("g")
     record = ((limits[0] <= truth) & (truth <= limits[1])).astype(float).to_dict()
-    in_groups = effect.groupby(everyone["g"]).mean()
     record["subgroups"] = in_groups.between(
         groups.frame["ci_lower"], groups.frame["ci_upper"]
     ).mean()
@@ -56,31 +65,19 @@ def check_levels(settings, design, varies, seed):
     return [record]
 
 
-def covers_with_true_models(seed):
-    """The luck of a seed: the plain design's interval, had the true models been known."""
-    people = population("plain", 900, np.random.default_rng(seed), varies=False)
-    a, b, g, w, y, e = (people[name].to_numpy(float) for name in "abgwye")
-    scores = (w - e) / (e * (1 - e)) * (y - a - 0.5 * np.abs(b) - 0.5 * g - w)
-    return abs(scores.mean()) < 1.96 * scores.std() / 900**0.5
-
-
 def inference(settings):
     """Coverage of 95% confidence intervals, and the size and power of the tests."""
     designs = DESIGNS[: 1 if settings.quick else None]
     tasks = [
         {"design": design, "varies": varies, "seed": seed}
+        for seed in settings.seeds(1000)
         for design in designs
         for varies in (False, True)
-        for seed in settings.seeds(200)
     ]
     results = run_tasks(settings, check_levels, tasks).drop(columns="seed")
     results["effect"] = results.pop("varies").map({False: "constant", True: "varying"})
     table = results.groupby(["design", "effect"], sort=False).mean()
     show("Coverage at 95%, and rejections at 5%", table.map("{:.3f}".format))
-    runs = len(settings.seeds(200))
-    luck = [covers_with_true_models(seed) for seed in range(10 * runs)]
-    print(f"\nWith the true models: {np.mean(luck[:runs]):.3f} on these seeds,", end=" ")
-    print(f"and {np.mean(luck):.3f} on ten times as many.")
 
 
 def check_rho(settings, setup, seed):

@@ -1,0 +1,102 @@
+"""Each person's effect, and the average's bias, on cohorts with weak signals."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+
+from benchmarks.runner import run_tasks, show, with_error
+from benchmarks.weak_cases import TUNED, UNSEEN, weak_case
+from cmcstats import cmc
+
+LEARNERS = ["T", "S", "X", "auto"]
+# The set-ups whose outcome is a linear or logistic model with one effect.
+CONSTANT = [
+    *("many_continuous", "many_binary", "constant effect", "rare event"),
+    *("sparse yes/no covariates", "constant odds ratio"),
+]
+_GRF = """
+given <- commandArgs(TRUE)
+d <- read.csv(given[1])
+fit <- grf::causal_forest(d[-(1:2)], d$y, d$w, num.threads = 1, seed = as.integer(given[2]))
+writeLines(format(predict(fit)$predictions, digits = 10))
+"""
+
+
+def has_grf():
+    probe = ["Rscript", "-e", "library(grf)"]
+    return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
+
+
+def grf(case, seed):
+    """The out-of-bag effects of R's causal forest, with its defaults."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
+        script.write_text(_GRF)
+        case.train[["y", "w", *case.covariates]].to_csv(table, index=False)
+        printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
+    return np.array(printed.split(), dtype=float)
+
+
+def score_effects(settings, method, setup, seed):
+    case = weak_case(setup, seed)
+    if method == "grf":
+        effects = grf(case, seed)
+    else:
+        effects = cmc(case.formula, case.train, method, adaptive=False).predict()
+    return [{"error": float(np.sqrt(np.mean((effects - case.train["cate"]) ** 2)))}]
+
+
+def weak(settings):
+    """Error of each person's effect among many mild confounders, beside grf where R has it."""
+    setups = ["small trial"] if settings.quick else [*TUNED, *UNSEEN]
+    methods = ["T"] if settings.quick else LEARNERS + ["grf"] * bool(has_grf())
+    tasks = [
+        {"method": method, "setup": setup, "seed": seed}
+        for setup in setups
+        for method in methods
+        for seed in settings.seeds(5)
+    ]
+    errors = run_tasks(settings, score_effects, tasks).groupby(["setup", "method"])["error"]
+    table = errors.apply(with_error, 3).unstack().loc[setups, methods]
+    table.insert(0, "tuned on", ["yes" if setup in TUNED else "no" for setup in setups])
+    show("Error for the people in the fit", table)
+
+
+def correct_regression(case):
+    """The average effect by the outcome's true model, which has a square of age."""
+    people = case.train
+    x = sm.add_constant(people[[*case.covariates, "w"]].astype(float))
+    if "age" in x:
+        x["age squared"] = (x["age"] / 10) ** 2
+    family = sm.families.Binomial() if people["y"].nunique() == 2 else sm.families.Gaussian()
+    fit = sm.GLM(people["y"], x, family).fit()
+    return (fit.predict(x.assign(w=1)) - fit.predict(x.assign(w=0))).mean()
+
+
+def score_average(settings, setup, seed):
+    case = weak_case(setup, seed)
+    res = cmc(case.formula, case.train, adaptive=False)
+    test = res.heterogeneity()
+    pvalue = test.ratio_pvalue if case.train["y"].nunique() == 2 else test.pvalue
+    gap = res.params["ATE"] - correct_regression(case)
+    return [{"gap": gap, "error": res.bse["ATE"], "finds variation": float(pvalue < 0.05)}]
+
+
+def bias(settings):
+    """The ATE's bias, paired against the correct regression, and false findings of variation."""
+    setups = ["small trial"] if settings.quick else CONSTANT
+    # Seeds that neither the tuning nor the other studies used.
+    tasks = [{"setup": s, "seed": 1000 + i} for s in setups for i in settings.seeds(100)]
+    rows = {
+        setup: {
+            "bias in standard errors": with_error(runs["gap"] / runs["error"].mean(), 2),
+            "finds variation": f"{runs['finds variation'].mean():.2f}",
+        }
+        for setup, runs in run_tasks(settings, score_average, tasks).groupby("setup", sort=False)
+    }
+    show("Where the effect is constant", pd.DataFrame(rows).T.rename_axis("set-up"))

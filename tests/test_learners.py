@@ -181,6 +181,17 @@ def test_estimators_are_cloned_and_seeded(df):
         quick(df, estimator=FrozenEstimator(Ridge().fit([[0], [1]], [0, 1])))
 
 
+def test_an_estimators_own_folds_do_not_get_sorted_rows(df):
+    class Watching(LinearRegression):
+        def fit(self, x, y):
+            trends.append(np.corrcoef(np.arange(len(y)), x[:, 0])[0, 1])
+            return super().fit(x, y)
+
+    trends = []
+    quick(df.sort_values("age"), estimator=Watching())
+    assert np.abs(trends).max() < 0.4
+
+
 def test_pipelines_may_pick_columns_by_name(df):
     picker = make_column_transformer((StandardScaler(), ["age"]), remainder="passthrough")
     for learner in "TSX":

@@ -64,7 +64,7 @@ class Supplied(Learner):
         return cls(clone(estimator, safe=False), names)
 
     def fit(self, training: Problem, seed: int) -> Model:
-        estimator = clone(self.estimator, safe=False)
+        estimator, training = clone(self.estimator, safe=False), _shuffled(training, seed)
         parameters = _parameters(estimator)
         for name, value in parameters.items():
             if name.split("__")[-1] == "random_state" and value is None:
@@ -77,6 +77,13 @@ class Supplied(Learner):
         weights = {} if training.weights is None else {_weight_keyword(estimator): training.weights}
         estimator.fit(model.features(training.x), y, **weights)
         return model
+
+
+def _shuffled(training: Problem, seed: int) -> Problem:
+    """A study is sorted by its covariates, and scikit-learn's own folds are runs of rows."""
+    units = np.arange(len(training.y)) if training.clusters is None else training.clusters
+    places = np.random.default_rng(seed).permutation(units.max() + 1)
+    return training.part(np.argsort(places[units], kind="stable"), 0)
 
 
 def _parameters(estimator: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.weak_cases import weak_case
-from cmcstats import cmc, conformal_meta
+from cmcstats import CMCWarning, cmc, conformal_meta
 from tests.conftest import FORMULA, binomial_margin, make_cohort, quick
 
 LEARNERS = ["T", "S", "X", "auto"]
@@ -135,6 +135,15 @@ def test_no_covariates_give_one_effect(df, learner, folds, outcome):
     assert np.ptp(res.predict()) < 1e-12
     assert res.params["ATE"] == pytest.approx(res._averages["Crude"].difference.value)
     assert "everyone has the same expected effect" in str(res.summary())
+    assert res.heterogeneity().pvalue == 1
+
+
+def test_the_summary_owns_up_to_a_wild_outcome():
+    people = coin_toss(0)
+    with pytest.warns(CMCWarning, match="do not average to the ATE"):
+        res = quick(people.assign(y=people["y"].mask(people.index == 0, 5e4)), "y ~ a | w")
+    assert "pulled in" in " ".join(str(res.summary()).split())
+    assert "pulled in" in res.methods_text()
 
 
 def test_methods_that_are_not_calibrated_call_their_noise_noise():

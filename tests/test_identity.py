@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMC, cmc, conformal_meta, weighted_conformal
+from cmcstats import CMC, cmc, conformal_meta, datasets, weighted_conformal
 from cmcstats.inputs.order import rank_rows
 from tests.conftest import FORMULA, make_cohort, quick
 
@@ -111,3 +111,27 @@ def test_equal_rows_that_chance_explains_are_ordinary(seed):
         for formula in (FORMULA, "y ~ site | w", "y ~ 1 | w"):
             model = CMC.from_formula(formula, people.assign(y=y))
             assert model._cohort.study.clusters is None
+
+
+@pytest.mark.parametrize("copies", [[1] + [2] * 1628, [1, 2, 3]], ids=["all but one", "uneven"])
+def test_repeats_are_found_among_real_look_alikes(copies):
+    people = datasets.load("nhefs")
+    formula = "death ~ age + sex + C(education) + smokeintensity | qsmk"
+    repeated = people.loc[people.index.repeat(np.resize(copies, len(people)))]
+    fits = [quick(data, formula, propensity=0.26) for data in (people, repeated)]
+    assert fits[0]._cohort.study.clusters is None
+    assert fits[1].bse["ATE"] > 0.9 * fits[0].bse["ATE"]
+
+
+def test_an_outcome_that_seldom_changes_is_no_repeat():
+    people, rng = make_cohort(2000), np.random.default_rng(0)
+    for before, kept in ((rng.integers(21, size=2000), 0.8), (rng.integers(2, size=2000), 0.985)):
+        after = np.where(rng.random(2000) < kept, before, rng.permutation(before))
+        model = CMC.from_formula("y ~ before + age | w", people.assign(before=before, y=after))
+        assert model._cohort.study.clusters is None
+
+
+def test_other_covariates_identify_people_for_a_model_of_few_modifiers(df):
+    df = df.assign(age=df["age"] + np.linspace(0, 0.9, len(df)), y=df["y"] > 7)
+    res = quick(df, learner="X", modifiers="site")
+    np.testing.assert_array_equal(res.predict(df[::-1].reset_index(drop=True)), res.predict()[::-1])

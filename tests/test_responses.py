@@ -190,6 +190,8 @@ def test_the_outcome_under_another_name_is_refused(df, outcome, copy):
 def test_strong_but_honest_covariates_pass(df):
     before = df["y"] - 2 * df["w"] + np.random.default_rng(1).normal(0, 0.02, len(df))
     assert quick(df.assign(before=before), "y ~ before | w").params["ATE"] == pytest.approx(2, 0.01)
+    ever = df.assign(then=df.index < 150, now=df.index < 153)
+    assert quick(ever, "now ~ age + then | w").nobs == len(df)
     # Everyone with this flag has the event, but so do others.
     flagged = df.assign(event=df["y"] > 7, terminal=df["y"] > 9)
     assert quick(flagged, "event ~ age + terminal | w").nobs == len(df)

@@ -256,6 +256,15 @@ def test_values_beyond_the_fit_are_flagged_and_held_at_the_edge(df):
     assert frame.nunique().max() == 2 == frame["mean"][:2].nunique()
 
 
+def test_a_term_of_several_columns_has_its_own_edge(df):
+    df = df.assign(year=2000 + df.index % 20, y=df["y"] + df["w"] * df["age"] / 10)
+    res = quick(df.assign(born=df["year"] - df["age"]), "y ~ I(year - born) | w")
+    people = {"year": [2010, 2023, 2019, 2019], "born": [1953, 1966, 1939, 1930]}
+    frame = res.get_prediction(people).summary_frame()
+    assert frame["low_overlap"].tolist() == [False, False, False, True]
+    assert frame["mean"][0] == frame["mean"][1] < frame["mean"][2] == frame["mean"][3]
+
+
 @pytest.mark.parametrize("term", ["site", "C(site, contr.sum)"])
 @pytest.mark.parametrize("level", ["Alpha", "Zulu"])
 def test_a_level_in_one_arm_is_flagged_wherever_it_sorts(df, term, level):

@@ -33,7 +33,7 @@ def projection(adjustment: Adjustment, names: list[str], alpha: float) -> pd.Dat
                 )
     columns = ["term", *UNKNOWN.row(alpha)]
     rows = [(name, *e.row(alpha).values()) for name, e in zip(names, estimates, strict=True)]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[1:], float))
 
 
 def regress_scores(adjustment: Adjustment, x: Floats) -> list[Estimate]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ class Subgroups:
 
 
 def subgroup_effects(
-    adjustment: Adjustment, groups: Sequence[tuple[Any, Ints]], alpha: float
+    adjustment: Adjustment, groups: Sequence[tuple[Any, Ints]], alpha: float, inflation: float = 1.0
 ) -> Subgroups:
+    """`inflation` multiplies the standard errors in the tests."""
     records, tested = [], []
     for label, rows in groups:
         part = adjustment.take(rows)
@@ -44,7 +46,14 @@ def subgroup_effects(
             tested.append(contrast)
     differences = [(c.difference, c.influences and c.influences[0]) for c in tested]
     ratios = [(c.log_ratio, c.influences and c.influences[1]) for c in tested]
-    return Subgroups(pd.DataFrame(records), _test_equality(differences), _test_equality(ratios))
+    pvalues = [_test_equality(estimates, inflation) for estimates in (differences, ratios)]
+    return Subgroups(pd.DataFrame(records), *pvalues)
+
+
+def are_cut_from(predicted: Floats, groups: Sequence[tuple[Any, Ints]]) -> bool:
+    """Whether each group has its own stretch of the predictions."""
+    ends = sorted((predicted[rows].min(), predicted[rows].max()) for _, rows in groups)
+    return all(before[1] <= after[0] for before, after in pairwise(ends))
 
 
 def _is_estimable(part: Adjustment) -> bool:
@@ -57,7 +66,7 @@ def _is_estimable(part: Adjustment) -> bool:
     return study.clusters is None or all(np.ptp(study.clusters[rows]) > 0 for rows in arms)
 
 
-def _test_equality(estimates: list[tuple[Estimate, Floats | None]]) -> float:
+def _test_equality(estimates: list[tuple[Estimate, Floats | None]], inflation: float) -> float:
     """A Wald test, allowing for clusters that span groups and for noisy variances."""
     known = [(estimate, influence) for estimate, influence in estimates if estimate.error > 0]
     if len(known) < 2:
@@ -81,5 +90,5 @@ def _test_equality(estimates: list[tuple[Estimate, Floats | None]]) -> float:
         residual_freedom = min(residual_freedom, spare)
     contrasts = np.diff(np.eye(len(known)), axis=0)
     gaps = contrasts @ [estimate.value for estimate, _ in known]
-    wald = gaps @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ gaps
+    wald = gaps @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ gaps / inflation**2
     return float(stats.f.sf(shrinkage * wald / n_contrasts, n_contrasts, residual_freedom))

@@ -3,10 +3,12 @@
 import platform
 from importlib.metadata import version
 
+from cmcstats.arrays import has_wild_value
 from cmcstats.display import settings
 from cmcstats.display.wording import Names, p_equals
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import Study
 from cmcstats.learning.variation import Variation
 
 REFERENCES = [
@@ -51,7 +53,7 @@ def methods_paragraph(
         f"The base learner was {learner}, "
         + ("fitted on a three-way split." if options.is_split else f"{splitting}."),
         f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),
-        _calibration(variation, options, binary=study.binary) * variation.calibrated,
+        _calibration(variation, options, study) * variation.calibrated,
         f"The propensity was {propensity}.",
         f"{n_flagged} people had few counterparts in one arm, so their effects are extrapolated."
         * bool(n_flagged),
@@ -68,14 +70,15 @@ def methods_paragraph(
     return " ".join(filter(None, sentences))
 
 
-def _calibration(variation: Variation, options: Options, *, binary: bool) -> str:
-    what = "odds ratio" if binary else "effect"
+def _calibration(variation: Variation, options: Options, study: Study) -> str:
+    what = "odds ratio" if study.binary else "effect"
     test = f"test of a constant {what}, {p_equals(variation.pvalue)}"
     combined = " combined with a penalised R-learner and" * (options.estimator is None)
     kept = f"Their variation ({test}) was{combined} shrunk to what held-out data supported."
     if not variation.found:
         kept = f"Held-out data supported no variation ({test}), so all were given the same {what}."
-    return f"Expected effects were centred on the doubly robust average. {kept}"
+    pulled_in = ", with one extreme outcome pulled in" * has_wild_value(study.y)
+    return f"Expected effects were centred on the doubly robust average{pulled_in}. {kept}"
 
 
 def versions() -> str:

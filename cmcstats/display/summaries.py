@@ -10,7 +10,7 @@ from cmcstats.analyses.averages import Contrast
 from cmcstats.analyses.balance import sample_sizes
 from cmcstats.analyses.estimates import Estimate
 from cmcstats.analyses.individuals import CENTILES, LIKELY
-from cmcstats.arrays import Floats, weighted_quantiles
+from cmcstats.arrays import Floats, has_wild_value, weighted_quantiles
 from cmcstats.display.settings import facts_table
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import ends, highest_level, level, number, p_equals, percent, pvalue
@@ -181,6 +181,11 @@ def _no_variation(overview: Overview, centiles: list[str]) -> str:
         finding = (
             f"The {what} may vary ({p_equals(variation.pvalue)}), but this learner found no "
             "variation that holds up"
+        )
+    if not study.binary and has_wild_value(study.y):
+        return (
+            f"{finding}, so everyone's expected effect is {centiles[2]}: the ATE with one extreme "
+            "outcome pulled in."
         )
     if not study.binary:
         return f"{finding}, so everyone's expected effect is the ATE."

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import formulaic
 import numpy as np
@@ -34,6 +34,7 @@ class Design:
     spec: formulaic.ModelSpec | None
     indicators: list[str]
     ranges: dict[str, tuple[float, float]]
+    combined_ranges: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, covariates: Covariates, data: pd.DataFrame) -> "Design":
@@ -52,10 +53,16 @@ class Design:
         sizes = [math.prod(widths.get(f.expr, 1) for f in t.factors) for t in covariates.terms]
         _refuse_oversize(len(data), sum(sizes))
         indicators = [name for name in data if data[name].hasnans]
-        ranges = {name: (data[name].min(), data[name].max()) for name in data.select_dtypes(float)}
+        alone = data.select_dtypes(float).columns.difference(list(_joined_columns(covariates)))
+        ranges = {name: (data[name].min(), data[name].max()) for name in alone}
         return cls(
             covariates, example, levels, _learn_spec(covariates, filled, levels), indicators, ranges
         )
+
+    def with_ranges_of(self, x: Floats) -> "Design":
+        """`x` is the fit's own design matrix."""
+        ends = {j: (float(np.nanmin(x[:, j])), float(np.nanmax(x[:, j]))) for j in self._combined}
+        return replace(self, combined_ranges=ends)
 
     def read(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The needed columns of new data, with the types that they had at the fit."""
@@ -64,21 +71,22 @@ class Design:
         columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
         return pd.DataFrame(columns, index=range(len(frame)))
 
-    def beyond_range(self, data: pd.DataFrame, share: float) -> pd.DataFrame:
-        """Which numbers lie beyond the fit's range by more than a share of that range."""
-        beyond = {}
-        for name, (low, high) in self.ranges.items():
-            slack = share * (high - low) + 1e-12 * max(abs(low), abs(high))
-            beyond[name] = (data[name] < low - slack) | (data[name] > high + slack)
-        return pd.DataFrame(beyond, index=data.index, dtype=bool)
+    @property
+    def _combined(self) -> list[int]:
+        """The design's columns that rest on a factor of several columns, such as I(year - born).
 
-    def within_range(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Move numbers to the edge of the fit's range. Codes have no edge, and stay."""
-        codes = {name for factor in self.covariates.factors.values() for name in factor.labelled}
-        held = data.copy(deep=False)
-        for name in self.ranges.keys() - codes:
-            held[name] = data[name].clip(*self.ranges[name])
-        return held
+        Such a factor has a range of its own, which those of its columns say nothing about.
+        """
+        factors, joined = self.covariates.factors, _joined_columns(self.covariates)
+        terms = {} if self.spec is None else self.spec.term_indices
+        return [
+            place - 1
+            for term, places in terms.items()
+            if any(
+                f.expr in factors and joined & factors[f.expr].columns.keys() for f in term.factors
+            )
+            for place in places
+        ]
 
     def encode(self, data: pd.DataFrame) -> Floats:
         if self.spec is None or not len(data):
@@ -120,6 +128,11 @@ class Design:
         names = [codes.sub(lambda m: factors[m[0]].name, n) for n in self.spec.column_names[1:]]
         tidy = [re.sub(r"(\[(T\.)?-?\d+)\.0\]", r"\1]", name) for name in names]
         return tidy + [f"{name} missing" for name in self.indicators]
+
+
+def _joined_columns(covariates: Covariates) -> set[str]:
+    factors = covariates.factors.values()
+    return {name for factor in factors if len(factor.columns) > 1 for name in factor.columns}
 
 
 def _learn_spec(

@@ -12,6 +12,7 @@ from cmcstats.inputs.study import Study
 _MOST_ROWS = 3_000
 _MOST_COMBINED_COLUMNS = 300
 _LEAST_RANK_CORRELATION = 0.95
+_LEAST_VALUES = 5
 _CHANCE = 1e-8
 # Single precision leaves about this share of a variance as rounding.
 _EXACT = 1e-10
@@ -42,8 +43,11 @@ def _is_copy(column: Floats, y: Floats) -> bool:
         order = np.lexsort((turned, y))
         steps = np.diff(turned[order])
         if (steps >= 0).all() and steps.any():
-            separates = (steps[np.diff(y[order]) > 0] > 0).all()
-            return bool(separates or spearmanr(turned, y).statistic > _LEAST_RANK_CORRELATION)
+            if (steps[np.diff(y[order]) > 0] > 0).all():
+                return True
+            # With few values this is ordinary: whoever had a disease at baseline has had it later.
+            has_many = min(len(counts), len(np.unique(column))) >= _LEAST_VALUES
+            return bool(has_many and spearmanr(turned, y).statistic > _LEAST_RANK_CORRELATION)
     return False
 
 

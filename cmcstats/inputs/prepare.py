@@ -105,6 +105,9 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         propensity=values.get("propensity"),
         modifiers=None if modifiers is None else modifiers.encode(covariates),
     )
+    design = design.with_ranges_of(study.x)
+    if modifiers is not None and study.modifiers is not None:
+        modifiers = modifiers.with_ranges_of(study.modifiers)
     positions = raw.index[kept].to_numpy()
     order = canonical_order(study, frame.index[positions])
     study, rows = study.take(order), Rows(frame.index, positions[order])

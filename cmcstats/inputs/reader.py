@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, OverlapWarning, listing, warn
+from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, listing, warn
 from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design
+from cmcstats.inputs.edges import encode_new
 from cmcstats.inputs.frames import as_frame, require_columns
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register
-
-# In shares of the fitted range. Ordinary new people often lie a little beyond it.
-_FAR_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -127,15 +125,14 @@ class Reader:
             )
         propensity = self._propensity(frame)[present]
         data, rows = data[present], Rows(frame.index, np.flatnonzero(present))
-        x = design.encode(design.within_range(data) if held else data)
+        x, beyond_range = encode_new(design, data, held=held)
         responses = self._responses(frame)
         records = Records(
             # A dict has no labels of its own.
             pd.Index([None] * len(data)) if isinstance(newdata, dict) else frame.index[present],
-            data,
+            data if design is self.design else self._every_covariate(frame, data),
             None if responses is None else responses[present],
         )
-        beyond_range = _find_beyond_range(design, data)
         people = People(rows, x, propensity, beyond_range, self.register.find(records))
         return replace(people, facts=(y[present], treated[present] == 1)) if observed else people
 
@@ -154,6 +151,13 @@ class Reader:
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
         return needed <= set(frame.columns)
 
+    def _every_covariate(self, frame: pd.DataFrame, modifiers: pd.DataFrame) -> pd.DataFrame:
+        """Modifiers alone seldom say who a person is, so use the rest where they are there."""
+        try:
+            return self.design.read(frame).loc[modifiers.index]
+        except CMCError:
+            return modifiers
+
     def _responses(self, frame: pd.DataFrame) -> Floats | None:
         """They only help to recognise people here, so they need not be there or be readable."""
         try:
@@ -167,20 +171,6 @@ class Reader:
             return np.full(len(frame), np.nan)
         require_columns(frame, [name], "newdata")
         return read_propensity(name, frame[name])
-
-
-def _find_beyond_range(design: Design, data: pd.DataFrame) -> Mask:
-    beyond = design.beyond_range(data, _FAR_OUT)
-    rows, names = beyond.to_numpy().any(axis=1), beyond.columns[beyond.any()]
-    if rows.any():
-        low, high = design.ranges[names[0]]
-        warn(
-            f"In {rows.sum()} of {len(rows)} rows, {listing(names)} is far outside the fit's range "
-            f"({names[0]} ran from {low:g} to {high:g}), so the prediction cannot be trusted. "
-            "Check the units, and look for codes such as 999.",
-            OverlapWarning,
-        )
-    return design.beyond_range(data, 0).to_numpy().any(axis=1)
 
 
 def read_propensity(name: str, raw: pd.Series) -> Floats:

@@ -66,7 +66,8 @@ def check_study(study: Study, treatment: Response, options: Options) -> None:
         wild = study.y[np.abs(study.y - np.median(study.y)).argmax()]
         warn(
             f"One outcome, {wild:g}, holds most of the variance, and "
-            "so decides the average effects. If it is a mistake or a code, set it to NaN.",
+            "so decides the average effects. People's expected effects pull it in, and do not "
+            "average to the ATE. If it is a mistake or a code, set it to NaN.",
             CMCWarning,
         )
     if study.propensity is not None or is_number(options.propensity):

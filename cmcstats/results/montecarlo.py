@@ -16,7 +16,7 @@ from cmcstats.analyses.grouping import baseline_quarters, groups_of
 from cmcstats.analyses.heterogeneity import effect_by_fifths, heterogeneity
 from cmcstats.analyses.individuals import across_rho
 from cmcstats.analyses.profile import effect_profile
-from cmcstats.analyses.subgroups import subgroup_effects
+from cmcstats.analyses.subgroups import are_cut_from, subgroup_effects
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.distributions import interval
 from cmcstats.display import summaries
@@ -30,6 +30,7 @@ from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha, check_rho
 from cmcstats.inputs.model import Model
+from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.results.distributions import DistributionResults
 from cmcstats.results.evidence import Evidence
@@ -286,6 +287,10 @@ class CMCResults(DistributionResults):
         return self._subgroups(name, baseline_quarters(self._cohort.study, baseline, folds), alpha)
 
     def _subgroups(self, name: str, groups: list[Any], alpha: float, caveat: str = "") -> Report:
-        result = subgroup_effects(self._adjustment, groups, alpha)
+        # The split's two models each learn from the people whom the other predicts.
+        is_mutual = self._options.is_split and name not in self._cohort.covariates
+        is_mutual = is_mutual and are_cut_from(self._held_out.effect, groups)
+        inflation = CROSS_FIT_INFLATION if is_mutual else 1.0
+        result = subgroup_effects(self._adjustment, groups, alpha, inflation)
         overall = self._averages["ATE"].difference
         return subgroup_report(result, overall, self._names, name, alpha, caveat)

@@ -144,7 +144,9 @@ def test_an_arm_with_no_events_warns_and_gives_no_ratio():
     with pytest.warns(SmallSampleWarning, match="control arm.*has 0 events"):
         res = cmc(FORMULA, df.assign(y=(df["y"] > 9) & (df["w"] == 1)))
     assert res.risk_ratio().isna().all(axis=None)
-    assert res.get_prediction(which="control").mean().between(0, 0.01, "neither").all()
+    risks = res.get_prediction(which="control").mean()
+    assert risks.between(0, 0.05, "neither").all()
+    assert risks.mean() == pytest.approx(0.5 / ((df["w"] == 0).sum() + 1))
     assert "E-value" in str(res.sensitivity())
 
 

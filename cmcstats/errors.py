@@ -66,6 +66,15 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
+def quoted(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def counted(count: int, one: str = "person has", many: str = "people have") -> str:
+    return f"{count} {one if count == 1 else many}"
+
+
 def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a value that is not one of the named choices."""
     valid = list(choices)

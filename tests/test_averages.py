@@ -59,6 +59,8 @@ def test_crude_contrasts_match_statsmodels(df):
 @pytest.mark.parametrize(
     "options", [{"propensity": "e", "estimator": DummyRegressor()}, {"propensity": 0.3}]
 )
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+@pytest.mark.filterwarnings("ignore:propensity= does not match")
 def test_one_right_model_is_enough(options):
     people = population("plain", 20_000, np.random.default_rng(0), varies=True)
     res = quick(people, "y ~ a + np.abs(b) + g | w", **options)
@@ -68,6 +70,7 @@ def test_one_right_model_is_enough(options):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_intervals_cover_and_tests_keep_their_size(design):
     runs, hits, rejections = 100, [], []
     truth = 0.15 if design == "binary" else 1
@@ -198,6 +201,7 @@ def test_sensitivity_narrows_with_rho(default_fit):
     assert report.frame["p_positive"].between(*report.bounds).all()
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
 def test_an_arm_with_no_events_is_not_certain():
     rows = np.arange(4000)
     people = pd.DataFrame({"w": rows % 10 == 0, "y": rows % 47 == 1, "site": rows // 800})
@@ -261,6 +265,7 @@ def test_the_projection_allows_for_leverage():
     )
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_weighting_balances_many_mild_confounders_better_than_a_logistic_model():
     case = weak_case("many_continuous", 7)
     res = cmc(case.formula, case.train, estimator="linear", adaptive=False)

@@ -27,6 +27,7 @@ def coin_toss(seed, n=300, *, binary=False):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_constant_effect_among_many_confounders_is_one_number(learner):
     case = weak_case("many_continuous", 0)
     res = cmc(case.formula, case.train, learner, folds=3, adaptive=False)
@@ -56,6 +57,7 @@ def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
     assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 5
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_real_modifier_among_many_confounders_is_kept():
     case = weak_case("modified_binary", 11)
     res = cmc(case.formula, case.train, folds=3)
@@ -108,6 +110,7 @@ def test_modifiers_are_calibrated_too(binary):
 
 
 @pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_variation_is_seldom_found_where_there_is_none(binary):
     runs = 80
     found = [

@@ -82,6 +82,7 @@ def test_a_comparison_with_text_sees_text(df):
     assert quick(df, "y ~ I(code == '1') | w").model.exog.sum() == (df["site"] == "North").sum()
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_degenerate_designs_fit(df):
     df.loc[0, "site"], df.loc[df["w"].eq(1) & (df.index < 20), "site"] = "once", "one arm"
     res = cmc(

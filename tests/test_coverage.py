@@ -9,6 +9,7 @@ from cmcstats import cmc
 from tests.conftest import covered
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.MissingDataWarning")
 def test_the_frame_matches_a_count_by_hand(trial, default_fit):
     new = trial[1].assign(x1=trial[1]["x1"].mask(trial[1].index < 5))
     frame = default_fit.coverage(new, truth="ite", alpha=0.1).frame.set_index("target")

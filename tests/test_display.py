@@ -13,11 +13,17 @@ import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
 
 from cmcstats import CMCError, compare
 from tests.conftest import make_cohort, quick
 
 AWKWARD = ["<b>", "a|b", "50%_$x$", "a,b", "=1+1", "[x]^~\\{", "\u03b1 ≥ µ", "$\\nope$"]
+SPELLINGS = [
+    *("Άνδρας", "Śląskie", "Hà Nội", "Thừa Thiên Huế", "Đắk Lắk", "Þórður", "Għawdex", "Timișoara"),
+    *("SpO₂", "10⁹/L", "⅓ µg/m³ ± 2 °C", '«a» „b“ "c"', "Cafe\u0301"),
+]
 PLOTS = {
     "plot_distribution": (3,),
     "plot_intervals": (),
@@ -80,8 +86,12 @@ def test_user_text_stays_text(awkward):
 def test_the_latex_compiles(awkward, binary_fit, tmp_path):
     levels = [f"A rather long name for the diagnosis in place {i}" for i in range(70)]
     long = quick(make_cohort(400).assign(site=np.resize(levels, 400))).balance()
+    spelt = quick(make_cohort(400).assign(site=np.resize(SPELLINGS, 400))).balance()
+    assert spelt.as_latex().isascii()
+    assert "% Needs" not in spelt.as_latex()
     body = "\n".join(
-        p.as_latex() for p in [long, *printouts(awkward, "<script>|"), *printouts(binary_fit)]
+        p.as_latex()
+        for p in [long, spelt, *printouts(awkward, "<script>|"), *printouts(binary_fit)]
     )
     source = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
     (tmp_path / "tables.tex").write_text(source, "utf-8")
@@ -91,9 +101,33 @@ def test_the_latex_compiles(awkward, binary_fit, tmp_path):
     assert "Overfull" not in run.stdout
 
 
+@pytest.mark.parametrize(("level", "need"), [("София", "T2A"), ("東京", "XeLaTeX")])
+def test_the_latex_names_what_it_needs(df, level, need):
+    first = quick(df.replace({"site": {"East": level}})).balance().as_latex().splitlines()[0]
+    assert first.startswith("% Needs")
+    assert need in first
+
+
+def test_a_notebook_shows_a_plot_once_and_pyplot_can_save_it(tmp_path):
+    cells = [
+        "import matplotlib.pyplot as plt\nfrom cmcstats import cmc, datasets\n"
+        "res = cmc('y ~ x0 | w', datasets.simulate('nie_wager_b', 200), estimator='linear')",
+        "res.plot_overlap()",
+        "figure = res.plot_overlap()",
+        "res.plot_overlap(); plt.savefig('saved.png')",
+        "res.report('study.html')",
+    ]
+    notebook = new_notebook(cells=[new_code_cell(cell) for cell in cells])
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [sum("image/png" in o.get("data", ()) for o in cell.outputs) for cell in notebook.cells]
+    assert shown == [0, 1, 1, 1, 0]
+    assert plt.imread(tmp_path / "saved.png")[..., :3].std() > 0.1
+
+
 @pytest.mark.parametrize("kind", ["awkward", "binary_fit", "infinite"])
 def test_every_plot_draws(request, df, kind):
-    res = quick(df.assign(w=df.index < 15)) if kind == "infinite" else request.getfixturevalue(kind)
+    few = quick(df.assign(w=df.index < 15), propensity=0.05)
+    res = few if kind == "infinite" else request.getfixturevalue(kind)
     by, settings = "<script>|" if kind == "awkward" else "site", dict(matplotlib.rcParams)
     figures = [getattr(res, name)(*arguments) for name, arguments in PLOTS.items()]
     figures += [res.plot_effect(by), *(report.plot() for report in printouts(res, by)[1:])]

@@ -105,6 +105,7 @@ def test_a_doubled_table_of_few_categories_keeps_its_standard_error():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
 def test_equal_rows_that_chance_explains_are_ordinary(seed):
     people = make_cohort(3000, seed)
     for y in (people["y"] > 7, people["y"] > 10, people["y"].round(), (people["y"] - 8).clip(0)):

@@ -59,6 +59,7 @@ def test_guarantees_need_no_independence(fits, name):
 
 
 @pytest.mark.parametrize("score", ["quantile", "absolute"])
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_meta_learners_cover_their_pseudo_outcome(confounded, score):
     res = conformal_meta(SIMULATED, confounded[0], score=score, estimator="linear")
     for newdata in (None, confounded[1]):
@@ -115,6 +116,7 @@ def test_a_level_beyond_the_scores_is_infinite(df, method):
     assert np.isfinite(res.interval(df, 0.4)).all(axis=None)
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
 def test_a_missing_known_propensity_is_said(confounded, fits):
     with pytest.warns(CMCWarning, match="known propensity"):
         fits["naive"].interval(confounded[1].drop(columns="propensity"))

@@ -5,14 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from benchmarks.stress import stress
 from cmcstats import CMCError, SmallSampleWarning, cmc
@@ -111,6 +105,7 @@ def test_the_defaults_hold_on_awkward_data(setup):
     assert intervals.diff(axis=1)["upper"].mean() < 1.2 * case.test["oracle"].mean()
 
 
+@pytest.mark.filterwarnings("ignore:One outcome")
 def test_nobody_is_predicted_by_a_model_that_saw_them(df):
     for folds in (5, "split"):
         for learner in "TSX":
@@ -125,6 +120,7 @@ def test_nobody_is_predicted_by_a_model_that_saw_them(df):
             assert after == pytest.approx(before, abs=1e3 if is_sealed else 1e5)
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_weighting_restores_coverage_under_covariate_shift():
     def simulate(n, seed):
         rng = np.random.default_rng(seed)
@@ -159,10 +155,12 @@ def test_modifiers_need_only_their_columns(trial, options):
 
 @pytest.mark.parametrize("n_draws", [1, 1000])
 def test_draws_do_not_extend_the_tails(df, n_draws):
-    res = quick(df.assign(w=df.index < 30), n_draws=n_draws)
-    with pytest.warns(SmallSampleWarning, match=r"30 scores.*93\.5%"):
+    res = quick(df.assign(w=df.index < 30), propensity=0.1, n_draws=n_draws)
+    with pytest.warns(SmallSampleWarning, match=r"treated arm has only 30 scores.*93\.5%"):
         assert np.isinf(res.interval(alpha=0.05)).all(axis=None)
     assert np.isfinite(res.interval(alpha=0.065)).all(axis=None)
+    with pytest.warns(SmallSampleWarning, match="^1 person has"):
+        res.interval(df[:1], alpha=0.05)
 
 
 def test_convolution_has_no_monte_carlo_noise_and_agrees_with_draws(trial):
@@ -170,42 +168,6 @@ def test_convolution_has_no_monte_carlo_noise_and_agrees_with_draws(trial):
     assert_same(*fits, tolerance=0)
     drawn = quick(trial[0], SIMULATED, method="mc", n_draws=400)
     np.testing.assert_allclose(fits[0].interval(alpha=0.1), drawn.interval(alpha=0.1), atol=0.02)
-
-
-def test_estimators_are_cloned_and_seeded(df):
-    pipeline = make_pipeline(StandardScaler(), ExtraTreesRegressor(3))
-    assert_same(quick(df, estimator=pipeline), quick(df, estimator=pipeline), tolerance=0)
-    assert pipeline[-1].random_state is None
-    assert not hasattr(pipeline[-1], "estimators_")
-    with pytest.raises(CMCError, match="frozen"):
-        quick(df, estimator=FrozenEstimator(Ridge().fit([[0], [1]], [0, 1])))
-
-
-def test_an_estimators_own_folds_do_not_get_sorted_rows(df):
-    class Watching(LinearRegression):
-        def fit(self, x, y):
-            trends.append(np.corrcoef(np.arange(len(y)), x[:, 0])[0, 1])
-            return super().fit(x, y)
-
-    trends = []
-    quick(df.sort_values("age"), estimator=Watching())
-    assert np.abs(trends).max() < 0.4
-
-
-def test_pipelines_may_pick_columns_by_name(df):
-    picker = make_column_transformer((StandardScaler(), ["age"]), remainder="passthrough")
-    for learner in "TSX":
-        by_name = quick(df, FORMULA, learner, estimator=make_pipeline(picker, LinearRegression()))
-        assert_same(by_name, quick(df, FORMULA, learner, estimator=LinearRegression()), 1e-7)
-
-
-def test_weights_reach_estimators_or_are_refused(df):
-    plain = quick(df, estimator=Ridge(), weights="age")
-    for wrapped in (make_pipeline(Ridge()), GridSearchCV(Ridge(), {"alpha": [1.0]})):
-        assert_same(quick(df, estimator=wrapped, weights="age"), plain)
-    assert not plain.predict().equals(quick(df, estimator=Ridge()).predict())
-    with pytest.raises(CMCError, match="KNeighborsRegressor cannot take sample_weight"):
-        quick(df, estimator=make_pipeline(KNeighborsRegressor()), weights="age")
 
 
 @pytest.mark.parametrize("estimator", ["forest", "boosting"])

@@ -32,6 +32,21 @@ def test_processes_and_threads_give_the_same_numbers(df):
         assert_same(cmc(FORMULA, df, "X"), alone, tolerance=1e-12)
 
 
+def test_the_multiprocessing_backend_gives_the_same_numbers(df, clean):
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        assert_same(quick(df), clean, tolerance=0)
+
+
+def test_partitioned_quantiles_go_to_parquet(df, clean, tmp_path):
+    partitioned = dd.from_pandas(df, npartitions=3)
+    prediction, expected = clean.get_prediction(partitioned), clean.get_prediction(df)
+    prediction.quantile([0.1, 0.9]).to_parquet(tmp_path)
+    read = pd.read_parquet(tmp_path)
+    assert read.to_numpy().tolist() == expected.quantile([0.1, 0.9]).to_numpy().tolist()
+    above = prediction.prob_above(partitioned["age"] / 30).compute()
+    pd.testing.assert_series_equal(above, expected.prob_above(df["age"] / 30))
+
+
 def test_a_dask_cluster_gives_the_same_numbers(df, client):
     local, many = cmc(FORMULA, df), make_cohort(45_000)
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:

@@ -18,6 +18,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [p for p in sorted(ROOT.glob("docs/*.md")) if blocks(p, "python")], ids=lambda p: p.name
 )
+@pytest.mark.filterwarnings("ignore::cmcstats.MissingDataWarning")
 def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}

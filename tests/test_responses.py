@@ -151,8 +151,8 @@ def test_a_computed_outcome_checks_its_labels_in_new_data(df):
 
 
 def test_one_wild_outcome_is_named_and_moves_nobody(df):
-    with pytest.warns(CMCWarning, match="One outcome, 9999"):
-        spoilt = cmc(FORMULA, df.assign(y=df["y"].mask(df.index == 0, 9999)))
+    with pytest.warns(CMCWarning, match="One outcome, 9876"):
+        spoilt = cmc(FORMULA, df.assign(y=df["y"].mask(df.index == 0, 9876)))
     assert np.abs(spoilt.predict(df) - cmc(FORMULA, df).predict(df)).mean() < 0.5
 
 
@@ -166,6 +166,7 @@ def test_a_propensity_for_the_wrong_arm_is_noticed(df, recwarn):
             quick(df, **options)
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_covariate_that_nearly_gives_the_outcome_away_is_named(df):
     noise = np.random.default_rng(1).normal(0, 0.2, len(df))
     with pytest.warns(CMCWarning, match="almost perfectly, 'afterwards'"):
@@ -187,6 +188,7 @@ def test_the_outcome_under_another_name_is_refused(df, outcome, copy):
         quick(df.assign(again=copy(df)), f"{outcome} ~ age + again | w", missing="impute")
 
 
+@pytest.mark.filterwarnings("ignore:The covariates predict the")
 def test_strong_but_honest_covariates_pass(df):
     before = df["y"] - 2 * df["w"] + np.random.default_rng(1).normal(0, 0.02, len(df))
     assert quick(df.assign(before=before), "y ~ before | w").params["ATE"] == pytest.approx(2, 0.01)

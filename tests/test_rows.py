@@ -73,6 +73,7 @@ def test_imputation_keeps_people_and_learns_from_missingness():
         pd.MultiIndex.from_product([range(100), list("abc")]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::cmcstats.MissingDataWarning")
 def test_the_index_is_carried_and_never_used(df, index):
     df.loc[3, "age"] = np.nan
     labelled = df.set_axis(index)
@@ -169,6 +170,7 @@ def test_no_rows_give_no_rows(df, options):
     assert prediction.prob_bounds().shape == prediction.sample(2).shape == (0, 2)
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.MissingDataWarning")
 def test_a_missing_covariate_blanks_only_its_row(df, clean):
     with pytest.warns(MissingDataWarning, match="1 of 300 rows.*'age'"):
         frame = clean.get_prediction(df.assign(age=df["age"].mask(df.index == 0))).summary_frame()
@@ -282,6 +284,7 @@ def test_the_least_size_of_an_arm_is_its_effective_size(df):
         quick(df, weights=np.where(df.index == 3, 1e6, 1))
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
 def test_few_clusters_get_fewer_folds(df):
     df = df.assign(ward=df.index % 8, w=df.index % 2)
     res = quick(df, groups="ward")

@@ -15,11 +15,15 @@ from cmcstats.inputs.study import Study
 _COLUMNS = [
     *("variable", "level", "control", "control_sd", "treated", "treated_sd"),
     *("missing_control", "missing_treated", "smd_before", "smd_after"),
+    *("n_control", "n_treated"),
 ]
 
 
 def balance_frame(cohort: Cohort, propensity: Floats) -> pd.DataFrame:
-    """A row for each number, with means, and for each level, with shares and no SD."""
+    """A row for each number, with means, and for each level, with shares and no SD.
+
+    The `n_` columns count the people who have the number, or the level.
+    """
     study, records = cohort.study, []
     balancing = study.balancing_weights(propensity)
     for name, level, values in _variables(cohort):
@@ -38,7 +42,8 @@ def balance_frame(cohort: Cohort, propensity: Floats) -> pd.DataFrame:
         shown = np.full(2, np.nan) if level else sds
         missing = cohort.flow.missing.reindex([name], fill_value=0).iloc[0]
         described = means[0], shown[0], means[1], shown[1], missing["control"], missing["treated"]
-        records.append((name, level, *described, *gaps))
+        counts = [int(values[rows].sum() if level else rows.sum()) for rows in arms]
+        records.append((name, level, *described, *gaps, *counts))
     return pd.DataFrame(records, columns=_COLUMNS)
 
 

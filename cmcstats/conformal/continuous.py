@@ -48,9 +48,13 @@ class ContinuousSystem:
         return any(len(atoms.values) for atoms in self.by_arm.atoms)
 
     @property
+    def scores_by_arm(self) -> list[int]:
+        return [scores.people for scores in self.by_arm.scores]
+
+    @property
     def people(self) -> int:
         """The smaller arm's number of scores, which limits the effect's tails."""
-        return min(scores.people for scores in self.by_arm.scores)
+        return min(self.scores_by_arm)
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
         return self.by_arm.outcome(forecast, arm)

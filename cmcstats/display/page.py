@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cmcstats.display import settings
+from cmcstats.display import settings, small_cells
 from cmcstats.display.paragraph import REFERENCES, versions
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import Names
@@ -44,7 +44,9 @@ def flow_summary(cohort: Cohort) -> Summary:
         "Analysed, treated": study.treated.sum(),
         "Analysed, control": (~study.treated).sum(),
     }
-    rows = [(step, str(count)) for step, count in steps.items() if count]
+    rows = [(step, small_cells.shown(count)) for step, count in steps.items() if count]
+    if any(map(small_cells.is_masked, steps.values())):
+        rows[0] = ("Rows given", f"about {round(flow.given, -1)}")
     notes = [f"Dropped: {settings.dropped(cohort)}."] * bool(flow.dropped.sum())
     return Summary("From the data to the analysis", [Table("", ["", "people"], rows)], notes)
 
@@ -64,6 +66,7 @@ def study_page(names: Names, sections: Sequence[Section], paragraph: str) -> str
     references = "".join(f"<li>{reference}</li>" for reference in REFERENCES)
     parts += [
         f"<h2>Methods</h2>\n<p>{html.escape(paragraph)}</p>\n<ol>{references}</ol>",
+        f"<p>{html.escape(small_cells.NOTE)}</p>",
         f"<p>Software: {html.escape(versions())}.</p>\n</body>\n</html>\n",
     ]
     return "\n".join(parts)

@@ -4,8 +4,9 @@ import platform
 from importlib.metadata import version
 
 from cmcstats.arrays import has_wild_value
-from cmcstats.display import settings
+from cmcstats.display import settings, small_cells
 from cmcstats.display.wording import Names, p_equals
+from cmcstats.errors import counted
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
@@ -45,7 +46,7 @@ def methods_paragraph(
     sentences = [
         f"We estimated the effect on {names.outcome} of {names.contrast} in {len(study)} people, "
         + (f"adjusting for {covariates}." if covariates else "with no covariates."),
-        f"{cohort.flow.dropped.sum()} people with missing values were dropped."
+        f"We dropped {_people(cohort.flow.dropped.sum()).lower()} with missing values."
         * bool(cohort.flow.dropped.sum()),
         "Missing covariates got an indicator, and the training fold's mean or level shares."
         * cohort.reader.impute,
@@ -55,7 +56,7 @@ def methods_paragraph(
         f"Effects were modelled on {options.modifiers} alone." * bool(options.modifiers),
         _calibration(variation, options, study) * variation.calibrated,
         f"The propensity was {propensity}.",
-        f"{n_flagged} people had few counterparts in one arm, so their effects are extrapolated."
+        f"{_people(n_flagged)} had few counterparts in one arm, so their effects are extrapolated."
         * bool(n_flagged),
         calibration,
         "The correlation between a person's two potential outcomes, given the covariates, was "
@@ -68,6 +69,12 @@ def methods_paragraph(
         f"The random seed was {options.seed}.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _people(count: int) -> str:
+    if small_cells.is_masked(count):
+        return f"Fewer than {small_cells.FEWEST} people"
+    return counted(count, "person", "people")
 
 
 def _calibration(variation: Variation, options: Options, study: Study) -> str:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from cmcstats.display.small_cells import FEW, HIDDEN, is_masked, shown, shown_parts
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names
 from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import Study
 
 _ESTIMATORS = {"forest": "random forest", "boosting": "boosted trees", "linear": "linear model"}
 
@@ -36,9 +38,18 @@ def events(cohort: Cohort) -> str:
         name: cohort.study.y[cohort.study.arm(arm)]
         for arm, name in ((1, "treated"), (0, "control"))
     }
+    if has_few_events(cohort.study):
+        counts = {name: FEW if is_masked(y.sum()) else HIDDEN for name, y in outcomes.items()}
+        return ", ".join(f"{count} {name}" for name, count in counts.items())
     return ", ".join(
         f"{y.sum():.0f} {name} ({y.mean():.1%})" for name, y in outcomes.items()
     ) + ", unweighted" * (cohort.study.weights is not None)
+
+
+def has_few_events(study: Study) -> bool:
+    """Whether the number of people in an arm with the event, or without it, is masked."""
+    counts = [(study.y[study.arm(arm)] == value).sum() for arm in (0, 1) for value in (0, 1)]
+    return study.binary and any(map(is_masked, counts))
 
 
 def dropped(cohort: Cohort) -> str:
@@ -49,15 +60,15 @@ def dropped(cohort: Cohort) -> str:
         cohort.covariates.columns if cohort.reader.impute else [], errors="ignore"
     )
     counts = causes.sum(axis=1).sort_values(ascending=False, kind="stable")
-    text = f"{flow.dropped.sum()} ({by_arm(flow.dropped)}); missing {_by_column(counts)}"
+    text = f"{shown(flow.dropped.sum())} ({by_arm(flow.dropped)}); missing {_by_column(counts)}"
     if flow.missing_outcome.sum() and not flow.missing_outcome.equals(flow.dropped):
         text += f"; no outcome for {by_arm(flow.missing_outcome)}"
     return text
 
 
 def by_arm(counts: Any) -> str:
-    unknown = f", {counts['unknown']} with no arm" if counts["unknown"] else ""
-    return f"{counts['treated']} treated, {counts['control']} control{unknown}"
+    treated, control, unknown = shown_parts(counts[["treated", "control", "unknown"]])
+    return f"{treated} treated, {control} control" + f", {unknown} with no arm" * (unknown != "0")
 
 
 def left_out(cohort: Cohort) -> str:
@@ -67,7 +78,7 @@ def left_out(cohort: Cohort) -> str:
         "in other arms": flow.other_arms,
         "with weight 0": flow.zero_weight,
     }
-    return ", ".join(f"{count} {reason}" for reason, count in reasons.items() if count)
+    return ", ".join(f"{shown(count)} {reason}" for reason, count in reasons.items() if count)
 
 
 def imputed(cohort: Cohort) -> str:
@@ -78,8 +89,9 @@ def imputed(cohort: Cohort) -> str:
 def design(cohort: Cohort, options: Options) -> list[str]:
     parts = []
     if repeats := cohort.flow.repeats:
+        n_clusters = "" if is_masked(repeats) else f"{len(cohort.study) - repeats} "
         parts.append(
-            f"{len(cohort.study) - repeats} clusters of equal rows, as {repeats} rows repeat "
+            f"{n_clusters}clusters of equal rows, as {shown(repeats)} rows repeat "
             "another (look for duplicates from a merge)"
         )
     elif cohort.study.clusters is not None:
@@ -116,11 +128,11 @@ def _covariates(cohort: Cohort) -> str:
     names = list(cohort.covariates)
     if cohort.formula.implied:  # Nobody typed these, so all of them need a look.
         return ", ".join(names)
-    shown = [name for i, name in enumerate(names) if len(", ".join(names[: i + 1])) <= 48 or not i]
-    more = f" and {len(names) - len(shown)} more" * (len(shown) < len(names))
-    return ", ".join(shown) + more or "none"
+    first = [name for i, name in enumerate(names) if len(", ".join(names[: i + 1])) <= 48 or not i]
+    more = f" and {len(names) - len(first)} more" * (len(first) < len(names))
+    return ", ".join(first) + more or "none"
 
 
 def _by_column(counts: Any, most: int = 8) -> str:
-    shown = ", ".join(f"{name} ({count})" for name, count in counts.iloc[:most].items())
-    return shown + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")
+    first = ", ".join(f"{name} ({shown(count)})" for name, count in counts.iloc[:most].items())
+    return first + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")

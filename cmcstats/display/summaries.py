@@ -11,7 +11,8 @@ from cmcstats.analyses.balance import sample_sizes
 from cmcstats.analyses.estimates import Estimate
 from cmcstats.analyses.individuals import CENTILES, LIKELY
 from cmcstats.arrays import Floats, has_wild_value, weighted_quantiles
-from cmcstats.display.settings import facts_table
+from cmcstats.display import small_cells
+from cmcstats.display.settings import facts_table, has_few_events
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import ends, highest_level, level, number, p_equals, percent, pvalue
 from cmcstats.inputs.checks import is_number
@@ -47,7 +48,7 @@ class Overview:
 
 
 def continuous_summary(
-    overview: Overview, method: str, by_rho: pd.DataFrame, coverage: pd.DataFrame, people: float
+    overview: Overview, method: str, by_rho: pd.DataFrame, coverage: pd.DataFrame, scores: list[int]
 ) -> Summary:
     options, shown = overview.options, level(overview.alpha)
     checks = [
@@ -68,9 +69,10 @@ def continuous_summary(
         f"{_CAUSAL}, and {_dependence(options.rho)}, which data cannot check. Coverage is {claim}.",
     ]
     if np.isinf(by_rho["width"]).any():
-        finite = highest_level(1 - 2 / (people + 1))
+        arm, finite = ARMS[np.argmin(scores)], highest_level(1 - 2 / (min(scores) + 1))
         notes.append(
-            f"With {people} scores in the smaller arm, the highest finite level is {finite}."
+            f"With {small_cells.shown(min(scores))} scores in the {arm} arm, the highest finite "
+            f"level is {finite}."
         )
     return Summary("Conformal Monte Carlo results", tables, notes)
 
@@ -82,10 +84,7 @@ def binary_summary(
     checks = [
         (
             f"Held-out calibration, {name} fifth: risk / observed",
-            *(
-                f"{arm['predicted'].iloc[place]:.3f} / {arm['observed'].iloc[place]:.3f}"
-                for arm in arms
-            ),
+            *(_risks(arm.iloc[place]) for arm in arms),
         )
         for name, place in (("low", 0), ("top", -1))
     ]
@@ -129,6 +128,8 @@ def averages_table(overview: Overview) -> Table:
     scale = overview.averages["ATE"].difference.error * (10 if binary else 1)
     rows = []
     for name, contrast in overview.averages.items():
+        if name == "Crude" and has_few_events(overview.cohort.study):
+            continue
         estimate = contrast.difference
         values = [
             number(v, scale) for v in (estimate.value, estimate.error, *estimate.interval(alpha))
@@ -220,10 +221,19 @@ def _checks_table(overview: Overview, checks: list[tuple[str, ...]]) -> Table:
     rows = [
         *checks,
         ("Overlap: range of propensities", *(_range(propensity[rows]) for rows in arms)),
-        ("Overlap: people with few counterparts", *(str(flags[rows].sum()) for rows in arms)),
+        (
+            "Overlap: people with few counterparts",
+            *(small_cells.shown(flags[rows].sum()) for rows in arms),
+        ),
         ("Effective sample size after weighting", *(f"{size:.0f}" for size in sizes)),
     ]
     return Table("", ["Checks", *ARMS], rows)
+
+
+def _risks(fifth: pd.Series) -> str:
+    if fifth["n"] < small_cells.FEWEST:
+        return "too few"
+    return f"{fifth['predicted']:.3f} / {fifth['observed']:.3f}"
 
 
 def _can_guarantee(overview: Overview) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from tabulate import tabulate
 
-from cmcstats.display import escaping
+from cmcstats.display import escaping, latex
 
 _WIDTH = 78
 # In points: the line of the article class, and a footnote-size digit.
@@ -107,19 +107,13 @@ class Summary:
         return "\n".join([opening, _STYLE, *parts, "</div>"])
 
     def as_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
-        parts = [rf"\textbf{{{escaping.latex(self.title)}}}"]
+        """A LaTeX fragment. Latin and Greek need no package; a first line names any other need."""
+        parts = [rf"\textbf{{{latex.escape(self.title)}}}"]
         parts += [part for table in self.tables for part in _latex_parts(table)]
-        notes = [rf"{{\footnotesize\noindent {escaping.latex(note)}\par}}" for note in self.notes]
+        notes = [rf"{{\footnotesize\noindent {latex.escape(note)}\par}}" for note in self.notes]
         tables = parts[0] + "\n\\par\\nopagebreak\\medskip\n" + "\n\\par\\medskip\n".join(parts[1:])
-        return "\n".join(
-            [
-                r"\begin{center}\footnotesize\setlength{\tabcolsep}{3pt}",
-                tables,
-                r"\end{center}",
-                *notes,
-            ]
-        )
+        opening = r"\begin{center}\footnotesize\setlength{\tabcolsep}{3pt}"
+        return latex.with_needs("\n".join([opening, tables, r"\end{center}", *notes]))
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
@@ -166,13 +160,13 @@ def _latex_parts(table: Table) -> Iterator[str]:
     n_rows = math.ceil(_LATEX_ROWS / depth)
     for start in range(0, len(table.rows), n_rows):
         page = replace(table, rows=table.rows[start : start + n_rows])
-        body = page.tabulate("latex_raw", escaping.latex, header=bool(table.header))
+        body = page.tabulate("latex_raw", latex.escape, header=bool(table.header))
         body = re.sub(r"(?m)^ ", r" \\raggedright ", body) if depth > 1 else body
-        title = rf"\textit{{{_escape_title(table, escaping.latex)}}}\par\nopagebreak\smallskip"
+        title = rf"\textit{{{_escape_title(table, latex.escape)}}}\par\nopagebreak\smallskip"
         lines = [*[title] * bool(table.title), r"\begin{tabular}" + columns, *body.splitlines()[1:]]
         yield "\n".join(lines)
     if table.note:
-        yield escaping.latex(table.note)
+        yield latex.escape(table.note)
 
 
 def _wrap(text: str, width: int, first: str = "") -> list[str]:

@@ -5,18 +5,19 @@ hide a function, or hold any character.
 """
 
 import ast
+import math
 import re
 import unicodedata
 from itertools import pairwise
 
-import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 
 from cmcstats.errors import CMCError
 from cmcstats.inputs.expressions import Expression
-from cmcstats.inputs.frames import require_columns, suggestion
+from cmcstats.inputs.frames import Frame, suggestion
+from cmcstats.inputs.limits import check_length
 from cmcstats.inputs.scope import Scope
 
 FORM = (
@@ -27,13 +28,14 @@ _BACKTICKS = "A name with spaces or symbols goes in backticks."
 _NO_POWER = "is no power in a formula. Write a square as I(age**2)."
 _QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
 _ALIAS = re.compile(r"_column(\d+)_")
+_LARGEST_EXPONENT = 1_000
 _ABOUT_GAPS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
 
 class Aliases(ast.NodeTransformer):
     """The aliases of one frame's columns. `named` collects those that the text spelt out."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: Frame) -> None:
         self.frame, self.scope = frame, Scope()
         self.names = list(frame.columns)
         self.places = {name: place for place, name in enumerate(self.names)}
@@ -50,6 +52,7 @@ class Aliases(ast.NodeTransformer):
 
     def rewrite(self, text: str) -> list[str]:
         """The formula's tokens, with aliases in place of columns."""
+        check_length(text)
         bare = _QUOTED.sub(" ", text)
         for name in self.names:
             awkward = re.search(r"[^\w.]", name.strip()) and re.search(r"[^\W\d]", name)
@@ -58,11 +61,9 @@ class Aliases(ast.NodeTransformer):
         aliased = _QUOTED.sub(lambda m: m[0] if m[1] is None else f" {self._use(m[1])} ", text)
         try:
             pieces = [self._rewrite_token(token) for token in tokenize(aliased)]
-        except (FormulaicError, SyntaxError) as error:
+        except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
             raise unreadable(text, error) from None
-        for before, piece in pairwise(pieces):
-            if piece in ("^", "**") and before != ")":
-                raise CMCError(f"{piece} {_NO_POWER}")
+        self._refuse_powers(pieces)
         return pieces
 
     def expression(self, code: str) -> Expression:
@@ -70,15 +71,26 @@ class Aliases(ast.NodeTransformer):
         name = self.restore(code[2:-1] if code.startswith("I(") else code)
         if not columns:
             raise CMCError(f"The term {name} uses no column of the data. {FORM}")
-        require_columns(self.frame, columns)
+        self.frame.require(columns)
         return Expression(name, code, columns, self.scope)
+
+    def _refuse_powers(self, pieces: list[str]) -> None:
+        product = set(pieces[:1])
+        for before, piece in pairwise(pieces):
+            if piece in ("^", "**") and before != ")":
+                raise CMCError(f"{piece} {_NO_POWER}")
+            if before in ("*", ":") and piece in product and _ALIAS.search(piece):
+                name = self.restore(piece.removeprefix("I(").removesuffix(")" * (piece[0] == "I")))
+                raise CMCError(f"{name}{before}{name} {_NO_POWER}")
+            if piece not in ("*", ":"):
+                product = {*product, piece} if before in ("*", ":") else {piece}
 
     def _use(self, name: str) -> str:
         if name not in self.places:
             raise CMCError(
                 f"The data has no column {name!r}.{suggestion(name, self.names)} {_BACKTICKS}"
             )
-        require_columns(self.frame, [name])
+        self.frame.require([name])
         self.named.add(name)
         return self.of(name)
 
@@ -122,6 +134,8 @@ class Aliases(ast.NodeTransformer):
         if isinstance(node.op, ast.BitXor):
             raise CMCError(f"^ {_NO_POWER}")
         self.generic_visit(node)
+        if isinstance(node.op, ast.Pow | ast.LShift) and _is_tower(node):
+            raise CMCError(f"{ast.unparse(node)} is too large to compute. Write the number out.")
         if isinstance(node.op, ast.BitAnd | ast.BitOr):
             node.left, node.right = _as_logical(node.left), _as_logical(node.right)
         return node
@@ -141,6 +155,15 @@ class Aliases(ast.NodeTransformer):
 
     def _is_known(self, name: str, *, called: bool) -> bool:
         return name in self._bound or self.scope.capture(name, len(self.frame), called=called)
+
+
+def _is_tower(power: ast.BinOp) -> bool:
+    """Python would work out a whole number such as 9**9**9 for hours."""
+    numbers = [getattr(node, "value", None) for node in ast.walk(power.right)]
+    whole = [number for number in numbers if isinstance(number, int)]
+    is_constant = not any(isinstance(node, ast.Name) for node in ast.walk(power))
+    is_nested = any(isinstance(node, ast.Pow) for node in ast.walk(power.right))
+    return is_constant and (is_nested or math.prod(whole) > _LARGEST_EXPONENT)
 
 
 def _as_logical(node: ast.expr) -> ast.expr:

@@ -2,18 +2,25 @@
 
 import datetime
 import re
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints
-from cmcstats.errors import CMCError, listing
+from cmcstats.errors import CMCError, listing, quoted
 from cmcstats.inputs import labels
+from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.labels import key, label, to_number
+from cmcstats.inputs.numbers import LARGEST, MOST_EXACT, as_typed
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
-_SINGLE_DIGITS = 7
+_VALUE_LABELS = (
+    " If these are value labels on some of its numbers, read the file with "
+    "convert_categoricals=False, and set any codes for missing values to NaN."
+)
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -27,13 +34,12 @@ def read_column(
 
     A response, which is a plain outcome or treatment, may spell yes and no in any case.
     """
-    if _holds_numbers(raw):
+    if _holds_numbers(raw) and not (text_as_labels and _has_long_integers(raw)):
         return read_numbers(name, raw)
     codes, values = _distinct(name, raw)
     texts, numbers = [label(value) for value in values], [to_number(value) for value in values]
-    from_text = any(isinstance(value, str | bytes) for value in values)
-    quoted = name if name.isidentifier() else f"`{name}`"
-    alternative = "" if is_response else f" If these are categories, write C({quoted})."
+    from_text = any(isinstance(value, str) for value in values)
+    alternative = "" if is_response else f" If these are categories, write C({quoted(name)})."
     if None not in numbers and not (text_as_labels and from_text):
         if is_categorical(raw) and all(float(number or 0).is_integer() for number in numbers):
             return _categorical(raw, codes, texts if from_text else numbers)
@@ -44,7 +50,7 @@ def read_column(
             )
         return read_numbers(name, raw)
     if not text_as_labels:
-        labels.refuse_spoilt_numbers(name, texts, alternative)
+        labels.refuse_spoilt_numbers(name, texts, labels_advice(raw) + alternative)
     texts = labels.merge_yes_and_no(texts) if is_response else texts
     labels.refuse_two_spellings(name, texts)
     return _categorical(raw, codes, texts)
@@ -53,17 +59,27 @@ def read_column(
 def read_numbers(name: str, raw: pd.Series) -> pd.Series:
     if _holds_numbers(raw):
         numbers = raw.to_numpy(dtype=float, na_value=np.nan)
-        if raw.dtype.kind == "f" and raw.dtype.itemsize == 4:
-            numbers = _as_typed(numbers)
     else:
         codes, values = _distinct(name, raw)
         parsed = [to_number(value) for value in values]
         if None in parsed:
-            raise labels.not_numbers(name, [v for v in values if to_number(v) is None])
+            words = [label(value) for value in values if to_number(value) is None]
+            raise labels.not_numbers(name, words, labels_advice(raw))
         numbers = np.array([*parsed, np.nan], dtype=float)[codes]
     if count := np.isinf(numbers).sum():
         raise CMCError(f"{name!r} has {count} infinite values. Correct them or set them to NaN.")
-    return pd.Series(numbers, index=raw.index)
+    if len(huge := numbers[np.abs(numbers) > LARGEST]):
+        raise CMCError(
+            f"{name!r} has values such as {huge[0]:g}; the limit is {LARGEST:g}. Rescale it or, if "
+            "they stand for missing values, set them to NaN."
+        )
+    return pd.Series(as_typed(numbers), index=raw.index)
+
+
+def labels_advice(raw: pd.Series) -> str:
+    """read_stata and read_spss give a category of numbers and text where only some have labels."""
+    mixed = is_categorical(raw) and raw.cat.categories.inferred_type.startswith("mixed")
+    return _VALUE_LABELS if mixed else ""
 
 
 def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:
@@ -81,6 +97,15 @@ def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:
 def read_identifiers(name: str, raw: pd.Series) -> Floats:
     """Codes in order of first appearance, so that the kind of identifier does not matter."""
     codes, values = _distinct(name, raw, times_allowed=True)
+    most = 2**24 if raw.dtype == np.float32 else MOST_EXACT
+    if any(isinstance(value, float) and abs(value) >= most for value in values):
+        raise CMCError(
+            f"{name!r} has identifiers too long for a float, so their last digits are lost. Read "
+            "the column as text, as with dtype=str."
+        )
+    if all(isinstance(value, Real) for value in values):
+        numbers = np.array([*values, np.nan], dtype=float)[codes]
+        refuse_codes(name, numbers, "pass the column as text, with astype(str)")
     texts = [label(value) for value in values]
     labels.refuse_missing_marks(name, texts)
     labels.refuse_two_spellings(name, texts)
@@ -96,12 +121,22 @@ def _holds_numbers(raw: pd.Series) -> bool:
     return raw.dtype.kind in "biuf"
 
 
-def _as_typed(widened: Floats) -> Floats:
-    """Single precision stores 6.1 as 6.0999999, which would fail a test of >= 6.1."""
-    size = np.abs(np.where(np.isfinite(widened) & (widened != 0), widened, 1))
-    scale = 10 ** (_SINGLE_DIGITS - 1 - np.floor(np.log10(size))).clip(0, 22)
-    typed = np.round(widened * scale) / scale
-    return typed if np.array_equal(typed.astype(np.float32), widened, equal_nan=True) else widened
+def _has_long_integers(raw: pd.Series) -> bool:
+    return raw.dtype.kind in "iu" and bool((raw.abs() >= MOST_EXACT).any())
+
+
+def _as_written(name: str, values: list[Any]) -> list[Any]:
+    """Undo what file formats do to values. Integers too long for a float become text."""
+    floats = [place for place, v in enumerate(values) if isinstance(v, float | np.floating)]
+    typed = as_typed(np.array([values[place] for place in floats], dtype=float))
+    for place, number in zip(floats, typed.tolist(), strict=True):
+        values[place] = number
+    for place, value in enumerate(values):
+        if isinstance(value, bytes):
+            values[place] = labels.decode(name, value)
+        elif isinstance(value, Integral | Decimal) and abs(float(value)) >= MOST_EXACT:
+            values[place] = label(f"{Decimal(str(value)):f}")
+    return values
 
 
 def _distinct(name: str, raw: pd.Series, *, times_allowed: bool = False) -> tuple[Ints, list[Any]]:
@@ -110,7 +145,7 @@ def _distinct(name: str, raw: pd.Series, *, times_allowed: bool = False) -> tupl
         codes, found = pd.factorize(raw)
     except (TypeError, NotImplementedError):
         raise CMCError(f"{name!r} holds lists or the like. Give one value in a cell.") from None
-    values = list(found)
+    values = _as_written(name, list(found))
     if not times_allowed and any(isinstance(value, _TIMES) for value in values):
         raise labels.holds_dates(name, values)
     present = np.array([value == value and label(value) != "" for value in values], dtype=bool)

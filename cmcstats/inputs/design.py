@@ -14,11 +14,12 @@ from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.columns import is_categorical, read_like
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.formula import Covariates
-from cmcstats.inputs.frames import require_columns
+from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import unseen_levels
+from cmcstats.inputs.limits import MOST_CELLS, MOST_COLUMNS
+from cmcstats.inputs.numbers import LARGEST
+from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
-MOST_CELLS = 250_000_000
-MOST_COLUMNS = 5_000
 _FEW_LEVELS = 20
 
 
@@ -37,14 +38,17 @@ class Design:
     combined_ranges: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, covariates: Covariates, data: pd.DataFrame) -> "Design":
+    def fit(cls, covariates: Covariates, data: pd.DataFrame, frame: Frame) -> "Design":
+        """`data` has the clean columns of the people in the fit, who come from `frame`."""
         data = data[list(covariates.columns)]
         example = pd.DataFrame({name: _typical(name, data[name]) for name in data})
         filled = _fill(data, example)
         levels, widths = {}, {}
         for code, factor in covariates.factors.items():
+            check_matches(factor, filled, frame)
             values = factor.learn(filled)
             _refuse_other_rows(factor, filled, values)
+            check_varies(factor, filled, values, frame)
             widths[code] = values.shape[1]
             if is_categorical(values.iloc[:, 0]):
                 levels[code] = list(values.iloc[:, 0].unique())
@@ -64,10 +68,9 @@ class Design:
         ends = {j: (float(np.nanmin(x[:, j])), float(np.nanmax(x[:, j]))) for j in self._combined}
         return replace(self, combined_ranges=ends)
 
-    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def read(self, frame: Frame) -> pd.DataFrame:
         """The needed columns of new data, with the types that they had at the fit."""
-        require_columns(frame, self.example, "newdata")
-        raw = frame[list(self.example)].reset_index(drop=True)
+        raw = frame.select(self.example)
         columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
         return pd.DataFrame(columns, index=range(len(frame)))
 
@@ -99,8 +102,8 @@ class Design:
                 if code in self.levels and (unseen := set(seen) - set(self.levels[code])):
                     raise unseen_levels(factor.name, list(unseen), self.levels[code])
         x = np.array(_materialise(self.spec, self.covariates, filled)[:, 1:], float, order="C")
-        if not np.isfinite(x).all():
-            names = np.array(self.names)[np.flatnonzero(~np.isfinite(x).all(axis=0))]
+        if not (fits := np.maximum(x.max(axis=0), -x.min(axis=0)) <= LARGEST).all():
+            names = np.array(self.names)[~fits]
             raise CMCError(f"The term {listing(names)} is too large to compute. Rescale it.")
         for term, places in self.spec.term_indices.items():
             factors = [self.covariates.factors.get(factor.expr) for factor in term.factors]
@@ -145,7 +148,7 @@ def _learn_spec(
     blank = formulaic.ModelSpec(formula=formulaic.Formula(terms), output="numpy", na_action="raise")
     try:
         spec = _materialise(blank, covariates, filled).model_spec
-    except (formulaic.errors.FormulaicError, ValueError) as error:
+    except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
         raise CMCError(f"The covariates cannot be coded: {error}") from error
     for factor, contrasts in spec.factor_contrasts.items():
         if unlisted := set(levels[factor.expr]) - set(contrasts.levels):
@@ -176,7 +179,7 @@ def _fill(data: pd.DataFrame, example: pd.DataFrame) -> pd.DataFrame:
 
 
 def _refuse_other_rows(factor: Expression, data: pd.DataFrame, values: pd.DataFrame) -> None:
-    if factor.depends_on_other_rows(data, values):
+    if depends_on_other_rows(factor, data, values):
         raise CMCError(
             f"The term {factor.name} depends on the other rows, so a person's prediction would "
             "change with their company. Use center() or scale(), or compute it as a column first."

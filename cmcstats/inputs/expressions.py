@@ -4,15 +4,29 @@ import ast
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from cmcstats.errors import CMCError, listing
-from cmcstats.inputs.labels import label
+from cmcstats.errors import CMCError
+from cmcstats.inputs.checks import is_number
+from cmcstats.inputs.limits import MOST_BASIS, MOST_CELLS
 from cmcstats.inputs.scope import Scope
+
+_BASES = {"bs", "cr", "cc", "cs", "poly", "hashed"}
+_SIZES = {"df", "degree", "knots", "levels"}
+
+
+@dataclass(frozen=True)
+class Match:
+    """A term's comparison of a column with `items`. A recoding may list more than it meets."""
+
+    column: str
+    items: list[Any]
+    needs_all: bool
 
 
 @dataclass(frozen=True)
@@ -35,84 +49,105 @@ class Expression:
     @property
     def labelled(self) -> set[str]:
         """The columns whose text is labels here, even if it looks like numbers."""
-        return {name for name, _ in self._uses_as_labels()}
+        texts = {m.column for m in self.matches() if any(isinstance(i, str) for i in m.items)}
+        return texts | self._wrapped_in("C") | self._used_as_text()
+
+    @property
+    def vouched(self) -> set[str]:
+        """The columns whose every value is declared real, by I(column) or as a label."""
+        return self._wrapped_in("I") | self._wrapped_in("C")
+
+    @property
+    def numbers(self) -> set[float]:
+        """The numbers that the term spells out, and so knows of."""
+        items = (item for node in self._nodes for item in self._items(node))
+        return {item for item in items if is_number(item)}
+
+    def matches(self) -> Iterator[Match]:
+        """Where a column is compared with given values."""
+        for node in self._nodes:
+            match node:
+                case (
+                    ast.Compare(ast.Name(alias), [ast.Eq() | ast.NotEq()], [other])
+                    | ast.Compare(other, [ast.Eq() | ast.NotEq()], [ast.Name(alias)])
+                    | ast.Call(ast.Attribute(ast.Name(alias), "eq" | "ne" | "isin"), [other])
+                    | ast.Call(ast.Attribute(_, "isin"), [ast.Name(alias), other, *_])
+                ) if alias in self._names:
+                    yield Match(self._names[alias], self._items(other), needs_all=True)
+                case (
+                    ast.Compare(ast.Name(alias), _, [other])
+                    | ast.Compare(other, _, [ast.Name(alias)])
+                    | ast.Call(ast.Attribute(ast.Name(alias), "map" | "replace"), [other, *_])
+                ) if alias in self._names:
+                    yield Match(self._names[alias], self._items(other), needs_all=False)
 
     def learn(self, data: pd.DataFrame) -> pd.DataFrame:
-        for name, texts in self._uses_as_labels():
-            levels = list(data[name].unique()) if texts else []
-            if texts and not set(texts) & set(levels):
-                raise CMCError(
-                    f"The term {self.name} looks for the text {listing(texts)}, but {name!r} has "
-                    f"{'' if data[name].dtype == 'category' else 'the numbers '}"
-                    f"{listing(map(label, levels))}. Correct the term or the column."
-                )
+        self._refuse_large_basis(len(data))
         self.state.clear()
         return self._evaluate(data, self.state)
 
     def evaluate(self, data: pd.DataFrame) -> pd.DataFrame:
         return self._evaluate(data, copy.deepcopy(self.state))
 
-    def depends_on_other_rows(self, data: pd.DataFrame, values: pd.DataFrame) -> bool:
-        """Whether a person alone gets another value than among the rest, as with x - x.mean()."""
-        if self.is_column:
-            return False
-        first = values.iloc[:, 0]
-        ranks = pd.factorize(first)[0] if first.dtype == "category" else first.to_numpy()
-        for row in {0, len(data) - 1, int(ranks.argmin()), int(ranks.argmax())}:
-            try:
-                alone, among = self.evaluate(data.iloc[[row]]).to_numpy(), values.iloc[[row]]
-            except CMCError:
-                return True
-            if first.dtype == "category":
-                same = np.array_equal(alone, among.to_numpy())
-            else:
-                tolerance = 1e-8 * float(np.abs(ranks).max())
-                same = alone.shape == among.shape and np.allclose(alone, among, atol=tolerance)
-            if not same:
-                return True
-        return False
+    @property
+    def _nodes(self) -> Iterator[ast.AST]:
+        return iter(()) if self.is_column else ast.walk(ast.parse(self.code))
 
-    def _uses_as_labels(self) -> Iterator[tuple[str, list[str]]]:
-        """Columns inside C(), before .str, or matched against text, each with that text."""
-        names = {alias: name for name, alias in self.columns.items()}
-        for node in ast.walk(ast.parse(self.code)):
+    @property
+    def _names(self) -> dict[str, str]:
+        return {alias: name for name, alias in self.columns.items()}
+
+    def _wrapped_in(self, function: str) -> set[str]:
+        names = set()
+        for node in self._nodes:
             match node:
-                case ast.Call(ast.Name("C"), [ast.Name(alias), *_]) | ast.Attribute(
-                    ast.Name(alias), "str"
-                ) if alias in names:
-                    yield names[alias], []
-                case (
-                    ast.Compare(ast.Name(alias), _, [other])
-                    | ast.Compare(other, _, [ast.Name(alias)])
-                    | ast.Call(
-                        ast.Attribute(ast.Name(alias), "eq" | "ne" | "isin" | "map" | "replace"),
-                        [other, *_],
-                    )
-                ) if alias in names and (texts := self._texts(other)):
-                    yield names[alias], texts
+                case ast.Call(ast.Name(called), [ast.Name(alias), *_]) if called == function:
+                    names.add(self._names.get(alias, ""))
+        return names - {""}
 
-    def _texts(self, node: ast.expr) -> list[str]:
-        """The text in a literal or a notebook's variable: itself, its items or its keys."""
+    def _used_as_text(self) -> set[str]:
+        texts = [n.value for n in self._nodes if isinstance(n, ast.Attribute) and n.attr == "str"]
+        return {self._names[code] for code in map(ast.unparse, texts) if code in self._names}
+
+    def _items(self, node: ast.AST) -> list[Any]:
+        """The text and numbers in a literal or a notebook's variable: itself, its items or keys."""
         try:
-            value = ast.literal_eval(node)
-        except ValueError:
-            value = self.scope.variables.get(ast.unparse(node))
-        items = value if isinstance(value, list | tuple | set | dict) else [value]
-        return [item for item in items if isinstance(item, str)]
+            value = ast.literal_eval(node)  # type: ignore[arg-type]
+        except (ValueError, TypeError):
+            value = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
+        several = isinstance(value, list | tuple | set | dict) or np.ndim(value) == 1
+        return [i for i in (list(value) if several else [value]) if isinstance(i, str | Real)]
+
+    def _refuse_large_basis(self, n_rows: int) -> None:
+        for node in self._nodes:
+            if not (isinstance(node, ast.Call) and ast.unparse(node.func) in _BASES):
+                continue
+            sizes = [*node.args[1:2], *(k.value for k in node.keywords if k.arg in _SIZES)]
+            for code in map(ast.unparse, sizes):
+                size = 0 if any(alias in code for alias in self._names) else self._run(code, {}, {})
+                size = size if is_number(size) else np.size(size)
+                if size > (most := min(MOST_BASIS, MOST_CELLS // max(n_rows, 1))):
+                    raise CMCError(
+                        f"The term {self.name} asks for more columns than the limit of {most}. The "
+                        "default learner finds curves itself."
+                    )
+
+    def _run(self, code: str, columns: dict[str, pd.Series], state: dict[str, Any]) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                result = stateful_eval(code, self.scope.variables | columns, {}, state, None)
+            return _tabulate(result) if columns else result
+        except Exception as error:
+            hint = " Try extrapolation='clip'." if "bounds" in str(error) else ""
+            raise CMCError(f"The term {self.name} cannot be computed: {error}{hint}") from error
 
     def _evaluate(self, data: pd.DataFrame, state: dict[str, Any]) -> pd.DataFrame:
         """Float columns, or one categorical column. `data` has no missing values."""
         columns = {alias: data[name].reset_index(drop=True) for name, alias in self.columns.items()}
         if self.is_column:
             return columns[self.code].to_frame()
-        try:
-            with np.errstate(all="ignore"):
-                result = stateful_eval(self.code, self.scope.variables | columns, {}, state, None)
-            values = _tabulate(result)
-        except Exception as error:
-            hint = " Try extrapolation='clip'." if "bounds" in str(error) else ""
-            raise CMCError(f"The term {self.name} cannot be computed: {error}{hint}") from error
-        if len(values) != len(data):
+        values = self._run(self.code, columns, state)
+        if len(values) != len(data) or not values.shape[1]:
             raise CMCError(f"The term {self.name} must give one value for each row.")
         if count := (values.isna() | values.isin([np.inf, -np.inf])).any(axis=1).sum():
             raise CMCError(

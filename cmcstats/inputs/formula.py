@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import formulaic
-import pandas as pd
-from formulaic.errors import FormulaicError
 from formulaic.parser.types import Term
 
 from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.aliases import FORM, Aliases, unreadable
 from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.frames import Frame
+from cmcstats.inputs.limits import check_expansion
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,13 @@ class Formula:
     labelled: frozenset[str]
     implied: frozenset[str]
 
+    @property
+    def expressions(self) -> list[Expression]:
+        chosen = [] if self.modifiers is None else self.modifiers.factors.values()
+        return [self.outcome, self.treatment, *self.covariates.factors.values(), *chosen]
 
-def parse_formula(
-    text: str, frame: pd.DataFrame, modifiers: str | None, reserved: list[str]
-) -> Formula:
+
+def parse_formula(text: str, frame: Frame, modifiers: str | None, reserved: list[str]) -> Formula:
     """`reserved` columns are named by other options, so a dot leaves them out."""
     if not isinstance(text, str):
         raise CMCError(f"The formula must be text, not {type(text).__name__}. {FORM}")
@@ -56,23 +59,24 @@ def parse_formula(
     return _assemble(aliases, text, outcome, covariates, treatment, modifiers)
 
 
-def formula_from_columns(frame: pd.DataFrame, modifiers: str | None) -> Formula:
+def formula_from_columns(frame: Frame, modifiers: str | None) -> Formula:
     """The outcome is the first column, the treatment the last, and covariates lie between."""
     aliases, (first, *between, last) = Aliases(frame), frame.columns
     aliases.named.update(between)
-    covariates = _covariates(aliases, ["1 + ."], between)
+    covariates = _covariates(aliases, ["1", "+", "."], between)
     outcome, treatment = (aliases.expression(aliases.of(name)) for name in (first, last))
     text = f"{first} ~ {' + '.join(between) or 1} | {last}"
     return _assemble(aliases, text, outcome, covariates, treatment, modifiers)
 
 
 def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> Covariates:
+    check_expansion([piece for piece in pieces if piece], len(behind_dot))
     text, context = " ".join(pieces), [aliases.of(name) for name in behind_dot]
     try:
         parsed = formulaic.Formula.from_spec(
             text, context={"__formulaic_variables_available__": context}
         )
-    except FormulaicError as error:
+    except Exception as error:  # Odd text can fail anywhere in the parser.
         raise unreadable(aliases.restore(text), error) from None
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise CMCError("modifiers= takes a right-hand side alone, such as 'age + sex'.")

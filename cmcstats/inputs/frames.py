@@ -1,58 +1,135 @@
-"""Whatever holds the data becomes a pandas frame with text column names."""
+"""Any frame gives pandas columns, by text names. Only those asked for are converted."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import get_dask_dataframe
 
 from cmcstats.errors import CMCError, listing
 
 
-def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
-    """Take a pandas or polars frame, a dict of columns, or one person as a dict or a row."""
-    library = type(data).__module__.split(".")[0]
+class Frame:
+    """A pandas frame, any other that narwhals knows, a dict of columns, or one person.
+
+    `argument` is what to call it in messages. Columns come on a plain index; `index` is the
+    caller's.
+    """
+
+    def __init__(self, data: Any, argument: str = "data") -> None:
+        self.argument, self.is_labelled = argument, not isinstance(data, Mapping)
+        self._table = _as_table(data, argument)
+        self.columns = [str(label) for label in self._table.columns]
+        is_pandas = isinstance(self._table, pd.DataFrame)
+        self.index: pd.Index = self._table.index if is_pandas else pd.RangeIndex(len(self._table))
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.columns):
+            self._places.setdefault(name, []).append(place)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> pd.Series:
+        self.require([name])
+        if isinstance(self._table, pd.DataFrame):
+            return _dense(self._table.iloc[:, self._places[name][0]]).reset_index(drop=True)
+        return _from_narwhals(self._table[name])
+
+    def select(self, names: Iterable[str]) -> pd.DataFrame:
+        self.require(names := list(names))
+        return pd.DataFrame({name: self[name] for name in names}, index=range(len(self)))
+
+    def require(self, names: Iterable[str]) -> None:
+        names = list(names)
+        if absent := [name for name in names if name not in self]:
+            hint = suggestion(absent[0], self.columns)
+            raise CMCError(f"{self.argument} has no column {listing(absent)}.{hint}")
+        if twice := [name for name in names if len(self._places[name]) > 1]:
+            raise CMCError(
+                f"{self.argument} has more than one column named {listing(twice)}. Rename them."
+            )
+
+    def per_person(self, option: Any, argument: str) -> pd.Series:
+        """A column by name, or values for each row, in the frame's order."""
+        if not isinstance(option, str):
+            return aligned(option, argument, self.index).reset_index(drop=True)
+        if option not in self:
+            hint = suggestion(option, self.columns)
+            raise CMCError(f"For {argument}=, the data has no column {option!r}.{hint}")
+        return self[option]
+
+
+def _as_table(data: Any, argument: str) -> Any:
     if isinstance(data, pd.DataFrame):
-        frame = data.copy(deep=False)
-    elif isinstance(data, pd.Series):
-        frame = pd.DataFrame([data.tolist()], columns=data.index, index=[_row_label(data)])
-    elif isinstance(data, Mapping):
-        one_person = all(np.ndim(value) == 0 for value in data.values())
-        if len({len(value) for value in data.values() if np.ndim(value)}) > 1:
+        return data
+    if isinstance(data, pd.Series):
+        label = 0 if data.name is None else data.name
+        return pd.DataFrame([data.tolist()], columns=data.index, index=[label])
+    if isinstance(data, Mapping):
+        columns = {name: as_pandas(value) for name, value in data.items()}
+        if len(lengths := {len(value) for value in columns.values() if np.ndim(value)}) > 1:
             raise CMCError(f"The columns of {argument} differ in length.")
-        frame = pd.DataFrame(dict(data), index=[0] if one_person else None)
-    elif library == "polars" and hasattr(data, "get_columns"):
-        frame = pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
+        return pd.DataFrame(columns, index=None if lengths else [0])
+    table = nw.from_native(data, pass_through=True)
+    if isinstance(table, nw.DataFrame):
+        return table
+    remedy = ""
+    if isinstance(table, nw.LazyFrame):
+        remedy = f" Call .{'compute' if table.implementation.is_dask() else 'collect'}() first."
+    raise CMCError(
+        f"{argument} must be a data frame with named columns, not {type(data).__name__}.{remedy}"
+    )
+
+
+def _from_narwhals(column: nw.Series) -> pd.Series:
+    """`to_pandas` would need pyarrow, and would round long integers beside a null."""
+    values: Any
+    if isinstance(column.dtype, nw.Enum):
+        values = pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+    elif column.dtype == nw.Categorical:
+        values = pd.Categorical(column.to_list())
+    elif column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        values = column.to_numpy()
     else:
-        remedy = {"polars": " Call .collect() first.", "dask": " Call .compute() first."}
-        raise CMCError(
-            f"{argument} must be a data frame with named columns, not {type(data).__name__}."
-            + remedy.get(library, "")
-        )
-    frame.columns = pd.Index([str(label) for label in frame.columns], dtype=object)
-    return frame
+        values = pd.Series(column.to_list(), dtype=object)
+    return pd.Series(values, name=column.name)
 
 
-def _row_label(row: pd.Series) -> Any:
-    return 0 if row.name is None else row.name
+def _dense(column: pd.Series) -> pd.Series:
+    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
 
-def _from_polars(column: Any) -> Any:
-    if type(column.dtype).__name__ in ("Categorical", "Enum"):
-        return pd.Categorical(column.to_list())
-    return column.to_numpy()
+def is_dask(values: Any) -> bool:
+    dask = get_dask_dataframe()
+    return dask is not None and isinstance(values, dask.DataFrame | dask.Series)
 
 
-def require_columns(frame: pd.DataFrame, names: Iterable[str], argument: str = "data") -> None:
-    names = list(names)
-    if absent := [name for name in names if name not in frame.columns]:
-        raise CMCError(
-            f"{argument} has no column {listing(absent)}.{suggestion(absent[0], frame.columns)}"
-        )
-    repeated = set(frame.columns[frame.columns.duplicated()])
-    if twice := [name for name in names if name in repeated]:
-        raise CMCError(f"{argument} has more than one column named {listing(twice)}. Rename them.")
+def is_series(values: Any) -> bool:
+    return is_dask(values) or isinstance(_as_narwhals(values), nw.Series)
+
+
+def as_pandas(values: Any) -> Any:
+    """Another library's Series becomes pandas'. Anything else stays as it is."""
+    if is_dask(values):
+        return values.compute()
+    if isinstance(values, pd.Series):
+        return _dense(values)
+    column = _as_narwhals(values)
+    return _from_narwhals(column) if isinstance(column, nw.Series) else values
+
+
+def _as_narwhals(values: Any) -> Any:
+    return nw.from_native(values, series_only=True, pass_through=True)
+
+
+def has_labels(values: Any) -> bool:
+    return isinstance(values, pd.Series) or is_dask(values)
 
 
 def suggestion(name: str, columns: Iterable[str]) -> str:
@@ -64,25 +141,17 @@ def suggestion(name: str, columns: Iterable[str]) -> str:
     return f" Its columns are {listing(folded.values())}.{hint}"
 
 
-def per_person(option: Any, argument: str, frame: pd.DataFrame) -> pd.Series:
-    """A column by name, or values for each row, in the frame's order and on a plain index."""
-    if isinstance(option, str):
-        require_columns(frame, [option], f"For {argument}=, the data")
-        return frame[option].reset_index(drop=True)
-    return aligned(option, argument, frame.index).reset_index(drop=True)
-
-
 def aligned(values: Any, argument: str, index: pd.Index) -> pd.Series:
-    """Match a Series to the rows by label, and anything else by position."""
-    if isinstance(values, pd.Series):
-        return in_order(values, argument, index)
-    array = np.asanyarray(values)
-    if array.shape != (len(index),):
+    """Match a pandas or Dask Series to the rows by label, and anything else by position."""
+    if has_labels(values):
+        return in_order(as_pandas(values), argument, index)
+    values = as_pandas(values)
+    if np.shape(values) != (len(index),):
         raise CMCError(
             f"{argument} needs one value for each of the {len(index)} rows, as a Series or a 1-D "
-            f"array, or else one column's name. Its shape is {array.shape}."
+            f"array, or else one column's name. Its shape is {np.shape(values)}."
         )
-    return pd.Series(array, index=index)
+    return pd.Series(values).set_axis(index)
 
 
 def in_order(values: Any, argument: str, index: pd.Index) -> Any:

@@ -14,7 +14,7 @@ from cmcstats.errors import CMCError, listing
 
 _TRUTH = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _MISSING_MARKS = {".", "n/a", "#n/a", "nan", "<na>", "null"}
-_PADDING = " \t\r\n\u00a0\u200b\ufeff"
+_PADDING = " \t\r\n\u00a0\u200b\ufeff\0"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -41,6 +41,16 @@ def label(value: Any) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip(_PADDING)
     return text.split(".")[0] if re.fullmatch(r"-?\d+\.0*", text) else text
+
+
+def decode(name: str, value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise CMCError(
+            f"{name!r} holds bytes that are not UTF-8, such as {value!r}. Pass the file's "
+            "encoding= when you read it, as in pandas.read_sas(path, encoding='cp1252')."
+        ) from None
 
 
 def key(value: Any) -> str:

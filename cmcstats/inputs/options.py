@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from cmcstats.errors import CMCError, check_choice, listing
 from cmcstats.inputs.checks import check_count, check_rho, is_number
+from cmcstats.inputs.estimators import copy_estimator
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,11 @@ class Options:
             raise CMCError(
                 f"Unknown option {listing(unknown)}. The options are {listing(valid, most=30)}."
             )
-        options = cls(**given)
+        models = {name: copy_estimator(given.get(name)) for name in ("estimator", "propensity")}
+        options = cls(**given | models)
         options._check_values()
         options._check_models()
-        return replace(
-            options,
-            random_state=_resolve_seed(options.random_state),
-            estimator=_copy_model(options.estimator),
-            propensity=_copy_model(options.propensity),
-        )
+        return replace(options, random_state=_resolve_seed(options.random_state))
 
     def _check_values(self) -> None:
         check_choice("method", self.method, ("pseudo-mc", "mc", "convolution"))
@@ -117,10 +113,6 @@ def is_per_person(option: Any) -> bool:
 
 def _is_model(value: Any, method: str) -> bool:
     return hasattr(value, "fit") and hasattr(value, method) and not isinstance(value, type)
-
-
-def _copy_model(option: Any) -> Any:
-    return clone(option, safe=False) if hasattr(option, "fit") else option
 
 
 def _resolve_seed(random_state: Any) -> int:

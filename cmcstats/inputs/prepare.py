@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.errors import CMCError
-from cmcstats.inputs.cohort import Cohort, Flow, Source
+from cmcstats.errors import CMCError, listing, quoted
+from cmcstats.inputs.codes import CodeGuard
+from cmcstats.inputs.cohort import Cohort, Flow
 from cmcstats.inputs.columns import is_categorical, read_column, read_identifiers
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
-from cmcstats.inputs.frames import aligned, as_frame, in_order, per_person
+from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
+from cmcstats.inputs.labels import label, to_number
 from cmcstats.inputs.leaks import refuse_outcome_in_covariates
 from cmcstats.inputs.options import Options, is_per_person
 from cmcstats.inputs.order import canonical_order
@@ -20,19 +22,21 @@ from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
 from cmcstats.inputs.repeats import find_repeats
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
 from cmcstats.inputs.returning import Records, Register
+from cmcstats.inputs.source import Source
 from cmcstats.inputs.study import ARMS, Study
 from cmcstats.inputs.sufficiency import check_arm_sizes, check_missing, check_study
+from cmcstats.inputs.terms import refuse_flag_or_blank
 
+_MOST_NUMERIC_LEVELS = 15
 _ARMS = [*ARMS, "unknown"]
 _PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
 
 
 def from_formula(text: str, data: Any, options: Options) -> Cohort:
-    frame = as_frame(data)
-    formula = parse_formula(
-        text, frame, options.modifiers, [*_named_columns(frame, options).values()]
-    )
-    return _prepare(formula, frame, options, data)
+    frame = Frame(data)
+    options = _on_rows(options, frame.index)
+    reserved = [*_named_columns(frame, options).values()]
+    return _prepare(parse_formula(text, frame, options.modifiers, reserved), frame, options, data)
 
 
 def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Cohort:
@@ -46,40 +50,59 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Coho
             "The pandas arguments are in different orders, so the array among them cannot be "
             "matched. Pass all as pandas objects, or all in one order."
         )
-    if isinstance(exog, pd.Series):
-        exog = exog.to_frame("x0" if exog.name is None else exog.name)
-    if hasattr(exog, "columns"):
-        covariates = as_frame(exog, "exog")
-    else:
-        array = np.empty((len(index), 0)) if exog is None else np.asanyarray(exog)
-        covariates = pd.DataFrame(array[:, None] if array.ndim == 1 else array).add_prefix("x")
-    if isinstance(exog, pd.DataFrame):
-        covariates = in_order(covariates, "exog", index)
+    covariates = _read_exog(exog, index)
     if len(covariates) != len(index):
         raise CMCError(f"exog has {len(covariates)} rows, but endog has {len(index)}.")
     y, w = aligned(endog, "endog", index), aligned(treatment, "treatment", index)
     parts = [y.rename(y.name or "y"), covariates, w.rename(w.name or "w")]
-    frame = as_frame(pd.concat([part.reset_index(drop=True) for part in parts], axis=1))
-    frame.index = index
-    return _prepare(formula_from_columns(frame, options.modifiers), frame, options, None)
+    frame = Frame(
+        pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(index)
+    )
+    formula = formula_from_columns(frame, options.modifiers)
+    return _prepare(formula, frame, _on_rows(options, index), None)
 
 
-def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any) -> Cohort:
+def _read_exog(exog: Any, index: pd.Index) -> pd.DataFrame:
+    if isinstance(exog, pd.Series | pd.DataFrame):
+        exog = in_order(exog, "exog", index)
+    if isinstance(exog := as_pandas(exog), pd.Series):
+        return exog.to_frame(exog.name or "x0")
+    if hasattr(exog, "columns"):
+        frame = Frame(exog, "exog")
+        return frame.select(frame.columns)
+    array = np.empty((len(index), 0)) if exog is None else np.asanyarray(exog)
+    return pd.DataFrame(array[:, None] if array.ndim == 1 else array).add_prefix("x")
+
+
+def _on_rows(options: Options, index: pd.Index) -> Options:
+    """Turn options that are any library's Series into pandas', in the order of the rows."""
+    given = {name: getattr(options, name) for name in (*_PER_PERSON, "subset")}
+    matched: dict[str, Any] = {
+        name: aligned(option, name, index) for name, option in given.items() if is_series(option)
+    }
+    return replace(options, **matched)
+
+
+def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Cohort:
     # Rows are known by their position from here on, whatever the caller's labels.
     in_subset = _read_subset(options.subset, frame)
     if not in_subset.any():
         raise CMCError("subset= selects no rows." if len(frame) else "The data has no rows.")
     names = [*formula.outcome.columns, *formula.treatment.columns, *formula.covariates.columns]
-    raw = frame[list(dict.fromkeys(names))].reset_index(drop=True)[in_subset]
-    treatment, arm, treatment_gaps = _read_arms(formula, raw, options)
+    raw = frame.select(dict.fromkeys(names))
+    source, raw = Source(data, raw.set_axis(frame.index)), raw[in_subset]
+    treatment, arm, treatments = _read_arms(formula, raw, frame, options)
     raw = raw.loc[arm.index]
 
     outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
     covariates = _read_covariates(formula, raw)
+    refuse_flag_or_blank(outcomes, is_response=True)
+    if options.missing != "impute":
+        refuse_flag_or_blank(covariates, is_response=False)
     extras, titles = _read_extras(frame, raw.index, options)
 
     essential = pd.concat(
-        [outcomes.isna(), treatment_gaps, extras.isna().rename(columns=titles)], axis=1
+        [outcomes.isna(), treatments.isna(), extras.isna().rename(columns=titles)], axis=1
     )
     gaps = pd.concat([essential, covariates.isna()], axis=1)
     dropped = (essential if options.missing == "impute" else gaps).any(axis=1)
@@ -90,10 +113,11 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
     treated = (arm[kept] == "treated").to_numpy()
     check_arm_sizes(treatment, treated, options)
 
-    outcome, y = learn_outcome(formula.outcome, outcomes[kept], options.event)
+    outcome, y = learn_outcome(formula.outcome, outcomes[kept], frame, options.event)
     covariates = _without_unused_levels(covariates[kept])
-    design = Design.fit(formula.covariates, covariates)
-    modifiers = None if formula.modifiers is None else Design.fit(formula.modifiers, covariates)
+    codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes[kept], covariates])
+    design = Design.fit(formula.covariates, covariates, frame)
+    modifiers = Design.fit(formula.modifiers, covariates, frame) if formula.modifiers else None
     values = {name: extras[name][kept].to_numpy() for name in extras}
     study = Study(
         design.encode(covariates),
@@ -110,7 +134,7 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         modifiers = modifiers.with_ranges_of(study.modifiers)
     positions = raw.index[kept].to_numpy()
     order = canonical_order(study, frame.index[positions])
-    study, rows = study.take(order), Rows(frame.index, positions[order])
+    study, rows = study.take(order), Rows(frame.index, positions[order], source)
     covariates = covariates.iloc[order].reset_index(drop=True)
     units = find_repeats(study) if study.clusters is None else pd.factorize(study.clusters)[0]
     repeats = 0 if units is None or "groups" in values else len(study) - int(units.max() + 1)
@@ -139,47 +163,56 @@ def _prepare(formula: Formula, frame: pd.DataFrame, options: Options, data: Any)
         takes_arrays=data is None,
         knows_propensity=study.propensity is not None,
         register=Register(Records(frame.index[rows.positions], covariates, responses), units),
+        codes=codes,
     )
-    return Cohort(formula, study, rows, covariates, reader, flow, Source(data, list(raw.columns)))
+    return Cohort(formula, study, rows, covariates, reader, flow)
 
 
-def _named_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
+def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
     """The columns that options refer to, by name or as in ``weights=df["k"]``."""
     named = {}
     for argument in (*_PER_PERSON, "subset"):
         option = getattr(options, argument)
-        if isinstance(option, pd.Series) and option.equals(frame.get(str(option.name))):
-            option = str(option.name)
+        name = str(getattr(option, "name", ""))
+        if (
+            is_series(option)
+            and name in frame
+            and frame[name].equals(frame.per_person(option, name))
+        ):
+            option = name
         if isinstance(option, str):
             named[argument] = option
     return named
 
 
-def _read_subset(subset: Any, frame: pd.DataFrame) -> Mask:
+def _read_subset(subset: Any, frame: Frame) -> Mask:
     if subset is None:
         return np.ones(len(frame), dtype=bool)
     is_query = isinstance(subset, str) and subset not in frame
-    mask = pd.Series() if is_query else per_person(subset, "subset", frame)
+    mask = pd.Series() if is_query else frame.per_person(subset, "subset")
     if pd.api.types.infer_dtype(mask, skipna=True) != "boolean":
         raise CMCError("subset= must be True or False for each row, as in subset=df['age'] > 50.")
     return mask.astype("boolean").to_numpy(dtype=bool, na_value=False)
 
 
 def _read_arms(
-    formula: Formula, raw: pd.DataFrame, options: Options
+    formula: Formula, raw: pd.DataFrame, frame: Frame, options: Options
 ) -> tuple[Response, pd.Series, pd.DataFrame]:
-    """The coding; then, without the people in other arms, each row's arm and its missing values."""
+    """The coding; then, without the people in other arms, each row's arm and its columns."""
     expression = formula.treatment
     sources = read_sources(expression, raw, text_as_labels=True)
+    refuse_flag_or_blank(sources, is_response=True)
     known = sources.notna().all(axis=1)
     if not known.any():
         raise CMCError(f"No row has a value for the treatment {expression.name!r}. Check the data.")
-    treatment, coded = learn_treatment(expression, sources[known], options.treated, options.control)
+    treatment, coded = learn_treatment(
+        expression, sources[known], frame, options.treated, options.control
+    )
     codes = pd.Series(2.0, index=raw.index)
     codes[known] = coded
     codes = codes.dropna()
     arm = pd.Series(pd.Categorical.from_codes(codes.astype(int), _ARMS), index=codes.index)
-    return treatment, arm, sources.isna().loc[arm.index]
+    return treatment, arm, sources.loc[arm.index]
 
 
 def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
@@ -188,6 +221,8 @@ def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
         column = columns[name] = read_column(
             name, raw[name], text_as_labels=name in formula.labelled
         )
+        if name not in formula.labelled:
+            _refuse_numbers_as_levels(name, column)
         if name in formula.implied and _is_serial_number(column):
             raise CMCError(
                 f"The dot brings in {name!r}, which numbers the rows like an identifier. Leave it "
@@ -195,6 +230,27 @@ def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
                 "is a covariate, name it in the formula."
             )
     return pd.DataFrame(columns, index=raw.index, copy=False)
+
+
+def _refuse_numbers_as_levels(name: str, column: pd.Series) -> None:
+    """read_stata and read_spss make a category of any number that has a label for some value."""
+    levels = column.cat.categories if is_categorical(column) else []
+    if len(levels) > _MOST_NUMERIC_LEVELS and all(to_number(v) is not None for v in levels):
+        raise CMCError(
+            f"{name!r} is a category with {len(levels)} levels that are all numbers, such as "
+            f"{listing(map(label, levels[:3]))}. If they are codes, write C({quoted(name)}). If "
+            "they are measurements, convert the column with astype(float)."
+        )
+
+
+def _guard_codes(
+    formula: Formula, outcome: Response, y: Floats, tables: list[pd.DataFrame]
+) -> CodeGuard:
+    """Labels may be any numbers. So may a plain treatment's levels, which must be named."""
+    numeric = {str(name): column for t in tables for name, column in t.select_dtypes(float).items()}
+    if formula.outcome.is_column and not outcome.levels:
+        numeric[outcome.name] = pd.Series(y)
+    return CodeGuard.learn(formula.expressions, numeric)
 
 
 def _is_serial_number(column: pd.Series) -> bool:
@@ -207,7 +263,7 @@ def _is_serial_number(column: pd.Series) -> bool:
 
 
 def _read_extras(
-    frame: pd.DataFrame, rows: pd.Index, options: Options
+    frame: Frame, rows: pd.Index, options: Options
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The options that have a value for each row, and what to call them in messages."""
     columns, titles = {}, {}
@@ -215,7 +271,7 @@ def _read_extras(
         option = getattr(options, name)
         if is_per_person(option) or (option is not None and name != "propensity"):
             titles[name] = option if isinstance(option, str) else name
-            columns[name] = read(titles[name], per_person(option, name, frame).loc[rows])
+            columns[name] = read(titles[name], frame.per_person(option, name).loc[rows])
     return pd.DataFrame(columns, index=rows), titles
 
 

@@ -1,7 +1,7 @@
 """New data, read as the fit's own were."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, listing, warn
+from cmcstats.inputs.codes import CodeGuard, refuse_codes
 from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.edges import encode_new
-from cmcstats.inputs.frames import as_frame, require_columns
+from cmcstats.inputs.frames import Frame, aligned, as_pandas, has_labels
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register
+from cmcstats.inputs.source import Source
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,18 @@ class Rows:
 
     index: pd.Index
     positions: Ints
+    source: Source = field(default_factory=Source)
+
+    def match(self, values: Any, argument: str) -> pd.Series:
+        """From values for the caller's rows, those of the rows that have results."""
+        self.source.check_rows(by_label=has_labels(values))
+        values = as_pandas(values) if has_labels(values) else aligned(values, argument, self.index)
+        if values.index.equals(self.index):
+            return values.iloc[self.positions].reset_index(drop=True)
+        # The Series may have only these rows.
+        given = np.sort(self.positions)
+        values = aligned(values, argument, self.index[given])
+        return values.iloc[np.searchsorted(given, self.positions)].reset_index(drop=True)
 
     def locate(self, label: Any) -> Ints:
         """The places of a label's rows among those that have results."""
@@ -80,8 +94,11 @@ class Reader:
     takes_arrays: bool
     knows_propensity: bool
     register: Register
+    codes: CodeGuard
 
-    def frame(self, newdata: Any) -> pd.DataFrame:
+    def frame(self, newdata: Any) -> Frame:
+        if isinstance(newdata, Frame):
+            return newdata
         if self.takes_arrays and isinstance(newdata, np.ndarray | list):
             names, array = list(self.design.example), np.asarray(newdata)
             if array.ndim == 1:
@@ -89,7 +106,7 @@ class Reader:
             if array.shape[1:] != (len(names),):
                 raise CMCError(f"newdata needs {len(names)} columns, but has shape {array.shape}.")
             newdata = pd.DataFrame(array, columns=names)
-        return as_frame(newdata, "newdata")
+        return Frame(newdata, "newdata")
 
     def people(
         self, newdata: Any, *, reduced: bool = False, observed: bool = False, held: bool = False
@@ -101,6 +118,7 @@ class Reader:
         frame = self.frame(newdata)
         design = self.modifiers if reduced and self.modifiers else self.design
         data = design.read(frame)
+        self.codes.check(data)
         gaps = data.iloc[:, :0].isna() if self.impute else data.isna()
         if self.impute and (
             new := [n for n in data if data[n].hasnans and n not in design.indicators]
@@ -112,6 +130,9 @@ class Reader:
             )
         if observed:
             y, treated = self.outcome.read(frame), self.treatment.read(frame)
+            sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
+            numeric = sorted(sources & self.codes.usual.keys())
+            self.codes.check(pd.DataFrame({n: read_numbers(n, frame[n]) for n in numeric}))
             gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(treated)
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
@@ -128,8 +149,7 @@ class Reader:
         x, beyond_range = encode_new(design, data, held=held)
         responses = self._responses(frame)
         records = Records(
-            # A dict has no labels of its own.
-            pd.Index([None] * len(data)) if isinstance(newdata, dict) else frame.index[present],
+            frame.index[present] if frame.is_labelled else pd.Index([None] * len(data)),
             data if design is self.design else self._every_covariate(frame, data),
             None if responses is None else responses[present],
         )
@@ -147,29 +167,28 @@ class Reader:
                 CMCWarning,
             )
 
-    def has_responses(self, frame: pd.DataFrame) -> bool:
+    def has_responses(self, frame: Frame) -> bool:
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
         return needed <= set(frame.columns)
 
-    def _every_covariate(self, frame: pd.DataFrame, modifiers: pd.DataFrame) -> pd.DataFrame:
+    def _every_covariate(self, frame: Frame, modifiers: pd.DataFrame) -> pd.DataFrame:
         """Modifiers alone seldom say who a person is, so use the rest where they are there."""
         try:
             return self.design.read(frame).loc[modifiers.index]
         except CMCError:
             return modifiers
 
-    def _responses(self, frame: pd.DataFrame) -> Floats | None:
+    def _responses(self, frame: Frame) -> Floats | None:
         """They only help to recognise people here, so they need not be there or be readable."""
         try:
             return np.column_stack([self.outcome.read(frame), self.treatment.read(frame)])
         except CMCError:
             return None
 
-    def _propensity(self, frame: pd.DataFrame) -> Floats:
+    def _propensity(self, frame: Frame) -> Floats:
         name = self.columns.get("propensity")
-        if name is None or name not in frame.columns:
+        if name is None or name not in frame:
             return np.full(len(frame), np.nan)
-        require_columns(frame, [name], "newdata")
         return read_propensity(name, frame[name])
 
 
@@ -185,6 +204,7 @@ def read_propensity(name: str, raw: pd.Series) -> Floats:
 
 def read_weights(name: str, raw: pd.Series) -> Floats:
     values = read_numbers(name, raw).to_numpy()
+    refuse_codes(name, values, "rescale the weights, which may be on any scale")
     if len(negative := values[values < 0]):
         raise CMCError(
             f"The weights {name!r} must not be negative, but {len(negative)} rows have values "

@@ -8,10 +8,19 @@ import pandas as pd
 
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, listing
-from cmcstats.inputs.columns import is_categorical, read_column, read_like, read_numbers
+from cmcstats.inputs.codes import in_formula
+from cmcstats.inputs.columns import (
+    is_categorical,
+    labels_advice,
+    read_column,
+    read_like,
+    read_numbers,
+)
 from cmcstats.inputs.expressions import Expression
-from cmcstats.inputs.frames import require_columns
+from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import key, label, unseen_levels
+from cmcstats.inputs.numbers import SMALLEST
+from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
 _MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
 
@@ -39,19 +48,18 @@ class Response:
             raise unseen_levels(self.name, unseen, self.levels)
         return np.array([*(known[key(value)] for value in found), np.nan], dtype=float)[codes]
 
-    def read(self, frame: pd.DataFrame) -> Floats:
+    def read(self, frame: Frame) -> Floats:
         """Code new data."""
         if self.needs_other_rows:
             raise CMCError(
                 f"The term {self.name} depends on the other rows, so it would mean something else "
                 "in new data. Compute it as a column, and fit again."
             )
-        require_columns(frame, self.expression.columns, "newdata")
-        frame = frame.reset_index(drop=True)
+        raw = frame.select(self.expression.columns)
         if self.expression.is_column:
-            sources = read_sources(self.expression, frame, text_as_labels=bool(self.levels))
+            sources = read_sources(self.expression, raw, text_as_labels=bool(self.levels))
         else:
-            sources = pd.DataFrame({n: read_like(n, frame[n], t) for n, t in self.dtypes.items()})
+            sources = pd.DataFrame({n: read_like(n, raw[n], t) for n, t in self.dtypes.items()})
         complete = sources.notna().all(axis=1).to_numpy()
         coded = np.full(len(frame), np.nan)
         if complete.any():
@@ -74,9 +82,9 @@ def read_sources(
 
 
 def learn_treatment(
-    expression: Expression, data: pd.DataFrame, treated: Any, control: Any
+    expression: Expression, data: pd.DataFrame, frame: Frame, treated: Any, control: Any
 ) -> tuple[Response, Floats]:
-    values, needs_other_rows = _learn_values(expression, data)
+    values, needs_other_rows = _learn_values(expression, data, frame)
     counts = _count_levels(values)
     found = f"The treatment {expression.name!r} has {_describe(counts)}."
     if len(counts) < 2:
@@ -99,9 +107,9 @@ def learn_treatment(
 
 
 def learn_outcome(
-    expression: Expression, data: pd.DataFrame, event: Any
+    expression: Expression, data: pd.DataFrame, frame: Frame, event: Any
 ) -> tuple[Response, Floats]:
-    values, needs_other_rows = _learn_values(expression, data)
+    values, needs_other_rows = _learn_values(expression, data, frame)
     levels: tuple[str, ...] = ()
     if values.nunique() <= 2 or event is not None:
         levels = _outcome_levels(expression.name, _count_levels(values), event)
@@ -109,13 +117,20 @@ def learn_outcome(
         raise CMCError(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
             f"be a number or have two levels, as in I({expression.name} == 'level')."
+            + labels_advice(frame[next(iter(expression.columns))])
         )
     response = Response(expression, levels, dict(data.dtypes), needs_other_rows)
     y = response.code(values)
-    if codes := _missing_codes(y):
+    if np.ptp(y) < SMALLEST:
+        raise CMCError(
+            f"The outcome {expression.name!r} spans {np.ptp(y):g}; the limit is {SMALLEST:g}. "
+            "Rescale it."
+        )
+    if not expression.vouched and (codes := _missing_codes(y)):
         raise CMCError(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. "
-            f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN."
+            f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN. "
+            f"If it is real, {in_formula(next(iter(expression.columns)))}."
         )
     return response, y
 
@@ -139,11 +154,15 @@ def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str,
     return next(level for level in counts if level != one), one
 
 
-def _learn_values(expression: Expression, data: pd.DataFrame) -> tuple[pd.Series, bool]:
+def _learn_values(
+    expression: Expression, data: pd.DataFrame, frame: Frame
+) -> tuple[pd.Series, bool]:
+    check_matches(expression, data, frame)
     values = expression.learn(data)
     if values.shape[1] != 1:
         raise CMCError(f"The outcome and the treatment need one column, unlike {expression.name}.")
-    return values.iloc[:, 0], expression.depends_on_other_rows(data, values)
+    check_varies(expression, data, values, frame)
+    return values.iloc[:, 0], depends_on_other_rows(expression, data, values)
 
 
 def _count_levels(values: pd.Series) -> dict[str, int]:

@@ -13,9 +13,21 @@ from formulaic.transforms import TRANSFORMS
 
 from cmcstats.errors import CMCError, caller
 
-# formulaic's own exp10 computes x**10.
-_PROVIDED = {**TRANSFORMS, "exp10": lambda x: np.power(10.0, x)}
 _FEW_VALUES = 20
+
+
+def _as_column(values: Any) -> Any:
+    """formulaic cannot look for gaps in an array of text, such as np.where gives."""
+    return pd.Series(values) if isinstance(values, np.ndarray) and values.ndim == 1 else values
+
+
+_PROVIDED = {
+    **TRANSFORMS,
+    "I": _as_column,
+    "C": lambda values, *more, **named: TRANSFORMS["C"](_as_column(values), *more, **named),
+    # formulaic's own computes x**10.
+    "exp10": lambda x: np.power(10.0, x),
+}
 
 
 class Scope:

@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, has_wild_value
-from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, SmallSampleWarning, warn
+from cmcstats.errors import (
+    CMCError,
+    CMCWarning,
+    MissingDataWarning,
+    SmallSampleWarning,
+    counted,
+    warn,
+)
 from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.responses import Response
@@ -38,9 +45,10 @@ def check_arm_sizes(treatment: Response, treated: Mask, options: Options) -> Non
     for arm, count in enumerate(np.bincount(treated, minlength=2)):
         if count < least:
             raise CMCError(
-                f"The {_arm_title(treatment, arm)} has {count} people to use, and the other "
-                f"{len(treated) - count}. The minimum is {least} with folds={options.folds!r}. "
-                "Check subset=, missing values and weights of 0, or gather more data."
+                f"The {_arm_title(treatment, arm)} has {counted(count, 'person', 'people')} to "
+                f"use, and the other {len(treated) - count}. The minimum is {least} with "
+                f"folds={options.folds!r}. Check subset=, missing values and weights of 0, or "
+                "gather more data."
             )
 
 
@@ -54,8 +62,8 @@ def check_study(study: Study, treatment: Response, options: Options) -> None:
         events, people = study.y[rows].sum(), rows.sum()
         if study.binary and min(events, people - events) < _FEW_EVENTS:
             warn(
-                f"The {title} has {events:.0f} events in {people} people, so its risks and the "
-                "confidence intervals are rough. Treat them as descriptive.",
+                f"The {title} has {counted(int(events), 'event', 'events')} in {people} people, "
+                "so its risks and the confidence intervals are rough. Treat them as descriptive.",
                 SmallSampleWarning,
             )
     if study.clusters is not None and (count := study.clusters.max() + 1) < _FEW_CLUSTERS:

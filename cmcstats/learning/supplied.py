@@ -1,19 +1,20 @@
 """The user's own scikit-learn estimator as a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
-from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from cmcstats.arrays import Floats, derive_seed
 from cmcstats.errors import CMCError
+from cmcstats.inputs.estimators import parameters_of, parts_of
+from cmcstats.learning.column_names import name_columns
 from cmcstats.learning.crossfit import Learner, Model, Problem
+from cmcstats.learning.routing import fit_weighted
 from cmcstats.learning.scaling import Scaler, coarsen
 
 
@@ -27,6 +28,8 @@ class Fitted:
     rounded: bool = False
     offset: float = 0.0
     unit: float = 1.0
+    # A pipeline predicts as it was fitted, whatever set_config says by then.
+    output: str = field(default_factory=lambda: get_config()["transform_output"])
 
     def features(self, x: Floats) -> Any:
         scaled = coarsen(self.scaler(x)) if self.rounded else self.scaler(x)
@@ -35,16 +38,19 @@ class Fitted:
     def predict(self, x: Floats) -> Floats:
         if not len(x):
             return np.empty(0)
-        if gives_classes(self.estimator):
-            event = list(getattr(self.estimator, "classes_", (0, 1))).index(1)
-            predictions = np.asarray(self.estimator.predict_proba(self.features(x)))[:, event]
-        else:
-            predictions = np.ravel(self.estimator.predict(self.features(x)))
+        with config_context(transform_output=self.output):
+            predictions = self._ask(self.features(x))
         if not np.isfinite(predictions).all():
             raise CMCError(
                 f"{type(self.estimator).__name__} predicted NaN or infinity. Use another estimator."
             )
         return self.offset + self.unit * predictions.astype(float)
+
+    def _ask(self, features: Any) -> Floats:
+        if not gives_classes(self.estimator):
+            return np.ravel(self.estimator.predict(features))
+        event = list(getattr(self.estimator, "classes_", (0, 1))).index(1)
+        return np.asarray(self.estimator.predict_proba(features))[:, event]
 
 
 @dataclass(frozen=True)
@@ -57,26 +63,41 @@ class Supplied(Learner):
     @classmethod
     def checked(cls, estimator: Any, names: list[str]) -> "Supplied":
         kind = type(estimator).__name__
-        if any(isinstance(part, FrozenEstimator) for part in _predicting_parts(estimator)):
+        predicting = [part for part in parts_of(estimator) if hasattr(part, "predict")]
+        if any(isinstance(part, FrozenEstimator) for part in predicting):
             raise CMCError(f"{kind} is frozen, so it cannot be refitted. Pass an unfitted model.")
         if gives_classes(estimator) and not hasattr(estimator, "predict_proba"):
             raise CMCError(f"{kind} gives no probabilities. Pass a classifier with predict_proba.")
-        return cls(clone(estimator, safe=False), names)
+        return cls(estimator, names)
 
     def fit(self, training: Problem, seed: int) -> Model:
         estimator, training = clone(self.estimator, safe=False), _shuffled(training, seed)
-        parameters = _parameters(estimator)
-        for name, value in parameters.items():
-            if name.split("__")[-1] == "random_state" and value is None:
-                estimator.set_params(**{name: derive_seed(seed, name)})
-        by_name = any(isinstance(part, ColumnTransformer) for part in parameters.values())
+        _seed_parts(estimator, seed)
         # The S-learner's treatment column comes last, and only it uses the last name.
-        names = self.names[: training.x.shape[1]] if by_name else None
+        names = name_columns(estimator, self.names[: training.x.shape[1]])
         model = Fitted(estimator, Scaler.gentle(training.x), names)
+        x = model.features(training.x)
         y = training.y.astype(int) if gives_classes(estimator) else training.y
-        weights = {} if training.weights is None else {_weight_keyword(estimator): training.weights}
-        estimator.fit(model.features(training.x), y, **weights)
+        try:
+            if training.weights is None:
+                estimator.fit(x, y)
+            else:
+                fit_weighted(estimator, x, y, training.weights)
+        except CMCError:
+            raise
+        except (ValueError, TypeError) as error:
+            kind = type(estimator).__name__
+            raise CMCError(f"{kind} failed on a fold of {len(y)} people: {error}") from error
         return model
+
+
+def _seed_parts(estimator: Any, seed: int) -> None:
+    for place, part in enumerate(parts_of(estimator)):
+        own = derive_seed(seed, f"part {place}")
+        if parameters_of(part).get("random_state", own) is None:
+            part.set_params(random_state=own)
+        elif hasattr(part, "get_n_splits") and getattr(part, "random_state", own) is None:
+            part.random_state = own
 
 
 def _shuffled(training: Problem, seed: int) -> Problem:
@@ -86,30 +107,6 @@ def _shuffled(training: Problem, seed: int) -> Problem:
     return training.part(np.argsort(places[units], kind="stable"), 0)
 
 
-def _parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params() if hasattr(estimator, "get_params") else {}
-
-
-def _predicting_parts(estimator: Any) -> list[Any]:
-    return [
-        part for part in (estimator, *_parameters(estimator).values()) if hasattr(part, "predict")
-    ]
-
-
 def gives_classes(estimator: Any) -> bool:
     tagged = hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
     return tagged or hasattr(estimator, "predict_proba")
-
-
-def _weight_keyword(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    if hasattr(estimator, "estimator"):  # A search hands its keywords to the model inside.
-        return _weight_keyword(estimator.estimator)
-    raise CMCError(
-        f"{type(estimator).__name__} cannot take sample_weight, so it would ignore weights=. "
-        "Use the default estimator, or one that takes weights."
-    )

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -25,6 +25,22 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
+class _Counting(Parallel):
+    """scikit-learn's Parallel takes its set_config to the workers. This one also moves a bar.
+
+    Counting a generator's results would not do, since the multiprocessing backend has none.
+    """
+
+    def __init__(self, n_jobs: int | None, bar: Any) -> None:
+        super().__init__(n_jobs=n_jobs)
+        self._bar, self._n_counted = bar, 0
+
+    def print_progress(self) -> None:
+        n_new, self._n_counted = self.n_completed_tasks - self._n_counted, self.n_completed_tasks
+        if self._bar is not None:
+            self._bar.update(n_new)
+
+
 @dataclass(frozen=True)
 class Workers:
     """Where tasks run, and the bar that counts the fitted models."""
@@ -36,15 +52,9 @@ class Workers:
         self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
     ) -> list[Result]:
         calls = [delayed(on_one_thread)(function, *task) for task in tasks]
-        parallel = Parallel(n_jobs=self.n_jobs if len(calls) > 1 else 1, return_as="generator")
-        results = []
-        # Closing the generator is what stops the workers after an interrupt.
-        with _thread_pools().limit(limits=1), closing(parallel(calls)) as finished:
-            for result in finished:
-                results.append(result)
-                if counted and self.bar is not None:
-                    self.bar.update()
-        return results
+        parallel = _Counting(self.n_jobs if len(calls) > 1 else 1, self.bar if counted else None)
+        with _thread_pools().limit(limits=1):
+            return parallel(calls)
 
 
 @contextmanager

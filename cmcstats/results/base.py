@@ -22,6 +22,7 @@ from cmcstats.display.summaries import Overview
 from cmcstats.display.wording import Names
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha
+from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.model import Model
 from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.variation import SIGNIFICANT, Variation
@@ -156,9 +157,9 @@ class Results:
         pvalue = constant_effect_pvalue(self._adjustment, effects)
         return Variation(pvalue, found=pvalue < SIGNIFICANT, calibrated=False)
 
-    def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """Predictions of what real data show, beside it."""
         raise NotImplementedError
 
-    def _effect_check(self, frame: pd.DataFrame | None, truth: Floats) -> Check:
+    def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
         raise NotImplementedError

@@ -16,6 +16,7 @@ from cmcstats.conformal.distributions import Distribution, interval
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.errors import check_choice
 from cmcstats.inputs.checks import check_rho
+from cmcstats.inputs.frames import Frame, is_dask
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
 from cmcstats.inputs.returning import NEW
@@ -24,7 +25,7 @@ from cmcstats.learning.variation import Variation
 from cmcstats.methods.forecasters import forecast
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.results.base import Results
-from cmcstats.results.partitions import PartitionedPrediction, is_partitioned
+from cmcstats.results.partitions import PartitionedPrediction
 from cmcstats.results.prediction import Prediction
 
 
@@ -78,7 +79,7 @@ class DistributionResults(Results):
         check_choice("which", which, ("effect", *ARMS))
         rho = self._options.rho if rho is None else rho
         check_rho(rho)
-        if is_partitioned(newdata):
+        if is_dask(newdata):
             options = {"which": which, "observed": observed, "rho": rho}
             return PartitionedPrediction(self, newdata, options)  # type: ignore[return-value]
         reduced = which == "effect" and not observed
@@ -134,7 +135,7 @@ class DistributionResults(Results):
         flags = None if flags is None else flags | people.beyond_range
         return replace(predicted, propensity=propensity, low_overlap=flags)
 
-    def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         checks = []
         if frame is None:
             for arm, target in enumerate(ARMS):
@@ -150,7 +151,7 @@ class DistributionResults(Results):
             checks.append(_check(target, people.rows.positions[rows], y[rows], distribution))
         return checks
 
-    def _effect_check(self, frame: pd.DataFrame | None, truth: Floats) -> Check:
+    def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
         prediction = self.get_prediction(frame)
         rows = np.arange(self.nobs) if frame is None else prediction._rows.positions
         return _check("effect", rows, truth[rows], prediction._distribution)

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.analyses.coverage import Sampling
+from cmcstats.analyses.grouping import read_grouping
 from cmcstats.arrays import Floats
+from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.columns import read_identifiers, read_numbers
-from cmcstats.inputs.frames import per_person
+from cmcstats.inputs.columns import is_categorical, read_identifiers, read_numbers
+from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.reader import read_weights
 
 
@@ -19,7 +21,7 @@ class Evidence:
     """Rows count through `frame`, or through the people in the fit where that is None."""
 
     cohort: Cohort
-    frame: pd.DataFrame | None
+    frame: Frame | None
 
     @classmethod
     def of(cls, cohort: Cohort, newdata: Any) -> "Evidence":
@@ -34,12 +36,17 @@ class Evidence:
         name = option if isinstance(option, str) else str(getattr(option, "name", None) or argument)
         if self.frame is None:
             return name, self.cohort.column(option, argument)
-        return name, per_person(option, argument, self.frame)
+        return name, self.frame.per_person(option, argument)
 
     def grouping(self, option: Any, argument: str) -> tuple[str, pd.Series]:
         """The same, for dividing people: numbers that are codes become categories."""
         name, values = self.column(option, argument)
-        return name, values.astype("category") if self.cohort.is_code(name) else values
+        if self.cohort.is_code(name):
+            return name, values.astype("category")
+        numbers = read_grouping(name, values)
+        if not is_categorical(numbers) and name not in self.cohort.covariates:
+            refuse_codes(name, numbers.to_numpy(), "pass the column as a category, or cut it")
+        return name, values
 
     def truth(self, option: Any) -> Floats:
         return read_numbers(*self.column(option, "truth")).to_numpy()

@@ -17,6 +17,7 @@ from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import interval_summary
 from cmcstats.display.tables import Summary
 from cmcstats.inputs.checks import check_alpha
+from cmcstats.inputs.frames import Frame, is_dask
 from cmcstats.inputs.model import Model
 from cmcstats.inputs.reader import People
 from cmcstats.inputs.returning import NEW
@@ -27,7 +28,7 @@ from cmcstats.methods.intervals import IntervalFit, Question
 from cmcstats.methods.meta import pseudo_outcome
 from cmcstats.results.base import Results
 from cmcstats.results.evidence import Evidence
-from cmcstats.results.partitions import is_partitioned, map_partitions
+from cmcstats.results.partitions import map_partitions
 from cmcstats.results.prediction import warn_of_infinite_bounds
 
 _IF_KNOWN = "with a known propensity and independent people; otherwise it is approximate."
@@ -69,7 +70,7 @@ class IntervalResults(Results):
 
     def predict(self, newdata: Any = None) -> pd.Series:
         """Each person's expected effect. With no `newdata`, from fits that left them out."""
-        if is_partitioned(newdata):
+        if is_dask(newdata):
             return map_partitions(lambda part, results: results.predict(part), self, newdata)
         people = self._people(newdata)
         return (people or self._cohort).rows.series(self._ask(people, _effect), "mean")
@@ -80,7 +81,7 @@ class IntervalResults(Results):
         The first call at a level fits whatever models that level needs.
         """
         check_alpha(alpha)
-        if is_partitioned(newdata):
+        if is_dask(newdata):
             return map_partitions(
                 lambda part, results: results.interval(part, alpha), self, newdata
             )
@@ -93,8 +94,12 @@ class IntervalResults(Results):
         ends = self._ask(people, lambda fit, x, propensity: fit.interval(x, propensity, alpha))
         if count := np.isinf(ends).any(axis=1).sum():
             highest = self._fit.highest_level(held_out=people is None)
-            warn_of_infinite_bounds(count, highest, "there are too few people like them")
+            warn_of_infinite_bounds(count, highest, self._scarcity(people, alpha))
         return ends
+
+    def _scarcity(self, people: People | None, alpha: float) -> str:
+        """Why some bounds are infinite."""
+        return "there are too few people"
 
     def _people(self, newdata: Any, *, observed: bool = False) -> People | None:
         return None if newdata is None else self._cohort.reader.people(newdata, observed=observed)
@@ -117,7 +122,7 @@ class IntervalResults(Results):
             return np.arange(self.nobs), self._cohort.study.y, self._cohort.study.treated
         return people.rows.positions, *people.facts
 
-    def _effect_check(self, frame: pd.DataFrame | None, truth: Floats) -> Check:
+    def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
         people = self._people(frame)
         rows = self._facts(people)[0]
         return Check("effect", rows, truth[rows], self._ends(people), self._ask(people, _effect))
@@ -174,7 +179,7 @@ class MetaResults(IntervalResults):
             propensity = self._propensity(people)
         return pseudo_outcome(self._kind, *self._facts(people)[1:], means, propensity)
 
-    def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         people = self._people(frame, observed=True)
         rows = self._facts(people)[0]
         return [Check("pseudo-outcome", rows, self._pseudo(people), self._ends(people))]
@@ -200,7 +205,16 @@ class WeightedResults(IntervalResults):
             self._cohort.reader.warn_if_propensity_unknown(people)
         return people
 
-    def _outcome_checks(self, frame: pd.DataFrame | None) -> list[Check]:
+    def _scarcity(self, people: People | None, alpha: float) -> str:
+        def ends(fit: Any, x: Floats, propensity: Floats) -> Floats:
+            return np.column_stack([a.interval(x, propensity, alpha / 2)[:, 1] for a in fit.arms])
+
+        n_infinite = np.isinf(self._ask(people, ends)).sum(axis=0)
+        smaller = int(self._cohort.study.treated.mean() < 0.5)
+        arm = ARMS[n_infinite.argmax() if n_infinite.any() else smaller]
+        return f"the {arm} arm has too few people like them"
+
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         people = self._people(frame, observed=True)
         rows, y, treated = self._facts(people)
         means = self._ask(

@@ -19,11 +19,12 @@ from cmcstats.analyses.profile import effect_profile
 from cmcstats.analyses.subgroups import are_cut_from, subgroup_effects
 from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.distributions import interval
-from cmcstats.display import summaries
+from cmcstats.display import small_cells, summaries
 from cmcstats.display.page import Section, flow_summary, study_page
 from cmcstats.display.paragraph import methods_paragraph
 from cmcstats.display.plots import checks, effects, estimates
-from cmcstats.display.reports.assumptions import balance_report, sensitivity_report
+from cmcstats.display.reports.assumptions import sensitivity_report
+from cmcstats.display.reports.balance import balance_report
 from cmcstats.display.reports.report import Report
 from cmcstats.display.reports.variation import heterogeneity_report, subgroup_report
 from cmcstats.display.tables import Summary
@@ -74,7 +75,7 @@ class CMCResults(DistributionResults):
         by_rho, coverage = self._across_rho((-0.5, 0, 0.5), alpha), self.coverage(alpha=alpha)
         if isinstance(self._system, ContinuousSystem):
             return summaries.continuous_summary(
-                overview, self._method, by_rho, coverage.frame, self._system.people
+                overview, self._method, by_rho, coverage.frame, self._system.scores_by_arm
             )
         return summaries.binary_summary(overview, self._method, by_rho, coverage.calibration)
 
@@ -170,13 +171,21 @@ class CMCResults(DistributionResults):
         return sensitivity_report(frame, bounds, e_value, self._names, self._options.rho, alpha)
 
     def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
-        """Write the whole analysis as one self-contained HTML file, which holds no person's row."""
+        """Write the whole analysis as one self-contained HTML file, which holds no person's row.
+
+        Counts from 1 to 4 are masked.
+        """
         if Path(path).suffix.lower() not in (".html", ".htm", ""):
             raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
+        with small_cells.masking():
+            page = study_page(self._names, self._sections(alpha), self.methods_text())
+        Path(path).expanduser().write_text(page, "utf-8")
+
+    def _sections(self, alpha: float) -> list[Section]:
         balance, by_risk = self.balance(), self._by_baseline(alpha)
         varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
         coverage, histogram = self.coverage(), self._plot_histogram if self._varies else None
-        sections = [
+        return [
             Section("Flow of participants", flow_summary(self._cohort)),
             Section("Table 1", balance, balance.plot if len(balance.frame) else None),
             Section("Crude, adjusted and individual effects", self.summary(alpha), histogram),
@@ -185,8 +194,6 @@ class CMCResults(DistributionResults):
             Section("Calibration", coverage, coverage.plot),
             Section("Sensitivity", sensitivity, sensitivity.plot),
         ]
-        page = study_page(self._names, sections, self.methods_text())
-        Path(path).expanduser().write_text(page, "utf-8")
 
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""

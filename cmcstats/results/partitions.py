@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
 
+import pandas as pd
 
-def is_partitioned(newdata: Any) -> bool:
-    return type(newdata).__module__.startswith("dask") and hasattr(newdata, "map_partitions")
+from cmcstats.inputs.frames import is_dask
 
 
 def map_partitions(function: Callable[..., Any], results: Any, frame: Any, *arguments: Any) -> Any:
@@ -15,7 +15,8 @@ def map_partitions(function: Callable[..., Any], results: Any, frame: Any, *argu
     from dask import delayed
     from dask.dataframe.utils import make_meta
 
-    meta = function(make_meta(frame), results, *arguments)
+    empty = [make_meta(part) if is_dask(part) else part for part in (frame, *arguments)]
+    meta = function(empty[0], results, *empty[1:])
     return frame.map_partitions(function, delayed(results, traverse=False), *arguments, meta=meta)
 
 
@@ -28,8 +29,11 @@ class PartitionedPrediction:
     options: dict[str, Any]
 
     def _lazily(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        call = _Call(self.options, method, arguments, keywords)
-        return map_partitions(call, self.results, self.frame)
+        given = dict(enumerate(arguments)) | keywords
+        split = {place: value for place, value in given.items() if is_dask(value)}
+        whole = {place: value for place, value in given.items() if place not in split}
+        call = _Call(self.options, method, whole, list(split))
+        return map_partitions(call, self.results, self.frame, *split.values())
 
     mean = partialmethod(_lazily, "mean")
     interval = partialmethod(_lazily, "interval")
@@ -42,11 +46,19 @@ class PartitionedPrediction:
 
 @dataclass(frozen=True)
 class _Call:
+    """Arguments go by position or keyword. Those in `split` are Dask Series, and come in parts."""
+
     options: dict[str, Any]
     method: str
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
+    whole: dict[Any, Any]
+    split: list[Any]
 
-    def __call__(self, partition: Any, results: Any) -> Any:
+    def __call__(self, partition: Any, results: Any, *parts: pd.Series) -> Any:
+        given = self.whole | dict(zip(self.split, parts, strict=True))
+        arguments = [given.pop(place) for place in range(len(given)) if place in given]
         prediction = results.get_prediction(partition, **self.options)
-        return getattr(prediction, self.method)(*self.arguments, **self.keywords)
+        answer = getattr(prediction, self.method)(*arguments, **given)
+        # Parquet takes only text as names, and levels are numbers.
+        if isinstance(answer, pd.Series):
+            return answer.rename(str(answer.name))
+        return answer.rename(columns=str)

@@ -10,13 +10,15 @@ import pandas as pd
 
 from cmcstats.analyses.bounds import Bounds
 from cmcstats.arrays import Floats, Mask
+from cmcstats.conformal.continuous import ContinuousSystem
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.forecast import Forecast
 from cmcstats.display.wording import highest_level
-from cmcstats.errors import CMCError, SmallSampleWarning, warn
+from cmcstats.errors import CMCError, SmallSampleWarning, counted, warn
 from cmcstats.inputs.checks import check_alpha, check_count, check_level, check_number, check_rho
-from cmcstats.inputs.design import MOST_CELLS
-from cmcstats.inputs.frames import aligned
+from cmcstats.inputs.frames import is_series
+from cmcstats.inputs.limits import MOST_CELLS
+from cmcstats.inputs.numbers import as_typed
 from cmcstats.inputs.reader import Rows
 from cmcstats.inputs.study import ARMS
 from cmcstats.methods.montecarlo import System
@@ -152,19 +154,21 @@ class Prediction:
         values = np.column_stack([self._distribution.quantile(level) for level in levels])
         inner = [0 < level < 1 for level in levels]
         if count := np.isinf(values[:, inner]).any(axis=1).sum():
-            people = self._distribution.people
-            warn_of_infinite_bounds(count, 1 - 2 / (people + 1), f"an arm has only {people} scores")
+            assert isinstance(self._system, ContinuousSystem)
+            people, sizes = self._distribution.people, self._system.scores_by_arm
+            arm = self.which if self.which in ARMS else ARMS[int(np.argmin(sizes))]
+            cause = f"the {arm} arm has only {counted(int(people), 'score', 'scores')}"
+            warn_of_infinite_bounds(count, 1 - 2 / (people + 1), cause)
         return values
 
     def _per_person(self, value: Any, argument: str) -> Floats:
-        if isinstance(value, pd.Series):
-            own = aligned(value, argument, self._rows.index)
-            return own.to_numpy(dtype=float, na_value=np.nan)[self._rows.positions]
+        if is_series(value):
+            return as_typed(self._rows.match(value, argument).to_numpy(float, na_value=np.nan))
         check_number(argument, value)
         return np.full(len(self._forecast.effect), float(value))
 
     def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
-        if isinstance(value, pd.Series) or not np.ndim(value):
+        if is_series(value) or not np.ndim(value):
             at = self._per_person(value, argument)
             return self._rows.series(np.where(np.isnan(at), np.nan, read(at)), name)
         values = _as_list(value, lambda item: check_number(argument, item))
@@ -176,7 +180,7 @@ class Prediction:
 
 def warn_of_infinite_bounds(count: int, highest: float, cause: str) -> None:
     warn(
-        f"{count} people have an infinite bound, because {cause} to calibrate on. "
+        f"{counted(count)} an infinite bound, because {cause} to calibrate on. "
         f"The highest finite level of an interval is {highest_level(highest)}. Raise alpha, or use "
         "more data. Where a person's own weight is large, the level is lower still.",
         SmallSampleWarning,

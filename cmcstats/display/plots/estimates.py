@@ -7,6 +7,7 @@ import pandas as pd
 
 from cmcstats.display.plots import style
 from cmcstats.display.plots.style import BLUE, INK, PALE, REFERENCE, SERIES
+from cmcstats.display.small_cells import shown
 from cmcstats.display.wording import Names, level
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ def forest(
     frame: pd.DataFrame, overall: float, names: Names, by: str, alpha: float, ax: "Axes | None"
 ) -> "Figure":
     rows = zip(frame["group"], frame["n"], frame["estimate"].isna(), strict=True)
-    ax = style.row_axes(ax, [f"{group} (n={n}{', too few' * few})" for group, n, few in rows])
+    ax = style.row_axes(
+        ax, [f"{group} (n={shown(n)}{', too few' * few})" for group, n, few in rows]
+    )
     bars, label = (
         style.error_bars(frame, "estimate"),
         f"Estimate, {level(alpha)} confidence interval",

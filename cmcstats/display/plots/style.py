@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,10 +30,17 @@ def new_figure(width: float, height: float) -> "Figure":
     import matplotlib.pyplot as plt
 
     figure = plt.figure(figsize=(width, height), layout="constrained")
-    # A notebook shows the returned figure, and would show it again if pyplot still held it.
+    # A notebook shows a cell's value, and then every figure that pyplot holds. So let go of the
+    # figure as it is shown, and no sooner, since plt.savefig needs it.
     if "inline" in plt.get_backend():
-        plt.close(figure)
+        vars(figure)["_repr_mimebundle_"] = partial(_close, figure)
     return figure
+
+
+def _close(figure: "Figure", **_: Any) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
 
 
 def axes(ax: "Axes | None", height: float = 4.0, width: float = 6.4) -> "Axes":

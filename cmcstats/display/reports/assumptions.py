@@ -1,57 +1,14 @@
-"""Reports on what the estimates assume."""
+"""The report on what the estimates assume."""
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from cmcstats.display.plots import checks, estimates
+from cmcstats.display.plots import estimates
 from cmcstats.display.reports.report import Report
 from cmcstats.display.summaries import rho_table
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import Names, level, number, percent
-from cmcstats.inputs.study import ARMS
-
-
-def balance_report(
-    frame: pd.DataFrame, sizes: pd.DataFrame, names: Names, *, weighted: bool
-) -> Report:
-    has_gaps, rows = frame[["missing_control", "missing_treated"]].to_numpy().any(), []
-    for row in frame.to_dict("records"):
-        name, scale = row["variable"], 3 * np.fmax(row["control_sd"], row["treated_sd"])
-        if not row["level"]:
-            cells = [f"{number(row[a], scale)} ({number(row[f'{a}_sd'], scale)})" for a in ARMS]
-        elif weighted:
-            cells = [percent(row[arm]) for arm in ARMS]
-        else:
-            cells = [f"{row[arm] * sizes['n'][arm]:.0f} ({percent(row[arm])})" for arm in ARMS]
-        gaps = row["missing_control"], row["missing_treated"]
-        cells += ["{} / {}".format(*gaps) * any(gaps)] * bool(has_gaps)
-        cells += [number(row[column], 1) for column in ("smd_before", "smd_after")]
-        rows.append((f"{name}: {row['level']}" if row["level"] else name, *cells))
-    titles = {"n": "People", "effective_after": "Effective size after propensity weighting"}
-    if weighted:
-        titles = {
-            "n": "People",
-            "effective_before": "Effective size with sampling weights",
-        } | titles
-    counts = [(title, *(f"{size:.0f}" for size in sizes[name])) for name, title in titles.items()]
-    header = [
-        "Mean (SD) or " + ("share" if weighted else "n (%)"),
-        *ARMS,
-        *["missing"] * bool(has_gaps),
-        "SMD",
-        "SMD after",
-    ]
-    tables = [Table("", ["", *ARMS], counts), Table("", header, rows)]
-    notes = [
-        f"Contrast: {names.contrast}. SMD: standardised mean difference, before and after "
-        "propensity weighting; 0.1 is a common limit."
-        + " Missing: control / treated, counted before rows were dropped." * bool(has_gaps)
-        + " Means use the sampling weights." * weighted
-    ]
-    draw = partial(checks.love, frame)
-    return Report("Baseline characteristics by arm", tables, notes, frame, draw, sample_sizes=sizes)
 
 
 def sensitivity_report(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cmcstats.display import small_cells
 from cmcstats.display.plots import checks
 from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Table
@@ -15,21 +16,25 @@ from cmcstats.display.wording import Names, ends, level, number, percent
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_RISKS = ["predicted", "observed", "ci_lower", "ci_upper"]
+
 
 def coverage_report(
     frame: pd.DataFrame, calibration: pd.DataFrame, names: Names, by: str | None, *, held_out: bool
 ) -> Report:
     labels = ["target", *["group"] * (by is not None)]
-    scale = frame["width"][np.isfinite(frame["width"])].max()
+    shares = small_cells.without_small_means(frame, ["coverage", "ci_lower", "ci_upper", "width"])
+    risks = small_cells.without_small_means(calibration, _RISKS)
+    scale = shares["width"][np.isfinite(shares["width"])].max()
     rows = [
         (
             *(str(row[name]) for name in labels),
             level(1 - row["nominal"]),
             *(percent(row[name]) for name in ("coverage", "ci_lower", "ci_upper")),
             number(row["width"], scale),
-            str(row["n"]),
+            small_cells.shown(row["n"]),
         )
-        for row in frame.to_dict("records")
+        for row in shares.to_dict("records")
     ]
     header = [
         "target",
@@ -44,22 +49,27 @@ def coverage_report(
     notes = [f"The ends are 95% binomial intervals. Contrast: {names.contrast}."]
     if "effect" not in set(frame["target"]):
         notes.append("Nobody's effect is observed, so the coverage of effects cannot be measured.")
-    draw: Callable[..., Figure] = partial(checks.coverage, frame, names, by)
+    draw: Callable[..., Figure] = partial(checks.coverage, shares, names, by)
     if names.binary and len(calibration):
-        tables.insert(0, _calibration_table(calibration, by))
+        tables.insert(0, _calibration_table(risks, by))
         notes.append("Intervals on 0 and 1 mostly over-cover, so judge the risks by calibration.")
-        draw = partial(checks.calibration, calibration, names)
+        draw = partial(checks.calibration, risks, names)
     elif held_out and by is None:
         notes.append("Overall coverage is near nominal almost by design: try by= or newdata too.")
+    notes.append(small_cells.note_on_means(frame, *[calibration] * names.binary))
     where = "held-out people" if held_out else "new data"
     title = f"Coverage for {names.outcome}, on {where}"
     return Report(title, tables, notes, frame, draw, calibration=calibration)
 
 
 def _calibration_table(frame: pd.DataFrame, by: str | None) -> Table:
-    risks = ["predicted", "observed", "ci_lower", "ci_upper"]
     rows = [
-        (row["target"], str(row["group"]), *(number(row[name]) for name in risks), str(row["n"]))
+        (
+            row["target"],
+            str(row["group"]),
+            *(number(row[name]) for name in _RISKS),
+            small_cells.shown(row["n"]),
+        )
         for row in frame.to_dict("records")
     ]
     header = ["arm", by or "fifth of risk", "predicted", "observed", *ends(0.05), "n"]

@@ -8,6 +8,7 @@ import pandas as pd
 from cmcstats.analyses.estimates import Estimate
 from cmcstats.analyses.heterogeneity import Heterogeneity
 from cmcstats.analyses.subgroups import LEAST_IN_GROUP_ARM, Subgroups
+from cmcstats.display import small_cells
 from cmcstats.display.plots import estimates
 from cmcstats.display.reports.report import Report
 from cmcstats.display.tables import Table
@@ -27,7 +28,7 @@ def subgroup_report(
     for row in frame.to_dict("records"):
         cells = [
             str(row["group"]),
-            str(row["n"]),
+            small_cells.shown(row["n"]),
             *(number(row[name], scale) for name in _ESTIMATE),
         ]
         if names.binary:
@@ -66,14 +67,15 @@ def heterogeneity_report(
         *(number(slope[n], 1) for n in _ESTIMATE),
         pvalue(result.slope_pvalue),
     )
-    scale = result.fifths["std_err"].min()
+    by_fifth = small_cells.without_small_means(result.fifths, ["predicted"])
+    scale = by_fifth["std_err"].min()
     fifths = [
         (
             str(row["group"]),
-            str(row["n"]),
+            small_cells.shown(row["n"]),
             *(number(row[n], scale) for n in ["predicted", *_ESTIMATE]),
         )
-        for row in result.fifths.to_dict("records")
+        for row in by_fifth.to_dict("records")
     ]
     known = result.projection.dropna()
     terms = [
@@ -118,7 +120,7 @@ def heterogeneity_report(
         * (not terms and len(result.projection) > 0),
     ]
     frame = pd.DataFrame([slope], index=["calibration_slope"])
-    draw = partial(estimates.fifths, result.fifths, names, alpha)
+    draw = partial(estimates.fifths, by_fifth, names, alpha)
     extras = {"slope": slope["estimate"], "pvalue": result.pvalue, "ratio_pvalue": ratio_pvalue}
     extras_frames = {"fifths": result.fifths, "projection": result.projection}
     title = f"Does the effect on {names.outcome} vary?"

@@ -1,0 +1,114 @@
+"""Refuse numbers such as 999 and -9 that stand for a missing value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Mask
+from cmcstats.errors import CMCError, listing, quoted
+from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.labels import label
+
+_HIGH = [
+    *(int(digit * length) for digit in "789" for length in range(2, 10)),
+    *(10**length - short for length in range(2, 10) for short in (2, 3, 4)),
+    *(round(10**length - step, 2) for length in range(2, 7) for step in (0.1, 0.01)),
+]
+_CODES = np.unique([*_HIGH, *np.negative(_HIGH), *range(-9, 0)])
+_NONE: frozenset[float] = frozenset()
+_LEAST_OTHERS = 10
+# This many people at one lone value are no tail of a distribution.
+_SPIKE = 5
+_LEAST_GAP_BELOW_ZERO = 3
+
+
+@dataclass(frozen=True)
+class Usual:
+    """A column's real values: their ends and lowest tenth, and whether most are whole."""
+
+    low: float
+    tenth: float
+    high: float
+    is_whole: bool
+
+    @classmethod
+    def of(cls, values: Floats) -> "Usual":
+        low, tenth, high = np.quantile(values, [0, 0.1, 1])
+        return cls(low, tenth, high, bool((values % 1 == 0).mean() > 0.5))
+
+    def are_far(self, codes: Floats, count: int = 1) -> Mask:
+        """Beyond the real values by their whole range, or by less where there is other evidence."""
+        share = 0.2 if count >= _SPIKE else 1 if self.is_whole else 0.5
+        gap = np.maximum(codes - self.high, self.low - codes)
+        is_far = gap > share * (self.high - self.low)
+        is_impossible = (self.low >= 0) & (gap > self.tenth - self.low)
+        # A -1 beside 0 and 1 may be the end of a scale.
+        below_zero = (gap >= _LEAST_GAP_BELOW_ZERO) & (is_far | is_impossible)
+        return np.where(codes < 0, below_zero, is_far)
+
+
+def refuse_codes(name: str, values: Floats, remedy: str, real: frozenset = _NONE) -> Usual | None:
+    """Check a column, and describe it for new data. `real` values are known to be no codes."""
+    values = values[~np.isnan(values)]
+    distinct, counts = np.unique(values, return_counts=True)
+    is_code = np.isin(distinct, _CODES) & ~np.isin(distinct, list(real))
+    plain = np.flatnonzero(~is_code)
+    if len(plain) < 2 or counts[plain].sum() < _LEAST_OTHERS:
+        return None
+    # Work outwards, since an age of 99 is real beside one of 98, and 999 is then judged by both.
+    first, last = plain[0], plain[-1]
+    for step, ends in ((1, range(last + 1, len(distinct))), (-1, range(first - 1, -1, -1))):
+        for place in ends:
+            usual = Usual.of(values[(values >= distinct[first]) & (values <= distinct[last])])
+            if usual.are_far(distinct[[place]], counts[place]).item():
+                raise _looks_like_a_code(name, list(distinct[place::step]), values, usual, remedy)
+            first, last = min(first, place), max(last, place)
+    return Usual.of(values)
+
+
+@dataclass(frozen=True)
+class CodeGuard:
+    """The `usual` values of a formula's numeric columns, and those its terms know as `real`."""
+
+    usual: dict[str, Usual]
+    real: dict[str, frozenset]
+
+    @classmethod
+    def learn(cls, terms: list[Expression], columns: dict[str, pd.Series]) -> "CodeGuard":
+        """Refuse codes in the fit's own data."""
+        vouched, real = (
+            {name for term in terms for name in term.vouched},
+            dict.fromkeys(columns, _NONE),
+        )
+        for term in terms:
+            real |= {name: real[name] | term.numbers for name in term.columns if name in real}
+        found = {
+            name: refuse_codes(name, column.to_numpy(), in_formula(name), real[name])
+            for name, column in columns.items()
+            if name not in vouched
+        }
+        return cls({name: usual for name, usual in found.items() if usual is not None}, real)
+
+    def check(self, data: pd.DataFrame) -> None:
+        """Judge new data by the fit's values, so that a person's company does not matter."""
+        for name in data.columns.intersection(list(self.usual)):
+            values, usual = data[name].to_numpy(), self.usual[name]
+            beyond = values[(values < usual.low) | (values > usual.high)]
+            codes = np.setdiff1d(np.intersect1d(beyond, _CODES), list(self.real[name]))
+            if len(found := codes[usual.are_far(codes)]):
+                raise _looks_like_a_code(name, list(found), values, usual, in_formula(name))
+
+
+def in_formula(name: str) -> str:
+    return f"write I({quoted(name)}) in the formula"
+
+
+def _looks_like_a_code(
+    name: str, codes: list[float], values: Floats, usual: Usual, remedy: str
+) -> CMCError:
+    return CMCError(
+        f"{name!r} has the value {listing(map(label, codes))} in {np.isin(values, codes).sum()} of "
+        f"{len(values)} rows, far outside its other values ({usual.low:g} to {usual.high:g}). "
+        f"That looks like a code for a missing value: set it to NaN. If it is real, {remedy}."
+    )

@@ -1,0 +1,52 @@
+"""A private copy of the user's scikit-learn estimator, and the parts that it is made of."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier, StackingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
+
+# scikit-learn makes these only as it fits, which is too late to look at them or set them up.
+_DEFAULT_PARTS = (
+    (StackingRegressor, "final_estimator", RidgeCV),
+    (StackingClassifier, "final_estimator", LogisticRegression),
+    (TransformedTargetRegressor, "regressor", LinearRegression),
+)
+
+
+def copy_estimator(option: Any) -> Any:
+    """Any option that is no estimator stays as it is."""
+    if not hasattr(option, "fit") or isinstance(option, type):
+        return option
+    estimator = clone(option, safe=False)
+    for part in parts_of(estimator):
+        for kind, name, default in _DEFAULT_PARTS:
+            if isinstance(part, kind) and getattr(part, name) is None:
+                part.set_params(**{name: default()})
+    return estimator
+
+
+def parts_of(estimator: Any) -> Iterator[Any]:
+    """The estimator, and all estimators and splitters in it, even those in a search's grid."""
+    yield estimator
+    for member in members_of(estimator):
+        yield from parts_of(member)
+
+
+def members_of(estimator: Any) -> list[Any]:
+    """The parts that it holds itself."""
+    return list(_parts_among(parameters_of(estimator)))
+
+
+def parameters_of(part: Any) -> dict[str, Any]:
+    return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+
+
+def _parts_among(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _parts_among(item)
+    elif (hasattr(value, "fit") or hasattr(value, "get_n_splits")) and not isinstance(value, type):
+        yield value

@@ -1,0 +1,105 @@
+"""Refuse terms that quietly mean something else than what was written."""
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.errors import CMCError, listing
+from cmcstats.inputs.columns import is_categorical, read_column
+from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.frames import Frame
+from cmcstats.inputs.labels import label
+
+_ROWS_AT_AN_END = 100
+_MOSTLY_BLANK = 0.1
+
+
+def check_matches(term: Expression, data: pd.DataFrame, frame: Frame) -> None:
+    """Each label that a term looks for must be in its column, if only in rows left out."""
+    for match in term.matches():
+        column = data[match.column]
+        has_text = is_categorical(column) and column.cat.categories.inferred_type == "string"
+        wrong = [item for item in match.items if isinstance(item, str) != has_text]
+        if has_text and not wrong:
+            wrong = _absent(match.items, column, frame[match.column])
+        if wrong and (match.needs_all or len(wrong) == len(match.items)):
+            kind = "the text" if isinstance(wrong[0], str) else "the number"
+            raise CMCError(
+                f"The term {term.name} looks for {kind} {listing(wrong)}, but {match.column!r} has "
+                f"{_values(column)}. Correct the term or the column."
+            )
+
+
+def check_varies(term: Expression, data: pd.DataFrame, values: pd.DataFrame, frame: Frame) -> None:
+    """A test that nobody meets adjusts for nothing, unless it is the choice of rows that did it."""
+    sources = data[list(term.columns)]
+    if term.is_column or _varies(values) or not _varies(sources):
+        return
+    try:
+        everyone = {
+            name: read_column(name, frame[name], text_as_labels=is_categorical(sources[name]))
+            for name in sources
+        }
+        if _varies(term.evaluate(pd.DataFrame(everyone).dropna())):
+            return
+    except CMCError:
+        return  # The rows that were left out need not be readable.
+    held = "; ".join(f"{name!r} has {_values(sources[name])}" for name in sources)
+    raise CMCError(f"The term {term.name} is the same for everyone: {held}. Correct or drop it.")
+
+
+def depends_on_other_rows(term: Expression, data: pd.DataFrame, values: pd.DataFrame) -> bool:
+    """Whether a person's value changes with their company, as with x - x.mean()."""
+    if term.is_column:
+        return False
+    companies = [np.array([0]), np.array([len(data) - 1])]
+    for column in (values.iloc[:, 0], *(data[name] for name in term.columns)):
+        order = np.argsort(column.cat.codes if is_categorical(column) else column.to_numpy())
+        size = min(_ROWS_AT_AN_END, len(order) // 2 + 1)
+        companies += [order[:1], order[-1:], order[:size], order[-size:]]
+    for rows in companies:
+        try:
+            apart, among = term.evaluate(data.iloc[rows]), values.iloc[rows]
+        except CMCError:
+            return True
+        if apart.shape != among.shape or not _agree(apart, among, values):
+            return True
+    return False
+
+
+def refuse_flag_or_blank(data: pd.DataFrame, *, is_response: bool) -> None:
+    """Dropping the blanks of a column that is "Y" or blank would keep only those with a Y."""
+    for name, column in data.items():
+        n_blank = int(column.isna().sum())
+        if n_blank > _MOSTLY_BLANK * len(column) * (not is_response) and column.nunique() == 1:
+            raise CMCError(
+                f"{name!r} has only the value {label(column.dropna().iloc[0])!r}, and {n_blank} "
+                "blank cells, which were read as missing. If a blank means no, fill it in first."
+            )
+
+
+def _absent(items: list, column: pd.Series, raw: pd.Series) -> list:
+    absent = [item for item in items if item not in column.cat.categories]
+    if not absent:
+        return []
+    everywhere = raw.cat.categories if is_categorical(raw) else raw.dropna().unique()
+    known = set(map(label, everywhere))
+    return [item for item in absent if item not in known]
+
+
+def _agree(apart: pd.DataFrame, among: pd.DataFrame, everyone: pd.DataFrame) -> bool:
+    if is_categorical(among.iloc[:, 0]) or is_categorical(apart.iloc[:, 0]):
+        return np.array_equal(apart.to_numpy(), among.to_numpy())
+    tolerance = 1e-8 * float(everyone.iloc[:, 0].abs().max())
+    return np.allclose(apart, among, rtol=1e-8, atol=tolerance)
+
+
+def _varies(table: pd.DataFrame) -> bool:
+    return any((column != column.iloc[0]).any() for _, column in table.items() if len(column))
+
+
+def _values(column: pd.Series) -> str:
+    if is_categorical(column):
+        return listing(map(label, column.dropna().drop_duplicates().sort_values()))
+    if column.nunique() > 8:
+        return f"the numbers {column.min():g} to {column.max():g}"
+    return f"the numbers {listing(map(label, np.unique(column.dropna())))}"

@@ -1,0 +1,69 @@
+"""No printed mean rests on fewer than five people, and the report shows no count from 1 to 4."""
+
+import html
+import re
+
+import numpy as np
+import pytest
+
+from cmcstats import SmallSampleWarning
+from tests.conftest import quick
+
+
+def report_rows(res, path):
+    """The text of the report, and the cells of each row by its first."""
+    res.report(path / "r.html")
+    page = re.sub(
+        r"<img[^>]*>|<style>.*?</style>", "", (path / "r.html").read_text("utf-8"), flags=re.S
+    )
+    rows = [
+        [html.unescape(cell).strip() for cell in re.findall(r"<td[^>]*>(.*?)</td>", row)]
+        for row in re.findall(r"<tr>.*?</tr>", page, re.S)
+    ]
+    return html.unescape(page), {row[0]: row[1:] for row in rows if row}
+
+
+@pytest.mark.parametrize(("count", "is_shown"), [(1, False), (4, False), (5, True)])
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_table_1_has_no_mean_of_a_few(df, count, is_shown):
+    load = np.where(df["w"], np.nan, 48_000 + df.index)
+    load[np.flatnonzero(df["w"])[:count]] = 48_213
+    table = quick(df.assign(load=load), "y ~ age + load | w", missing="impute").balance()
+    assert ("48213" in str(table)) == is_shown
+    smd = table.frame.set_index("variable")["smd_before"]["load"]
+    assert (f"{smd:.2f}" in str(table).split("load")[1].splitlines()[0]) == is_shown
+    assert ("load" in [t.get_text() for t in table.plot().axes[0].get_yticklabels()]) == is_shown
+
+
+def test_coverage_has_no_mean_of_a_few(df):
+    res = quick(df.assign(y=df["y"] > 7))
+    report = res.coverage(by=np.where(df.index < 3, "tiny", "large"))
+    lines = [line.split() for line in str(report).splitlines() if "tiny" in line]
+    assert lines
+    assert not [cell for line in lines for cell in line if "." in cell]
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_the_report_masks_small_counts_and_their_complements(df, tmp_path):
+    treated = np.flatnonzero(df["w"])
+    df = df.assign(nearly_all=~df.index.isin(treated[10:12]))
+    df.loc[treated[:3], "site"], df.loc[treated[-2:], "y"] = "Island", np.nan
+    res = quick(df, "y ~ age + site + nearly_all | w")
+    page, rows = report_rows(res, tmp_path)
+    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", ""]
+    assert [rows[f"site: {s}"][1] for s in ("East", "North", "South")].count("*") == 1
+    assert rows["nearly_all: 1"][1:] == ["*", "", ""]
+    assert rows["Rows given"] == ["about 300"]
+    assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing y (<5)"]
+    assert "dropped fewer than 5 people" in page
+    assert "3 (" in str(res.balance()).split("Island")[1].splitlines()[0]
+
+
+def test_the_report_does_not_reveal_a_few_events(df, tmp_path):
+    events = np.where(df["w"], df.index.isin(np.flatnonzero(df["w"])[:3]), df["y"] > 6.5)
+    with pytest.warns(SmallSampleWarning, match="3 events"):
+        res = quick(df.assign(y=events))
+    _, rows = report_rows(res, tmp_path)
+    assert rows["Events"] == ["<5 treated, * control"]
+    assert "Crude" not in rows
+    assert "Crude" in str(res.summary())

@@ -6,6 +6,7 @@ nav:
   - index.md
   - output.md
   - data.md
+  - files.md
   - methods.md
   - migrating.md
   - api.md

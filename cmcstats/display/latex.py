@@ -25,7 +25,7 @@ _OWN = {
 _SPELT_OUT = re.compile("[ϒϓϔŉŀĿ⅐-⅟Ⅰ-ⅿ]")
 # For other symbols, the library writes commands from packages that it does not name.
 _CONVERTIBLE = re.compile(
-    "(?![ƕƞ϶\u2035])[\x00-\u20ff℃℉\u2113№™℞←↑→↓↔⇐⇒⇔∂∆∈∑\u2212\u2215∙√∝∞∩\u223c≈≠≡≤≥≪≫⋅]"
+    "(?![ƕƞϰ϶\u2035])[\x00-\u20ff℃℉\u2113№™℞←↑→↓↔⇐⇒⇔∂∆∈∑\u2212\u2215∙√∝∞∩\u223c≈≠≡≤≥≪≫⋅]"
 )
 _ACCENTS = {
     **{"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u"},

@@ -1,6 +1,7 @@
 """Numbers that stand for a missing value, in every role, and real numbers that look like them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from cmcstats import CMCError
@@ -62,3 +63,39 @@ def test_ordinary_values_are_no_codes(df, seed):
     for name, (values, real) in columns.items():
         df = spoilt(df.assign(**{name: values}), name, real)
     assert quick(df, FORMULA.replace("age", " + ".join(columns))).nobs == len(df)
+
+
+@pytest.mark.parametrize("codes", [[9999, 7777, 5555], [999, 888, 666], [9999, 9999, 9995]])
+def test_one_code_does_not_hide_another(df, codes):
+    df.loc[:2, "y"] = codes
+    with pytest.raises(CMCError, match="in 3 of 300 rows"):
+        quick(df)
+
+
+def test_a_long_code_is_known_after_single_precision_rounded_it(df):
+    with pytest.raises(CMCError, match="looks like a code"):
+        quick(spoilt(df, "y", 99_999_999).astype({"y": "float32"}))
+
+
+def test_truths_thresholds_and_named_series_are_checked(df, clean):
+    coded = spoilt(df, "age", 999, 3)["age"]
+    for call in (
+        clean.get_prediction(df).prob_above,
+        clean.subgroups,
+        lambda truth: clean.coverage(truth=truth),
+    ):
+        with pytest.raises(CMCError, match="'999' in 3 of"):
+            call(coded)
+    ends = clean.get_prediction(df[:2]).prob_above(pd.Series([np.inf, -np.inf]))
+    assert ends.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("values", [range(93, 100), range(97, 102), [25, 50, 75, 88]])
+def test_the_end_of_a_scale_is_no_code(df, values):
+    assert quick(df.assign(age=np.resize(values, 300))).nobs == len(df)
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_an_old_new_patient_is_no_code(df):
+    res = quick(df.assign(age=45 + df["age"] / 4 + 0.1))
+    assert res.predict({"age": [77, 78], "site": "East"}).notna().all()

@@ -83,6 +83,8 @@ ESTIMATORS = {
     "logistic with its own search": scaled(
         LogisticRegressionCV(Cs=3, cv=2, scoring="neg_log_loss")
     ),
+    "logistic with its default score": scaled(LogisticRegressionCV(Cs=[1, 9], cv=2)),
+    "an array in a grid": GridSearchCV(scaled(Ridge()), {"ridge": np.array([Ridge()])}, cv=2),
     "bagging": scaled(BaggingRegressor(KNeighborsRegressor(), 3)),
     "AdaBoost": scaled(AdaBoostRegressor(n_estimators=1)),
     "LightGBM": LGBMRegressor(**LGBM),
@@ -154,6 +156,8 @@ def test_a_search_scores_with_the_weights(scoring):
         (GridSearchCV(scaled(Ridge()), {"ridge": [KNeighborsRegressor()]}), "KNeighborsRegressor"),
         (GridSearchCV(Ridge(), {}, scoring=lambda model, x, y: 0), "make_scorer"),
         (VotingRegressor([*REGRESSORS, ("a", AdaBoostRegressor())]), "metadata routing"),
+        (GridSearchCV(Ridge(), {}, scoring="neg_max_error"), "max_error.*cannot take"),
+        (LGBMRegressor(num_leaves=1, verbose=-1), "LGBMRegressor failed"),
         (Ridge(alpha=-1), "Ridge failed .* 'alpha'"),
         (FrozenEstimator(Ridge().fit([[0], [1]], [0, 1])), "frozen"),
     ],

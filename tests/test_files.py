@@ -5,7 +5,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from cmcstats import CMCError
+from cmcstats import CMC, CMCError
 from tests.conftest import assert_same, make_cohort, quick
 
 FORMULA = "y ~ age + site + I(drinks > 0) + I(hba1c >= 6.1) | w"
@@ -123,3 +123,18 @@ def test_spss_missing_codes_are_missing_or_refused(people, tmp_path):
     assert_same(quick(pd.read_spss(path), FORMULA), quick(people[2:], FORMULA))
     with pytest.raises(CMCError, match="'999' in 2 of 300 rows"):
         quick(pyreadstat.read_sav(str(path), user_missing=True)[0], FORMULA)
+
+
+def test_a_cut_off_from_a_single_precision_column_splits_as_pandas_does(df):
+    df["v"] = np.resize(np.float32([5.1, 6.1, 7.1]), 300)
+    cut = df["v"].median()
+    for term in ("I(v > cut)", f"I(v > {float(cut)})"):
+        model = CMC.from_formula(f"y ~ age | {term}", df)
+        np.testing.assert_array_equal(model.treatment, df["v"] > cut)
+
+
+def test_a_labelled_single_precision_dose_keeps_its_levels(df, tmp_path):
+    df["dose"] = np.resize(np.float32([0, 0.1, 0.3]), 300)
+    read = through_stata(df, tmp_path, {"dose": {0: "Placebo"}})
+    groups = quick(read, "y ~ age + C(dose) | w").subgroups("dose").frame["group"]
+    assert groups.tolist() == ["Placebo", "0.1", "0.3"]

@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from cmcstats import CMCError
@@ -27,7 +28,9 @@ def test_an_enum_keeps_its_order(df):
     order = ["South", "East", "North"]
     res = quick(as_polars(df).cast({"site": pl.Enum(order)}))
     assert res.subgroups("site").frame["group"].tolist() == order
-    assert_same(res, quick(df.astype({"site": pd.CategoricalDtype(order, ordered=True)})))
+    ordered = df.astype({"site": pd.CategoricalDtype(order, ordered=True)})
+    assert_same(res, quick(ordered))
+    assert quick(pa.table(ordered)).subgroups("site").frame["group"].tolist() == order
 
 
 def test_a_sparse_column_is_an_ordinary_one(df, clean):
@@ -58,7 +61,10 @@ def test_long_identifiers_stay_exact(df):
         df.assign(ward=[w and Decimal(w) for w in wards]),
         df.assign(ward=pd.array(wards, "Int64")),
     ):
-        assert_same(quick(data, groups="ward"), expected)
+        assert_same(res := quick(data, groups="ward"), expected)
+        assert len(res.subgroups("ward").frame) == 40
+    with pytest.raises(CMCError, match="last digits are lost"):
+        quick(df.assign(ward=pd.array(10**8 + df.index % 40, "Float32")), groups="ward")
     with pytest.raises(CMCError, match="last digits are lost"):
         quick(df.assign(ward=np.array(wards, dtype=float)), groups="ward")
 

@@ -35,6 +35,17 @@ def test_table_1_has_no_mean_of_a_few(df, count, is_shown):
     assert ("load" in [t.get_text() for t in table.plot().axes[0].get_yticklabels()]) == is_shown
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_one_persons_category_is_not_told(df, tmp_path):
+    df["hiv"] = np.where(df["w"], None, np.resize(["Negative", "Positive"], 300))
+    df.loc[df["w"].idxmax(), "hiv"] = "Positive"
+    res = quick(df, "y ~ age + hiv | w", missing="impute")
+    _, rows = report_rows(res, tmp_path)
+    assert rows["hiv: Negative"][1] == rows["hiv: Positive"][1] == "*"
+    assert rows["Imputed"] == ["hiv (*)"]
+    assert "*" in str(res.balance()).split("hiv: Positive")[1].splitlines()[0]
+
+
 def test_coverage_has_no_mean_of_a_few(df):
     res = quick(df.assign(y=df["y"] > 7))
     report = res.coverage(by=np.where(df.index < 3, "tiny", "large"))
@@ -65,5 +76,5 @@ def test_the_report_does_not_reveal_a_few_events(df, tmp_path):
         res = quick(df.assign(y=events))
     _, rows = report_rows(res, tmp_path)
     assert rows["Events"] == ["<5 treated, * control"]
-    assert "Crude" not in rows
+    assert not {"Crude", "treated"} & rows.keys()
     assert "Crude" in str(res.summary())

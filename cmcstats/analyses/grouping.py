@@ -9,6 +9,7 @@ import pandas as pd
 from cmcstats.arrays import Floats, Ints, weighted_mean
 from cmcstats.errors import CMCError
 from cmcstats.inputs.columns import is_categorical, read_column
+from cmcstats.inputs.numbers import MOST_EXACT
 from cmcstats.inputs.study import Study
 
 MOST_GROUPS = 200
@@ -22,7 +23,9 @@ def read_grouping(name: str, raw: pd.Series) -> pd.Series:
         return raw.astype("category")
     as_labels = read_column(name, raw, text_as_labels=True)
     if is_categorical(as_labels) and as_labels.nunique() > MOST_NUMERIC_LEVELS:
-        return read_column(name, raw)
+        numbers = read_column(name, raw)
+        # Long identifiers would merge as floats.
+        return as_labels if not is_categorical(numbers) and numbers.max() >= MOST_EXACT else numbers
     return as_labels
 
 

@@ -1,5 +1,6 @@
 """The data and the settings of a fit, in words."""
 
+from collections.abc import Container
 from typing import Any
 
 from cmcstats.display.small_cells import FEW, HIDDEN, is_masked, shown, shown_parts
@@ -83,7 +84,9 @@ def left_out(cohort: Cohort) -> str:
 
 def imputed(cohort: Cohort) -> str:
     counts = cohort.covariates.isna().sum().sort_values(ascending=False, kind="stable")
-    return _by_column(counts[counts > 0])
+    # Where nearly everyone lacks the value, the count reveals how many have it.
+    n_known = cohort.covariates.groupby(cohort.study.treated).count()
+    return _by_column(counts[counts > 0], hidden=n_known.columns[n_known.map(is_masked).any()])
 
 
 def design(cohort: Cohort, options: Options) -> list[str]:
@@ -133,6 +136,7 @@ def _covariates(cohort: Cohort) -> str:
     return ", ".join(first) + more or "none"
 
 
-def _by_column(counts: Any, most: int = 8) -> str:
-    first = ", ".join(f"{name} ({shown(count)})" for name, count in counts.iloc[:most].items())
+def _by_column(counts: Any, hidden: Container[str] = (), most: int = 8) -> str:
+    cells = {name: HIDDEN if name in hidden else shown(n) for name, n in counts[:most].items()}
+    first = ", ".join(f"{name} ({cell})" for name, cell in cells.items())
     return first + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")

@@ -87,6 +87,7 @@ def binary_summary(
             *(_risks(arm.iloc[place]) for arm in arms),
         )
         for name, place in (("low", 0), ("top", -1))
+        if not has_few_events(overview.cohort.study)
     ]
     tables = [
         facts_table(overview.cohort, overview.options, method),

@@ -18,6 +18,7 @@ from cmcstats.errors import CMCError
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import Frame, suggestion
 from cmcstats.inputs.limits import check_length
+from cmcstats.inputs.numbers import constant_as_typed
 from cmcstats.inputs.scope import Scope
 
 FORM = (
@@ -76,8 +77,9 @@ class Aliases(ast.NodeTransformer):
 
     def _refuse_powers(self, pieces: list[str]) -> None:
         product = set(pieces[:1])
-        for before, piece in pairwise(pieces):
-            if piece in ("^", "**") and before != ")":
+        for place, (before, piece) in enumerate(pairwise(pieces)):
+            is_sum = before == ")" and (pieces[place - 2] != "(" or pieces[place - 1] == ".")
+            if piece in ("^", "**") and not is_sum:
                 raise CMCError(f"{piece} {_NO_POWER}")
             if before in ("*", ":") and piece in product and _ALIAS.search(piece):
                 name = self.restore(piece.removeprefix("I(").removesuffix(")" * (piece[0] == "I")))
@@ -139,6 +141,9 @@ class Aliases(ast.NodeTransformer):
         if isinstance(node.op, ast.BitAnd | ast.BitOr):
             node.left, node.right = _as_logical(node.left), _as_logical(node.right)
         return node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return ast.Constant(constant_as_typed(node.value))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)

@@ -1,6 +1,5 @@
 """Checks on single numbers."""
 
-import math
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,7 +7,7 @@ from cmcstats.errors import CMCError
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and bool(value == value)
 
 
 def check_number(name: str, value: Any) -> None:

@@ -11,41 +11,44 @@ from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.labels import label
 
 _HIGH = [
-    *(int(digit * length) for digit in "789" for length in range(2, 10)),
-    *(10**length - short for length in range(2, 10) for short in (2, 3, 4)),
+    *(77, 88, 96, 97, 98, 99),
+    *(int(digit * length) for digit in "123456789" for length in range(3, 10)),
+    *(10**length - short for length in range(3, 10) for short in range(2, 10)),
     *(round(10**length - step, 2) for length in range(2, 7) for step in (0.1, 0.01)),
 ]
+# Single precision rounds the longest: 99999999 is stored as 1e8.
+_HIGH += [float(np.float32(code)) for code in _HIGH if code > 2**24]
 _CODES = np.unique([*_HIGH, *np.negative(_HIGH), *range(-9, 0)])
 _NONE: frozenset[float] = frozenset()
 _LEAST_OTHERS = 10
 # This many people at one lone value are no tail of a distribution.
 _SPIKE = 5
-_LEAST_GAP_BELOW_ZERO = 3
+# A -1 beside 0 and 1 may be the end of a scale, and so may a 96 beside 95.
+_LEAST_GAP = 3
 
 
 @dataclass(frozen=True)
 class Usual:
-    """A column's real values: their ends and lowest tenth, and whether most are whole."""
+    """A column's real values: their ends and lowest tenth, and their typical spacing."""
 
     low: float
     tenth: float
     high: float
+    step: float
     is_whole: bool
 
     @classmethod
     def of(cls, values: Floats) -> "Usual":
         low, tenth, high = np.quantile(values, [0, 0.1, 1])
-        return cls(low, tenth, high, bool((values % 1 == 0).mean() > 0.5))
+        step = np.median(np.diff(np.unique(values)))
+        return cls(low, tenth, high, step, bool((values % 1 == 0).mean() > 0.5))
 
-    def are_far(self, codes: Floats, count: int = 1) -> Mask:
-        """Beyond the real values by their whole range, or by less where there is other evidence."""
-        share = 0.2 if count >= _SPIKE else 1 if self.is_whole else 0.5
+    def are_far(self, codes: Floats, share: float = 1.0) -> Mask:
+        """Beyond the real values by a share of their range, and by more than two of their steps."""
         gap = np.maximum(codes - self.high, self.low - codes)
-        is_far = gap > share * (self.high - self.low)
-        is_impossible = (self.low >= 0) & (gap > self.tenth - self.low)
-        # A -1 beside 0 and 1 may be the end of a scale.
-        below_zero = (gap >= _LEAST_GAP_BELOW_ZERO) & (is_far | is_impossible)
-        return np.where(codes < 0, below_zero, is_far)
+        is_far = gap > max(share * (self.high - self.low), 2 * self.step)
+        is_impossible = (codes < 0) & (self.low >= 0) & (gap > self.tenth - self.low)
+        return (gap >= _LEAST_GAP) & (is_far | is_impossible)
 
 
 def refuse_codes(name: str, values: Floats, remedy: str, real: frozenset = _NONE) -> Usual | None:
@@ -61,7 +64,9 @@ def refuse_codes(name: str, values: Floats, remedy: str, real: frozenset = _NONE
     for step, ends in ((1, range(last + 1, len(distinct))), (-1, range(first - 1, -1, -1))):
         for place in ends:
             usual = Usual.of(values[(values >= distinct[first]) & (values <= distinct[last])])
-            if usual.are_far(distinct[[place]], counts[place]).item():
+            # A spike, or a whole number among decimals, need not lie so far out.
+            share = 0.2 if counts[place] >= _SPIKE else 1 if usual.is_whole else 0.5
+            if usual.are_far(distinct[[place]], share).item():
                 raise _looks_like_a_code(name, list(distinct[place::step]), values, usual, remedy)
             first, last = min(first, place), max(last, place)
     return Usual.of(values)

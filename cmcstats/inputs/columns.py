@@ -97,7 +97,8 @@ def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:
 def read_identifiers(name: str, raw: pd.Series) -> Floats:
     """Codes in order of first appearance, so that the kind of identifier does not matter."""
     codes, values = _distinct(name, raw, times_allowed=True)
-    most = 2**24 if raw.dtype == np.float32 else MOST_EXACT
+    stored = raw.cat.categories.dtype if is_categorical(raw) else raw.dtype
+    most = 2**24 if stored.kind == "f" and stored.itemsize == 4 else MOST_EXACT
     if any(isinstance(value, float) and abs(value) >= most for value in values):
         raise CMCError(
             f"{name!r} has identifiers too long for a float, so their last digits are lost. Read "
@@ -125,6 +126,10 @@ def _has_long_integers(raw: pd.Series) -> bool:
     return raw.dtype.kind in "iu" and bool((raw.abs() >= MOST_EXACT).any())
 
 
+def _is_long(number: Any) -> bool:
+    return bool(number == number and abs(number) >= MOST_EXACT)
+
+
 def _as_written(name: str, values: list[Any]) -> list[Any]:
     """Undo what file formats do to values. Integers too long for a float become text."""
     floats = [place for place, v in enumerate(values) if isinstance(v, float | np.floating)]
@@ -134,7 +139,7 @@ def _as_written(name: str, values: list[Any]) -> list[Any]:
     for place, value in enumerate(values):
         if isinstance(value, bytes):
             values[place] = labels.decode(name, value)
-        elif isinstance(value, Integral | Decimal) and abs(float(value)) >= MOST_EXACT:
+        elif isinstance(value, Integral | Decimal) and _is_long(value):
             values[place] = label(f"{Decimal(str(value)):f}")
     return values
 
@@ -157,7 +162,8 @@ def _categorical(raw: pd.Series, codes: Ints, names: list[Any]) -> pd.Series:
     """Sort the levels, so that their order in the data does not matter, unless they have one."""
     ordered = is_categorical(raw) and bool(raw.cat.ordered)
     if ordered:
-        places = {key(level): place for place, level in enumerate(raw.cat.categories)}
+        given = _as_written(str(raw.name), list(raw.cat.categories))
+        places = {key(level): place for place, level in enumerate(given)}
         levels = sorted(set(names), key=lambda level: places[key(level)])
     elif all(to_number(level) is not None for level in names):
         levels = sorted(set(names), key=lambda level: (float(level), level))

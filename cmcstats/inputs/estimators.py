@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier, StackingRegressor
@@ -45,7 +46,7 @@ def parameters_of(part: Any) -> dict[str, Any]:
 
 
 def _parts_among(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, Mapping | list | tuple | np.ndarray):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _parts_among(item)
     elif (hasattr(value, "fit") or hasattr(value, "get_n_splits")) and not isinstance(value, type):

@@ -1,10 +1,13 @@
 """One factor of a formula, such as `age` or `np.log(dose)`, evaluated under guard."""
 
 import ast
+import builtins
 import copy
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from numbers import Real
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -13,18 +16,18 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import is_number
-from cmcstats.inputs.limits import MOST_BASIS, MOST_CELLS
+from cmcstats.inputs.limits import MOST_BASIS, MOST_CELLS, MOST_COLUMNS
 from cmcstats.inputs.scope import Scope
 
-_BASES = {"bs", "cr", "cc", "cs", "poly", "hashed"}
-_SIZES = {"df", "degree", "knots", "levels"}
+_BASES = {"C", "bs", "cr", "cc", "cs", "poly", "hashed"}
+_SIZES = {"df", "degree", "knots", "levels", None}
 
 
 @dataclass(frozen=True)
 class Match:
-    """A term's comparison of a column with `items`. A recoding may list more than it meets."""
+    """A term's comparison of a `subject` with `items`. A recoding may list more than it meets."""
 
-    column: str
+    subject: "Expression"
     items: list[Any]
     needs_all: bool
 
@@ -49,7 +52,8 @@ class Expression:
     @property
     def labelled(self) -> set[str]:
         """The columns whose text is labels here, even if it looks like numbers."""
-        texts = {m.column for m in self.matches() if any(isinstance(i, str) for i in m.items)}
+        compared = [m.subject for m in self.matches() if any(isinstance(i, str) for i in m.items)]
+        texts = {subject.name for subject in compared if subject.is_column}
         return texts | self._wrapped_in("C") | self._used_as_text()
 
     @property
@@ -60,26 +64,28 @@ class Expression:
     @property
     def numbers(self) -> set[float]:
         """The numbers that the term spells out, and so knows of."""
-        items = (item for node in self._nodes for item in self._items(node))
+        simple = (n for n in self._nodes if isinstance(n, ast.Constant | ast.UnaryOp | ast.Name))
+        items = (item for node in simple for item in self._items(node))
         return {item for item in items if is_number(item)}
 
     def matches(self) -> Iterator[Match]:
-        """Where a column is compared with given values."""
+        """Where a column, or something made from one, is compared with given values."""
         for node in self._nodes:
             match node:
-                case (
-                    ast.Compare(ast.Name(alias), [ast.Eq() | ast.NotEq()], [other])
-                    | ast.Compare(other, [ast.Eq() | ast.NotEq()], [ast.Name(alias)])
-                    | ast.Call(ast.Attribute(ast.Name(alias), "eq" | "ne" | "isin"), [other])
-                    | ast.Call(ast.Attribute(_, "isin"), [ast.Name(alias), other, *_])
-                ) if alias in self._names:
-                    yield Match(self._names[alias], self._items(other), needs_all=True)
-                case (
-                    ast.Compare(ast.Name(alias), _, [other])
-                    | ast.Compare(other, _, [ast.Name(alias)])
-                    | ast.Call(ast.Attribute(ast.Name(alias), "map" | "replace"), [other, *_])
-                ) if alias in self._names:
-                    yield Match(self._names[alias], self._items(other), needs_all=False)
+                case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), "isin"), [left, right, *_]):
+                    needs_all = True
+                case ast.Call(ast.Attribute(left, "eq" | "ne" | "isin" as how), given, named) | (
+                    ast.Call(ast.Attribute(left, "map" | "replace" as how), given, named)
+                ) if given or named:
+                    right = given[0] if given else named[0].value
+                    needs_all = how not in ("map", "replace")
+                case ast.Compare(left, [operator], [right]):
+                    needs_all = isinstance(operator, ast.Eq | ast.NotEq)
+                case _:
+                    continue
+            for subject, other in ((left, right), (right, left)):
+                if (part := self._part(subject)) and (needs_all or part.is_column):
+                    yield Match(part, self._items(other), needs_all)
 
     def learn(self, data: pd.DataFrame) -> pd.DataFrame:
         self._refuse_large_basis(len(data))
@@ -109,24 +115,45 @@ class Expression:
         texts = [n.value for n in self._nodes if isinstance(n, ast.Attribute) and n.attr == "str"]
         return {self._names[code] for code in map(ast.unparse, texts) if code in self._names}
 
-    def _items(self, node: ast.AST) -> list[Any]:
-        """The text and numbers in a literal or a notebook's variable: itself, its items or keys."""
+    def _part(self, node: ast.AST) -> "Expression | None":
+        """A piece of the term as a term of its own, if it rests on columns and on nothing local."""
+        names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+        columns = {name: alias for name, alias in self.columns.items() if alias in names}
+        known = {*self._names, *self.scope.variables, *vars(builtins)}
+        if not columns or not names <= known:
+            return None
+        name = code = ast.unparse(node)
+        for column, alias in columns.items():
+            name = name.replace(alias, column)
+        return replace(self, name=name, code=code, columns=columns, state={})
+
+    def _constant(self, node: ast.AST) -> Any:
+        """The value of a piece that uses no column."""
+        if any(isinstance(part, ast.Name) and part.id in self._names for part in ast.walk(node)):
+            return None
         try:
-            value = ast.literal_eval(node)  # type: ignore[arg-type]
-        except (ValueError, TypeError):
-            value = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
-        several = isinstance(value, list | tuple | set | dict) or np.ndim(value) == 1
-        return [i for i in (list(value) if several else [value]) if isinstance(i, str | Real)]
+            return self._run(ast.unparse(node), {}, {})
+        except CMCError:
+            return None  # The term as a whole will say what is wrong, if anything is.
+
+    def _items(self, node: ast.AST) -> list[Any]:
+        """The text and numbers in a constant: itself, its items or its keys."""
+        value = self._constant(node)
+        is_several = pd.api.types.is_list_like(value) and isinstance(value, Sized)
+        items = islice(value, MOST_COLUMNS) if is_several else [value]
+        return [item for item in items if isinstance(item, str | Real)]
 
     def _refuse_large_basis(self, n_rows: int) -> None:
         for node in self._nodes:
-            if not (isinstance(node, ast.Call) and ast.unparse(node.func) in _BASES):
+            if not (isinstance(node, ast.Call) and (called := ast.unparse(node.func)) in _BASES):
                 continue
-            sizes = [*node.args[1:2], *(k.value for k in node.keywords if k.arg in _SIZES)]
-            for code in map(ast.unparse, sizes):
-                size = 0 if any(alias in code for alias in self._names) else self._run(code, {}, {})
-                size = size if is_number(size) else np.size(size)
-                if size > (most := min(MOST_BASIS, MOST_CELLS // max(n_rows, 1))):
+            most = min(MOST_COLUMNS if called == "C" else MOST_BASIS, MOST_CELLS // max(n_rows, 1))
+            for given in [*node.args[1:4], *(k.value for k in node.keywords if k.arg in _SIZES)]:
+                value = self._constant(given)
+                sizes: list[Any] = (
+                    list(map(value.get, _SIZES)) if isinstance(value, dict) else [value]
+                )
+                if any((s if is_number(s) else length_hint(s)) > most for s in sizes):
                     raise CMCError(
                         f"The term {self.name} asks for more columns than the limit of {most}. The "
                         "default learner finds curves itself."

@@ -76,7 +76,10 @@ def _as_table(data: Any, argument: str) -> Any:
         if len(lengths := {len(value) for value in columns.values() if np.ndim(value)}) > 1:
             raise CMCError(f"The columns of {argument} differ in length.")
         return pd.DataFrame(columns, index=None if lengths else [0])
-    table = nw.from_native(data, pass_through=True)
+    try:
+        table = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise CMCError(f"{argument} has columns with the same name. Rename them.") from None
     if isinstance(table, nw.DataFrame):
         return table
     remedy = ""
@@ -90,11 +93,14 @@ def _as_table(data: Any, argument: str) -> Any:
 def _from_narwhals(column: nw.Series) -> pd.Series:
     """`to_pandas` would need pyarrow, and would round long integers beside a null."""
     values: Any
+    is_plain_integer = column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128)
     if isinstance(column.dtype, nw.Enum):
         values = pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+    elif column.implementation.is_pyarrow() and column.dtype == nw.Categorical:
+        values = column.to_native().to_pandas()
     elif column.dtype == nw.Categorical:
         values = pd.Categorical(column.to_list())
-    elif column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+    elif column.dtype.is_float() or (is_plain_integer and not column.null_count()):
         values = column.to_numpy()
     else:
         values = pd.Series(column.to_list(), dtype=object)

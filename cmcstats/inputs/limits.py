@@ -29,7 +29,7 @@ def check_expansion(pieces: list[str], n_behind_dot: int) -> None:
         raise CMCError(f"The formula names {n_names} terms; the limit is {MOST_NAMES:,}. {_ADVICE}")
     n_terms, _ = _size_of_sum(iter(pieces), n_behind_dot, 0)
     if n_terms > MOST_COLUMNS:
-        raise _too_many_terms()
+        raise CMCError(f"The formula expands past the limit of {MOST_COLUMNS:,} terms. {_ADVICE}")
 
 
 def _size_of_sum(pieces: Iterator[str], n_behind_dot: int, depth: int) -> tuple[int, int]:
@@ -76,12 +76,11 @@ def _size_of_power(n_terms: int, order: int, exponent: str) -> tuple[int, int]:
         raise _too_high_an_order()
     power = int(exponent)
     if n_terms**power > _MOST_PRODUCTS:
-        raise _too_many_terms()
+        raise CMCError(
+            f"{n_terms} terms to the power {power} pass the limit of {_MOST_PRODUCTS:,} products. "
+            f"{_ADVICE}"
+        )
     return sum(math.comb(n_terms, k + 1) for k in range(power)), order * power
-
-
-def _too_many_terms() -> CMCError:
-    return CMCError(f"The formula expands past the limit of {MOST_COLUMNS:,} terms. {_ADVICE}")
 
 
 def _too_high_an_order() -> CMCError:

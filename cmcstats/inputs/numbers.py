@@ -1,5 +1,7 @@
 """Numbers as they were typed, before a file format changed them. Each is read alone."""
 
+from typing import Any
+
 import numpy as np
 
 from cmcstats.arrays import Floats
@@ -30,3 +32,12 @@ def as_typed(numbers: Floats) -> Floats:
         fits = short.astype(np.float32) == single
         typed[rows[fits]] = short[fits]
     return typed
+
+
+def constant_as_typed(value: Any) -> Any:
+    """The same for a cut-off or a level, which may have come from such a column."""
+    if isinstance(value, float | np.floating):
+        return as_typed(np.array([value], dtype=float)).item()
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return as_typed(value.ravel().astype(float)).reshape(value.shape)
+    return type(value)(map(constant_as_typed, value)) if type(value) in (list, tuple) else value

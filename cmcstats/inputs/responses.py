@@ -19,7 +19,7 @@ from cmcstats.inputs.columns import (
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import key, label, unseen_levels
-from cmcstats.inputs.numbers import SMALLEST
+from cmcstats.inputs.numbers import SMALLEST, constant_as_typed
 from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
 _MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
@@ -181,7 +181,7 @@ def _pick(option: str, wanted: Any, counts: dict[str, int], found: str) -> str |
     if wanted is None:
         return None
     for level in counts:
-        if key(level) == key(wanted):
+        if key(level) == key(constant_as_typed(wanted)):
             return level
     raise CMCError(f"{found} {option}={wanted!r} is not among them.")
 

@@ -12,6 +12,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from cmcstats.errors import CMCError, caller
+from cmcstats.inputs.numbers import constant_as_typed
 
 _FEW_VALUES = 20
 
@@ -43,7 +44,7 @@ class Scope:
         if name not in variables or (called and not callable(variables[name])):
             return name in _PROVIDED or hasattr(builtins, name)
         try:
-            self._copies[name] = _Copier(name, n_rows).copy(variables[name])
+            self._copies[name] = constant_as_typed(_Copier(name, n_rows).copy(variables[name]))
         except (TypeError, pickle.PicklingError) as error:
             raise CMCError(
                 f"The formula uses {name!r}, which cannot be stored with the fit ({error}). "

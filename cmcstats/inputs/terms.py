@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.errors import CMCError, listing
+from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.columns import is_categorical, read_column
-from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.expressions import Expression, Match
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import label
+from cmcstats.inputs.numbers import MOST_EXACT
 
 _ROWS_AT_AN_END = 100
 _MOSTLY_BLANK = 0.1
@@ -16,16 +18,23 @@ _MOSTLY_BLANK = 0.1
 def check_matches(term: Expression, data: pd.DataFrame, frame: Frame) -> None:
     """Each label that a term looks for must be in its column, if only in rows left out."""
     for match in term.matches():
-        column = data[match.column]
+        subject = match.subject
+        if not (subject.is_column or any(isinstance(item, str) for item in match.items)):
+            continue
+        column = subject.learn(data).iloc[:, 0]
         has_text = is_categorical(column) and column.cat.categories.inferred_type == "string"
         wrong = [item for item in match.items if isinstance(item, str) != has_text]
         if has_text and not wrong:
-            wrong = _absent(match.items, column, frame[match.column])
+            wrong = _absent(match, column, data, frame)
         if wrong and (match.needs_all or len(wrong) == len(match.items)):
             kind = "the text" if isinstance(wrong[0], str) else "the number"
             raise CMCError(
-                f"The term {term.name} looks for {kind} {listing(wrong)}, but {match.column!r} has "
+                f"The term {term.name} looks for {kind} {listing(wrong)}, but {subject.name!r} has "
                 f"{_values(column)}. Correct the term or the column."
+            )
+        if match.needs_all and any(is_number(i) and abs(i) >= MOST_EXACT for i in match.items):
+            raise CMCError(
+                f"The term {term.name} looks for a number too long for a float. Put it in quotes."
             )
 
 
@@ -35,11 +44,7 @@ def check_varies(term: Expression, data: pd.DataFrame, values: pd.DataFrame, fra
     if term.is_column or _varies(values) or not _varies(sources):
         return
     try:
-        everyone = {
-            name: read_column(name, frame[name], text_as_labels=is_categorical(sources[name]))
-            for name in sources
-        }
-        if _varies(term.evaluate(pd.DataFrame(everyone).dropna())):
+        if _varies(_for_everyone(term, data, frame)):
             return
     except CMCError:
         return  # The rows that were left out need not be readable.
@@ -77,12 +82,24 @@ def refuse_flag_or_blank(data: pd.DataFrame, *, is_response: bool) -> None:
             )
 
 
-def _absent(items: list, column: pd.Series, raw: pd.Series) -> list:
-    absent = [item for item in items if item not in column.cat.categories]
+def _for_everyone(term: Expression, data: pd.DataFrame, frame: Frame) -> pd.DataFrame:
+    """The term in all of the frame's rows, even those that the fit leaves out."""
+    columns = {
+        name: read_column(name, frame[name], text_as_labels=is_categorical(data[name]))
+        for name in term.columns
+    }
+    return term.evaluate(pd.DataFrame(columns).dropna())
+
+
+def _absent(match: Match, column: pd.Series, data: pd.DataFrame, frame: Frame) -> list:
+    absent = [item for item in match.items if item not in column.cat.categories]
     if not absent:
         return []
-    everywhere = raw.cat.categories if is_categorical(raw) else raw.dropna().unique()
-    known = set(map(label, everywhere))
+    subject = match.subject
+    raw = (
+        frame[subject.name] if subject.is_column else _for_everyone(subject, data, frame).iloc[:, 0]
+    )
+    known = set(map(label, raw.cat.categories if is_categorical(raw) else raw.dropna().unique()))
     return [item for item in absent if item not in known]
 
 

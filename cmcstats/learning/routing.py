@@ -8,6 +8,7 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaseEnsemble
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -56,8 +57,12 @@ def _request_weights(estimator: Any, models: list[Any]) -> bool:
                 request = getattr(part, name, None)
                 if request and _WEIGHT in signature(request).parameters:
                     request(sample_weight=True)
-            if "cv" in (given := parameters_of(part)) and given.get("scoring") is not None:
-                part.set_params(scoring=_weighted_scoring(given["scoring"]))
+            scoring = parameters_of(part).get("scoring")
+            # "warn" is scikit-learn's stand-in for a default that is about to change.
+            if isinstance(part, LogisticRegressionCV) and scoring in (None, "warn"):
+                scoring = "accuracy"
+            if scoring is not None and hasattr(part, "cv"):
+                part.set_params(scoring=_weighted_scoring(scoring))
         return all(get_routing_for_object(model).consumes("fit", [_WEIGHT]) for model in models)
     except NotImplementedError:  # As AdaBoost raises.
         return False
@@ -70,6 +75,9 @@ def _weighted_scoring(scoring: Any) -> Any:
     scorer = get_scorer(scoring)
     if not hasattr(scorer, "set_score_request"):
         raise _ignores_weights("A scoring= function that is not from make_scorer gets no weights")
+    # A search would turn the metric's error into scores of NaN, and pick its first candidate.
+    if not {_WEIGHT, "kwargs"} & signature(scorer._score_func).parameters.keys():
+        raise _ignores_weights(f"The metric of {scorer!r} cannot take sample_weight")
     return scorer.set_score_request(sample_weight=True)
 
 

@@ -85,7 +85,7 @@ class Supplied(Learner):
                 fit_weighted(estimator, x, y, training.weights)
         except CMCError:
             raise
-        except (ValueError, TypeError) as error:
+        except Exception as error:  # Each library has its own kinds.
             kind = type(estimator).__name__
             raise CMCError(f"{kind} failed on a fold of {len(y)} people: {error}") from error
         return model

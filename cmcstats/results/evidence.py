@@ -44,12 +44,16 @@ class Evidence:
         if self.cohort.is_code(name):
             return name, values.astype("category")
         numbers = read_grouping(name, values)
-        if not is_categorical(numbers) and name not in self.cohort.covariates:
+        is_checked = isinstance(option, str) and name in self.cohort.covariates
+        if not (is_categorical(numbers) or is_checked):
             refuse_codes(name, numbers.to_numpy(), "pass the column as a category, or cut it")
         return name, values
 
     def truth(self, option: Any) -> Floats:
-        return read_numbers(*self.column(option, "truth")).to_numpy()
+        name, raw = self.column(option, "truth")
+        effects = read_numbers(name, raw).to_numpy()
+        refuse_codes(name, effects, "add a tiny amount to it")
+        return effects
 
     def sampling(self) -> Sampling:
         """New data count with their weights and clusters where they have those columns."""

@@ -27,6 +27,7 @@ from cmcstats.display.reports.assumptions import sensitivity_report
 from cmcstats.display.reports.balance import balance_report
 from cmcstats.display.reports.report import Report
 from cmcstats.display.reports.variation import heterogeneity_report, subgroup_report
+from cmcstats.display.settings import has_few_events
 from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError
 from cmcstats.inputs.checks import check_alpha, check_rho
@@ -185,7 +186,7 @@ class CMCResults(DistributionResults):
         balance, by_risk = self.balance(), self._by_baseline(alpha)
         varies, sensitivity = self.heterogeneity(alpha), self.sensitivity(alpha=alpha)
         coverage, histogram = self.coverage(), self._plot_histogram if self._varies else None
-        return [
+        sections = [
             Section("Flow of participants", flow_summary(self._cohort)),
             Section("Table 1", balance, balance.plot if len(balance.frame) else None),
             Section("Crude, adjusted and individual effects", self.summary(alpha), histogram),
@@ -194,6 +195,9 @@ class CMCResults(DistributionResults):
             Section("Calibration", coverage, coverage.plot),
             Section("Sensitivity", sensitivity, sensitivity.plot),
         ]
+        # Observed risks times the sizes beside them would give the events.
+        is_revealing = has_few_events(self._cohort.study)
+        return [s for s in sections if not (is_revealing and s.summary is coverage)]
 
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""

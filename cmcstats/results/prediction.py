@@ -16,9 +16,10 @@ from cmcstats.conformal.forecast import Forecast
 from cmcstats.display.wording import highest_level
 from cmcstats.errors import CMCError, SmallSampleWarning, counted, warn
 from cmcstats.inputs.checks import check_alpha, check_count, check_level, check_number, check_rho
+from cmcstats.inputs.codes import refuse_codes
+from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.frames import is_series
 from cmcstats.inputs.limits import MOST_CELLS
-from cmcstats.inputs.numbers import as_typed
 from cmcstats.inputs.reader import Rows
 from cmcstats.inputs.study import ARMS
 from cmcstats.methods.montecarlo import System
@@ -163,7 +164,12 @@ class Prediction:
 
     def _per_person(self, value: Any, argument: str) -> Floats:
         if is_series(value):
-            return as_typed(self._rows.match(value, argument).to_numpy(float, na_value=np.nan))
+            raw = self._rows.match(value, argument)
+            is_infinite = raw.isin([np.inf, -np.inf])
+            numbers = read_numbers(argument, raw.mask(is_infinite)).to_numpy(copy=True)
+            refuse_codes(argument, numbers, "add a tiny amount to it")
+            numbers[is_infinite] = raw[is_infinite]
+            return numbers
         check_number(argument, value)
         return np.full(len(self._forecast.effect), float(value))
 

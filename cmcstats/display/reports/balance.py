@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from cmcstats.analyses.grouping import MISSING
 from cmcstats.display import small_cells
 from cmcstats.display.plots import checks
 from cmcstats.display.reports.report import Report
@@ -54,13 +55,18 @@ def _hidden(frame: pd.DataFrame, arm: str, size: int) -> pd.Series:
     for _, levels in counts[frame["level"] != ""].groupby(frame["variable"]):
         # Of two levels, only one has a row.
         hidden[levels.index] = small_cells.hidden_parts([*levels, size - levels.sum()])[:-1]
+        is_missing = frame["level"][levels.index] == MISSING
+        if 0 < size - levels[is_missing].sum() < FEWEST:
+            hidden[levels.index[~is_missing]] = True
     return hidden
 
 
 def _cell(row: dict, arm: str, *, hidden: bool, weighted: bool) -> str:
     count = row[f"n_{arm}"]
     if hidden:
-        return small_cells.FEW if row["level"] and small_cells.is_masked(count) else HIDDEN
+        # Where hardly anyone has a value, even "<5" would tell theirs.
+        is_count = row["level"] and not row[f"missing_{arm}"]
+        return small_cells.FEW if is_count and small_cells.is_masked(count) else HIDDEN
     if row["level"]:
         return percent(row[arm]) if weighted else f"{count} ({percent(row[arm])})"
     # The number of decimals would hint at a hidden spread.

@@ -6,7 +6,8 @@ import statsmodels.api as sm
 
 from benchmarks.runner import run_tasks, show
 from cmcstats import cmc, datasets
-from cmcstats.analyses.balance import balance_frame
+from cmcstats.inputs.study import both_arms
+from cmcstats.reports.balance import balance_frame
 
 _RHC_NOT_BASELINE = [
     *("ptid", "swang1", "dth30", "t3d30", "death", "adld3p", "urin1"),
@@ -40,8 +41,9 @@ def rhc(data):
     terms = " + ".join(people.columns.drop(_RHC_NOT_BASELINE))
     every = cmc(f"death ~ {terms} + I(wtkilo1 == 0) | swang1", people, treated="RHC")
     logistic = sm.Logit(every.model.treatment, sm.add_constant(every.model.exog)).fit(disp=0)
+    cohort = every._cohort
     gaps = [
-        balance_frame(every._cohort, chance[every._cohort.rows.positions])["smd_after"].abs().mean()
+        balance_frame(cohort, both_arms(chance[cohort.rows.positions]))["smd_after"].abs().mean()
         for chance in (every.propensity.to_numpy(), logistic.predict())
     ]
     return [

@@ -4,8 +4,7 @@ from importlib.metadata import version
 
 from cmcstats import datasets
 from cmcstats.api import CMC, cmc, conformal_meta, weighted_conformal
-from cmcstats.display.reports.report import Report
-from cmcstats.display.tables import Summary
+from cmcstats.display.tables import Report, Summary
 from cmcstats.errors import (
     CMCError,
     CMCWarning,
@@ -13,9 +12,9 @@ from cmcstats.errors import (
     OverlapWarning,
     SmallSampleWarning,
 )
-from cmcstats.results.comparison import compare
-from cmcstats.results.intervals import MetaResults, WeightedResults
-from cmcstats.results.montecarlo import CMCResults
+from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.compare import compare
+from cmcstats.results.interval_results import MetaResults, WeightedResults
 from cmcstats.results.prediction import Prediction
 
 __version__ = version("cmcstats")

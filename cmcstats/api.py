@@ -7,14 +7,15 @@ import numpy as np
 
 from cmcstats.errors import CMCError, check_choice
 from cmcstats.inputs import prepare
-from cmcstats.inputs.model import Model
 from cmcstats.inputs.options import Options
 from cmcstats.methods.intervals import fit_intervals
 from cmcstats.methods.meta import build_meta_learner
 from cmcstats.methods.montecarlo import fit_monte_carlo
 from cmcstats.methods.weighted import build_weighted
-from cmcstats.results.intervals import MetaResults, WeightedResults
-from cmcstats.results.montecarlo import CMCResults
+from cmcstats.outcomes import kind_of
+from cmcstats.results.base import Model
+from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.interval_results import MetaResults, WeightedResults
 
 
 def cmc(
@@ -61,7 +62,7 @@ def cmc(
         The base learner. The default blends several models and needs no tuning. An estimator or
         Pipeline is cloned, and its unset seeds are set.
     method : {"pseudo-mc", "mc", "convolution"}
-        Stand-ins for effects pair each observed outcome with draws of the other, or draw both.
+        Pseudo-effects pair each observed outcome with draws of the other, or draw both.
         Convolution takes the difference of the arms' distributions with no draws.
     n_draws : int
         Draws for each person. Large studies use fewer, so that there are about a million in all.
@@ -138,20 +139,19 @@ class CMC(Model):
 
     def __init__(self, endog: Any, exog: Any, treatment: Any, learner: str = "T", **options: Any):
         checked = self._check(learner, options)
-        super().__init__(prepare.from_arrays(endog, exog, treatment, checked), checked)
+        super().__init__(prepare.from_arrays(endog, exog, treatment, checked, kind_of), checked)
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, learner: str = "T", **options: Any) -> "CMC":
         """Set up the model from a formula. The arguments are those of `cmc`."""
         model = cls.__new__(cls)
         checked = model._check(learner, options)
-        Model.__init__(model, prepare.from_formula(formula, data, checked), checked)
+        Model.__init__(model, prepare.from_formula(formula, data, checked, kind_of), checked)
         return model
 
     def fit(self) -> CMCResults:
         """Fit and calibrate the models."""
-        fit = fit_monte_carlo(self._cohort, self.learner, self._options)
-        return CMCResults(self, self.learner, fit)
+        return CMCResults(self, fit_monte_carlo(self._cohort, self.learner, self._options))
 
     def _check(self, learner: str, given: dict[str, Any]) -> Options:
         check_choice("learner", learner, ("T", "S", "X", "auto"))
@@ -192,8 +192,8 @@ def conformal_meta(
     check_choice("learner", learner, ("DR", "IPW", "X"))
     check_choice("score", score, ("quantile", "absolute"))
     model = _interval_model(formula, data, options, "adaptive")
-    fit = fit_intervals(model._cohort, model._options, partial(build_meta_learner, learner, score))
-    return MetaResults(model, fit, learner, f"{learner}-learner, {score} score")
+    name, build = f"{learner}-learner, {score} score", partial(build_meta_learner, (learner, score))
+    return MetaResults(model, fit_intervals(model._cohort, model._options, name, build))
 
 
 def weighted_conformal(
@@ -225,10 +225,11 @@ def weighted_conformal(
     """
     check_choice("method", method, ("naive", "exact", "inexact"))
     model = _interval_model(formula, data, options)
-    fit = fit_intervals(model._cohort, model._options, partial(build_weighted, method))
-    return WeightedResults(model, fit, method, method + " nested" * (method != "naive"))
+    name = method if method == "naive" else f"{method} nested"
+    fit = fit_intervals(model._cohort, model._options, name, partial(build_weighted, method))
+    return WeightedResults(model, fit)
 
 
 def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
     options = Options.checked(given, without=("method", "n_draws", "modifiers", "rho", *unused))
-    return Model(prepare.from_formula(formula, data, options), options)
+    return Model(prepare.from_formula(formula, data, options, kind_of), options)

@@ -1,11 +1,13 @@
-"""What the package raises and warns."""
+"""What the package raises and warns, and the checks of single arguments."""
 
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Iterable
+from numbers import Integral, Real
 from types import FrameType
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -80,3 +82,25 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     valid = list(choices)
     if not (isinstance(value, str) and value in valid):
         raise CMCError(f"{name}={value!r} is not valid. Choose from {listing(valid, most=30)}.")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and bool(value == value)
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not (is_number(value) and isinstance(value, Integral) and int(value) >= least):
+        raise CMCError(f"{name}={value!r} must be a whole number, at least {least}.")
+
+
+def check_alpha(alpha: Any) -> None:
+    if not (is_number(alpha) and 0 < alpha < 1):
+        raise CMCError(
+            f"alpha={alpha!r} must lie between 0 and 1. It is the share left outside the "
+            "interval: alpha=0.05 gives a 95% interval."
+        )
+
+
+def check_rho(rho: Any) -> None:
+    if not (is_number(rho) and -1 <= rho <= 1):
+        raise CMCError(f"rho={rho!r} must be a correlation, from -1 to 1.")

@@ -1,3 +1,7 @@
+from contextlib import nullcontext
+from unittest.mock import patch
+
+import hypothesis
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -5,8 +9,11 @@ import pytest
 from scipy.special import expit
 
 from cmcstats import cmc, datasets
+from cmcstats.learning import noise
 
 matplotlib.use("agg")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 FORMULA = "y ~ age + site | w"
 SIMULATED = "y ~ x0 + x1 + x2 + x3 + x4 | w"
@@ -23,7 +30,9 @@ def make_cohort(n=300, seed=0):
 def quick(data, formula=FORMULA, learner="T", **options):
     """A fit in milliseconds, for tests that are not about the default models."""
     cheap = {"estimator": "linear", "propensity": 0.5, "adaptive": False, "n_draws": 10}
-    return cmc(formula, data, learner, **cheap | options)
+    # The search for a base learner's bias takes ten such fits, and matters only at another rho.
+    with nullcontext() if "rho" in options else patch.object(noise, "_bias", return_value=0.0):
+        return cmc(formula, data, learner, **cheap | options)
 
 
 def numbers(res, newdata=None):

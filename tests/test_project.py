@@ -8,7 +8,17 @@ import pytest
 from cmcstats import datasets
 
 ROOT = Path(__file__).parent.parent
-STAGES = ["inputs", "learning", "conformal", "methods", "analyses", "display", "results"]
+STAGES = [
+    "display",
+    "inputs",
+    "learning",
+    "conformal",
+    "estimation",
+    "outcomes",
+    "methods",
+    "reports",
+    "results",
+]
 
 
 def blocks(page, language):
@@ -33,6 +43,8 @@ def test_the_readme_shows_its_script_and_what_that_prints(capsys):
     # Last digits may differ between machines and versions of the libraries.
     printed, shown = capsys.readouterr().out, blocks(readme, "text")[0]
     assert re.sub(r"[-\d\s]", "", printed) == re.sub(r"[-\d\s]", "", shown)
+    ours, theirs = (list(map(float, re.findall(r"-?\d+\.?\d*", text))) for text in (printed, shown))
+    assert ours == pytest.approx(theirs, rel=0.03, abs=0.11)
 
 
 def test_the_bundled_trial_has_its_known_difference():

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Ends, Floats, Ints
 from cmcstats.conformal.scores import Scores
 
 
@@ -15,7 +15,7 @@ class Distribution(Protocol):
     """Each method gives one value for each person."""
 
     @property
-    def people(self) -> float:
+    def n_scores(self) -> float:
         """The number of scores that limits the tails."""
 
     def mean(self) -> Floats: ...
@@ -28,23 +28,29 @@ class Distribution(Protocol):
         """Turn uniform numbers, with a row for each person, into finite draws."""
 
 
-def interval(distribution: Distribution, alpha: float) -> tuple[Floats, Floats]:
+def interval(distribution: Distribution, alpha: float) -> Ends:
     return distribution.quantile(alpha / 2), distribution.quantile(1 - alpha / 2)
+
+
+def signs(distribution: Distribution) -> tuple[Floats, Floats]:
+    """Each person's probabilities of a value below 0 and above 0."""
+    zero = np.zeros(len(distribution.mean()))
+    return distribution.ecdf(zero, inclusive=False), 1 - distribution.ecdf(zero)
 
 
 @dataclass(frozen=True)
 class Shifted:
-    """``centre + scale * score``, with scores from ``systems[bin]`` (a Mondrian system)."""
+    """``centre + scale * score``, with scores from ``shapes[bin]`` (a Mondrian system)."""
 
     centre: Floats
     scale: Floats
-    systems: Sequence[Scores]
+    shapes: Sequence[Scores]
     bins: Ints | None = None
     own_weight: Floats | None = None
 
     @property
-    def people(self) -> float:
-        return min((scores.people for scores in self.systems), default=np.inf)
+    def n_scores(self) -> float:
+        return min((scores.n_scores for scores in self.shapes), default=np.inf)
 
     def mean(self) -> Floats:
         return self.centre
@@ -85,7 +91,7 @@ class Shifted:
 
     def _each(self, read: Callable[[Scores, Any], Floats | float], shape: Any = None) -> Floats:
         result = np.empty(shape or len(self.centre))
-        for place, scores in enumerate(self.systems):
+        for place, scores in enumerate(self.shapes):
             rows = slice(None) if self.bins is None else self.bins == place
             result[..., rows] = read(scores, rows)
         return result
@@ -104,8 +110,8 @@ class Conditional(Shifted):
 
         def read(scores: Scores, rows: Any) -> Floats:
             draws = scores.invert(ndtr(self.correlation * ranks[:, None] + self._slack * noise))
-            pull = draws.mean(axis=1) - scores.invert(ndtr(noise)).mean()
-            return np.interp(self.rank[rows], ranks, pull)
+            shift = draws.mean(axis=1) - scores.invert(ndtr(noise)).mean()
+            return np.interp(self.rank[rows], ranks, shift)
 
         return self._from_standard(self._each(read))
 
@@ -117,24 +123,24 @@ class Conditional(Shifted):
         return ndtr(self.correlation * self.rank[rows] + self._slack * ndtri(level))
 
     def _from_scores(self, level: Floats, rows: Any, scores: Scores) -> Floats:
-        least = 0.5 / (scores.people + 1)
+        least = 0.5 / (scores.n_scores + 1)
         given = ndtr((ndtri(level) - self.correlation * self.rank[rows]) / self._slack)
         return given.clip(least, 1 - least)
 
 
 @dataclass(frozen=True)
 class Discrete:
-    """`chances` has a row for each person and a column for each value in `support`."""
+    """`probabilities` has a row for each person and a column for each value in `support`."""
 
     support: Floats
-    chances: Floats
-    people: float = np.inf
+    probabilities: Floats
+    n_scores: float = np.inf
 
     def mean(self) -> Floats:
-        return self.chances @ self.support
+        return self.probabilities @ self.support
 
     def quantile(self, level: float) -> Floats:
-        return self.invert(np.full(len(self.chances), level))
+        return self.invert(np.full(len(self.probabilities), level))
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
         places = np.searchsorted(self.support, values, "right" if inclusive else "left")
@@ -147,4 +153,4 @@ class Discrete:
 
     @property
     def _running(self) -> Floats:
-        return self.chances[:, :-1].cumsum(axis=1).clip(0, 1)
+        return self.probabilities[:, :-1].cumsum(axis=1).clip(0, 1)

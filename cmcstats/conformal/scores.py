@@ -10,6 +10,7 @@ from cmcstats.arrays import Floats, effective_size
 
 # Levels such as 0.05 * 40 must count as whole ranks despite rounding.
 _SLACK = 1e-10
+# Even steps on the normal scale, which keep the tails as sharp as the middle.
 _CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
 
 
@@ -17,15 +18,15 @@ _CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
 class Scores:
     """Weighted scores, to which a new person adds one more of unknown value.
 
-    `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `newcomer` the
-    share of it that a typical new person brings. `people` sets how far the tails reach.
+    `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `new_share` the
+    share of it that a typical new person brings. `n_scores` sets how far the tails reach.
     """
 
     values: Floats
     cumulative: Floats
     total: float
-    newcomer: float
-    people: int
+    new_share: float
+    n_scores: int
 
     @classmethod
     def of(
@@ -36,12 +37,12 @@ class Scores:
         order = np.argsort(values)
         running = np.r_[0, weights[order].cumsum()]
         total = float(running[-1])
-        newcomer = 1 / (size or effective_size(weights))
-        return cls(values[order], running / total, total, newcomer, len(values))
+        new_share = 1 / (size or effective_size(weights))
+        return cls(values[order], running / total, total, new_share, len(values))
 
-    def condensed(self, people: int) -> "Scores":
+    def condensed(self, n_scores: int) -> "Scores":
         """Condense draws, which add no information beyond that of the people behind them."""
-        condensed = replace(self, people=people)
+        condensed = replace(self, n_scores=n_scores)
         if len(self.values) <= len(_CONDENSED_EDGES):
             return condensed
         middles = (_CONDENSED_EDGES[1:] + _CONDENSED_EDGES[:-1]) / 2
@@ -80,15 +81,15 @@ class Scores:
         return bound if own is None else np.where(allowed < 0, -np.inf, bound)
 
     def resolves(self, tail: float) -> bool:
-        return tail * (self.people + 1) >= 1 - 1e3 * _SLACK
+        return tail * (self.n_scores + 1) >= 1 - 1e3 * _SLACK
 
     def ecdf(self, values: ArrayLike, own: Floats | None = None, phi: float = 0.5) -> Floats:
         """The conformal p-value. `phi` is the part of the tied weight that counts as below."""
         share = self._share(own)
         below = self.share_below(values, inclusive=False)
         tied = self.share_below(values, inclusive=True) - below + share
-        least = 1 / (self.people + 1)
+        least = 1 / (self.n_scores + 1)
         return ((below + phi * tied) / (1 + share)).clip(phi * least, 1 - (1 - phi) * least)
 
     def _share(self, own: Floats | None) -> Floats | float:
-        return self.newcomer if own is None else own / self.total
+        return self.new_share if own is None else own / self.total

@@ -1,6 +1,6 @@
 """Outcomes with point masses, such as counts, ratings, or costs that are often 0.
 
-Shifting and scaling scores smears a point mass. Gathering the smear back gives the mass its own
+Shifting and scaling scores smears a point mass. Snapping the smear back gives the mass its own
 probability, so that an effect of exactly 0 is not split between "above" and "below".
 """
 
@@ -13,6 +13,7 @@ from cmcstats.arrays import Floats, Ints
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.scores import Scores
 
+# A value that fewer share moves no probability by more than its error.
 _LEAST_SHARE = 0.03
 _LEAST_COUNT = 5
 # In standard deviations: the fold models' disagreement alone smears a value about this far.
@@ -20,7 +21,7 @@ _LEAST_REACH = 0.05
 
 
 @dataclass(frozen=True)
-class Atoms:
+class PointMasses:
     """Everything from `lows` to `highs` counts as the point mass at `values`. The zones ascend."""
 
     values: Floats
@@ -28,18 +29,20 @@ class Atoms:
     highs: Floats
 
     @classmethod
-    def find(cls, sample: Floats, weights: Floats, smeared: Callable[[], Scores]) -> "Atoms":
-        """Give each heavy value of a sample its share of the `smeared` predictive distribution."""
+    def find(
+        cls, sample: Floats, weights: Floats, without_ties: Callable[[], Scores]
+    ) -> "PointMasses":
+        """Give each heavy value of a sample its share of the distribution `without_ties`."""
         spread = sample.std() or 1.0
         rounded = ((sample - sample[0]) / spread).round(9)
         _, first, codes, counts = np.unique(rounded, True, True, True)
         shares = np.bincount(codes, weights) / weights.sum()
         heavy = (shares >= _LEAST_SHARE) & (counts >= _LEAST_COUNT)
         if not heavy.any():
-            return NO_ATOMS
+            return NO_MASSES
         distinct, reach = sample[first], _LEAST_REACH * spread
         middles = (distinct[1:] + distinct[:-1]) / 2
-        matched = smeared().invert(shares.cumsum()[:-1])
+        matched = without_ties().invert(shares.cumsum()[:-1])
         edges = np.where(heavy[1:] & heavy[:-1], middles, matched)
         values = distinct[heavy]
         lows = np.minimum(np.r_[-np.inf, edges][heavy], values - reach)
@@ -49,17 +52,17 @@ class Atoms:
             values, lows.clip(np.r_[-np.inf, between]), highs.clip(None, np.r_[between, np.inf])
         )
 
-    def mirrored(self) -> "Atoms":
-        return Atoms(-self.values[::-1], -self.highs[::-1], -self.lows[::-1])
+    def mirrored(self) -> "PointMasses":
+        return PointMasses(-self.values[::-1], -self.highs[::-1], -self.lows[::-1])
 
-    def gather(self, smeared: Floats) -> Floats:
+    def snap(self, values: Floats) -> Floats:
         if not len(self.values):
-            return smeared
-        zone, inside = self._zone(smeared)
-        return np.where(inside, self.values[zone], smeared)
+            return values
+        zone, inside = self._zone(values)
+        return np.where(inside, self.values[zone], values)
 
     def threshold(self, values: Floats, *, inclusive: bool) -> Floats:
-        """The smeared value that stays under a threshold exactly when the gathered one does."""
+        """The value that stays under a threshold exactly when its snapped form does."""
         if not len(self.values):
             return values
         zone, inside = self._zone(values)
@@ -76,38 +79,38 @@ class Atoms:
         )
 
 
-NO_ATOMS = Atoms(np.empty(0), np.empty(0), np.empty(0))
+NO_MASSES = PointMasses(np.empty(0), np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True)
-class Gathered:
-    """A distribution with point masses at ``origin + atoms[bin].values``."""
+class WithTies:
+    """A distribution with point masses at ``origin + masses[bin].values``."""
 
-    smeared: Distribution
-    atoms: Sequence[Atoms]
+    without_ties: Distribution
+    masses: Sequence[PointMasses]
     bins: Ints | None = None
     origin: Floats | float = 0.0
 
     @property
-    def people(self) -> float:
-        return self.smeared.people
+    def n_scores(self) -> float:
+        return self.without_ties.n_scores
 
     def mean(self) -> Floats:
-        return self.smeared.mean()
+        return self.without_ties.mean()
 
     def quantile(self, level: float) -> Floats:
-        return self._each(Atoms.gather, self.smeared.quantile(level))
+        return self._each(PointMasses.snap, self.without_ties.quantile(level))
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
-        moved = self._each(lambda atoms, at: atoms.threshold(at, inclusive=inclusive), values)
-        return self.smeared.ecdf(moved, inclusive=inclusive)
+        moved = self._each(lambda masses, at: masses.threshold(at, inclusive=inclusive), values)
+        return self.without_ties.ecdf(moved, inclusive=inclusive)
 
     def invert(self, levels: Floats) -> Floats:
-        return self._each(Atoms.gather, self.smeared.invert(levels).T).T
+        return self._each(PointMasses.snap, self.without_ties.invert(levels).T).T
 
-    def _each(self, move: Callable[[Atoms, Floats], Floats], values: Floats) -> Floats:
+    def _each(self, move: Callable[[PointMasses, Floats], Floats], values: Floats) -> Floats:
         moved = values - self.origin
-        for place, atoms in enumerate(self.atoms):
+        for place, masses in enumerate(self.masses):
             rows = slice(None) if self.bins is None else self.bins == place
-            moved[..., rows] = move(atoms, moved[..., rows])
+            moved[..., rows] = move(masses, moved[..., rows])
         return moved + self.origin

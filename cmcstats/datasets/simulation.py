@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import betainc, expit
 
 from cmcstats.arrays import Floats
-from cmcstats.errors import CMCError, check_choice
-from cmcstats.inputs.checks import check_count, check_rho
+from cmcstats.errors import CMCError, check_choice, check_count, check_rho
 
 # Each takes one row for each covariate, and gives the control mean, the effect and the propensity.
 Surfaces = tuple[Floats, Floats, Floats]

@@ -84,12 +84,14 @@ def _with_marks(letter: str, marks: list[str]) -> str | None:
     for mark in _BELOW.keys() & marks:
         drawn = rf"\{_BELOW[mark]}{{{drawn}}}"
     layers = [drawn]
+    # In ex: a capital is this much taller than a small letter, and a mark this tall.
+    capital, mark_height = 0.55 if letter.isupper() else 0.0, 0.45
     for level, mark in enumerate(above):
         glyph = r"\raise1ex\hbox{\tiny'}" if mark == _HOOK else rf"\{_ACCENTS[mark]}{{}}"
-        height = 0.45 * level + 0.55 * letter.isupper()
+        height = capital + level * mark_height
         layers.append(rf"\hidewidth\raise{height:.2f}ex\hbox{{{glyph}}}\hidewidth")
-    horn = rf"\kern-.1em\raise{0.55 * letter.isupper() - 0.3:.2f}ex\hbox{{'}}\kern-.1em"
-    return r"{\ooalign{" + r"\cr ".join(layers) + "}" + horn * (_HORN in marks) + "}"
+    horn = rf"\kern-.1em\raise{capital - 0.3:.2f}ex\hbox{{'}}\kern-.1em" if _HORN in marks else ""
+    return r"{\ooalign{" + r"\cr ".join(layers) + "}" + horn + "}"
 
 
 def _in_encoding(encoding: str, converted: str) -> str:

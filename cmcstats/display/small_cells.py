@@ -60,4 +60,4 @@ def without_small_means(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame
 
 def note_on_means(*frames: pd.DataFrame) -> str:
     is_needed = any((frame["n"] < FEWEST).any() for frame in frames)
-    return f"No mean of fewer than {FEWEST} people is shown." * is_needed
+    return f"No mean of fewer than {FEWEST} people is shown." if is_needed else ""

@@ -9,9 +9,11 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
 from tabulate import tabulate
 
-from cmcstats.display import escaping, latex
+from cmcstats.display import latex, wording
+from cmcstats.display.figures import Axes, Figure
 
 _WIDTH = 78
 # In points: the line of the article class, and a footnote-size digit.
@@ -28,6 +30,7 @@ _STYLE = """<style>
 .cmcstats thead {border-bottom: 1px solid #888}
 .cmcstats p {margin: 0.3em 0; font-size: 0.9em; text-align: left}
 </style>"""
+ESTIMATE_COLUMNS = ["estimate", "std_err", "ci_lower", "ci_upper"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Table:
 
     def cells(self, escape: Callable[[str], str]) -> tuple[list[str], list[list[str]]]:
         header, *rows = (
-            [escape(escaping.one_line(c)) for c in r] for r in (self.header, *self.rows)
+            [escape(wording.one_line(c)) for c in r] for r in (self.header, *self.rows)
         )
         return header, rows
 
@@ -73,21 +76,17 @@ class Summary:
     """
 
     def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
-        self.title = escaping.one_line(title)
+        self.title = wording.one_line(title)
         self.tables = [table for table in tables if table.rows]
-        self.notes = [escaping.one_line(note) for note in notes if note]
+        self.notes = [wording.one_line(note) for note in notes if note]
 
     def as_text(self) -> str:
         """Plain text, for a terminal or a fixed-width font."""
         width = max([_WIDTH, *(_span(_sizes(table)) for table in self.tables if table.header)])
         lines = [self.title.center(width).rstrip()]
         for table in self.tables:
-            lines += [
-                "=" * width,
-                *_wrap(table.title, width),
-                *_text_lines(table, width),
-                *_wrap(table.note, width),
-            ]
+            lines += ["=" * width, *_wrap(table.title, width)]
+            lines += [*_text_lines(table, width), *_wrap(table.note, width)]
         lines += ["=" * width, *(line for note in self.notes for line in _wrap(note, width))]
         return "\n".join(lines)
 
@@ -95,13 +94,13 @@ class Summary:
         """An HTML fragment, which also pastes into Word."""
         parts = [f"<h4>{html.escape(self.title)}</h4>"]
         for table in self.tables:
-            caption = f"<caption>{_escape_title(table, html.escape)}</caption>" * bool(table.title)
             body = table.tabulate("unsafehtml", html.escape, header=bool(table.header))
             # Notebooks align cells to the right unless each says otherwise.
             body = body.replace("<td>", '<td style="text-align: left;">')
             body = body.replace("<th>", '<th style="text-align: left;">')
-            parts.append(body.replace("<table>", f"<table>{caption}", 1))
-            parts += [f"<p>{html.escape(table.note)}</p>"] * bool(table.note)
+            if title := _escape_title(table, html.escape):
+                body = body.replace("<table>", f"<table><caption>{title}</caption>", 1)
+            parts += [body, f"<p>{html.escape(table.note)}</p>"] if table.note else [body]
         parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
         opening = '<div class="cmcstats tex2jax_ignore mathjax_ignore">'
         return "\n".join([opening, _STYLE, *parts, "</div>"])
@@ -117,22 +116,24 @@ class Summary:
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
-        parts = [f"### {escaping.markdown(self.title)}"]
+        parts = [f"### {wording.markdown(self.title)}"]
         for table in self.tables:
-            parts += [f"**{_escape_title(table, escaping.markdown)}**"] * bool(table.title)
-            parts.append(table.tabulate("pipe", escaping.markdown))
-            parts += [escaping.markdown(table.note)] * bool(table.note)
-        return "\n\n".join([*parts, *map(escaping.markdown, self.notes)])
+            if title := _escape_title(table, wording.markdown):
+                parts.append(f"**{title}**")
+            parts += [table.tabulate("pipe", wording.markdown), wording.markdown(table.note)]
+        return "\n\n".join(filter(None, [*parts, *map(wording.markdown, self.notes)]))
 
     def as_csv(self) -> str:
         """Comma-separated cells, with an empty line between tables."""
-        rows = [[escaping.spreadsheet(self.title)]]
+        rows = [[wording.spreadsheet(self.title)]]
         for table in self.tables:
-            header, body = table.cells(escaping.spreadsheet)
-            title = [_escape_title(table, escaping.spreadsheet)]
-            rows += [[], *[title] * bool(table.title), *[header] * bool(header), *body]
-            rows += [[escaping.spreadsheet(table.note)]] * bool(table.note)
-        rows += [[], *([escaping.spreadsheet(note)] for note in self.notes)]
+            header, body = table.cells(wording.spreadsheet)
+            title, note = (
+                _escape_title(table, wording.spreadsheet),
+                wording.spreadsheet(table.note),
+            )
+            rows += [[], *(row for row in ([title], header, *body, [note]) if any(row))]
+        rows += [[], *([wording.spreadsheet(note)] for note in self.notes)]
         buffer = io.StringIO()
         csv.writer(buffer, lineterminator="\n").writerows(rows)
         return buffer.getvalue()
@@ -145,7 +146,7 @@ class Summary:
 
 
 def _escape_title(table: Table, escape: Callable[[str], str]) -> str:
-    return escape(escaping.one_line(table.title))
+    return escape(wording.one_line(table.title))
 
 
 def _latex_parts(table: Table) -> Iterator[str]:
@@ -163,21 +164,16 @@ def _latex_parts(table: Table) -> Iterator[str]:
         body = page.tabulate("latex_raw", latex.escape, header=bool(table.header))
         body = re.sub(r"(?m)^ ", r" \\raggedright ", body) if depth > 1 else body
         title = rf"\textit{{{_escape_title(table, latex.escape)}}}\par\nopagebreak\smallskip"
-        lines = [*[title] * bool(table.title), r"\begin{tabular}" + columns, *body.splitlines()[1:]]
-        yield "\n".join(lines)
+        lines = [r"\begin{tabular}" + columns, *body.splitlines()[1:]]
+        yield "\n".join([title, *lines] if table.title else lines)
     if table.note:
         yield latex.escape(table.note)
 
 
 def _wrap(text: str, width: int, first: str = "") -> list[str]:
-    return textwrap.wrap(
-        escaping.one_line(text),
-        width,
-        initial_indent=first,
-        subsequent_indent=" " * len(first),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+    wrapper = textwrap.TextWrapper(width, first, " " * len(first), break_on_hyphens=False)
+    wrapper.break_long_words = False
+    return wrapper.wrap(wording.one_line(text))
 
 
 def _sizes(table: Table) -> list[int]:
@@ -205,3 +201,26 @@ def _text_lines(table: Table, width: int) -> list[str]:
         f"{'<' if a == 'left' else '>'}{n}" for a, n in zip(table.alignment, sizes, strict=True)
     ]
     return ["  ".join(map(format, row, specs)).rstrip() for row in (header, *rows)]
+
+
+class Report(Summary):
+    """The result of an analysis. It prints and exports as a `Summary` does.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The numbers, unrounded. The method that made the report lists any other attributes.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+    >>> list(res.balance().frame["variable"])
+    ['x0', 'x1']
+    """
+
+    frame: pd.DataFrame
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the report, on `ax` if it is given, and return the figure."""
+        raise NotImplementedError

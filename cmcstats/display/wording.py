@@ -1,10 +1,10 @@
-"""How numbers and the user's variables are written."""
+"""How numbers are written, and how users' text stays text. LaTeX has a module of its own."""
 
 import math
-from dataclasses import dataclass
+import re
 
-from cmcstats.inputs.reader import Reader
-from cmcstats.inputs.study import ARMS
+_MARKDOWN = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
+_NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]\d+)?%?)")
 
 
 def number(value: float, scale: float = 0.5) -> str:
@@ -46,30 +46,21 @@ def highest_level(share: float) -> str:
     return f"{max(math.floor(1000 * share + 1e-9), 0) / 10:g}%"
 
 
-@dataclass(frozen=True)
-class Names:
-    """`arms` describes the control arm and the treated arm."""
+def one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
-    outcome: str
-    arms: tuple[str, str]
-    binary: bool
 
-    @classmethod
-    def of(cls, reader: Reader) -> "Names":
-        outcome, treatment = reader.outcome, reader.treatment
-        control, treated = (f"{treatment.name} = {label}" for label in treatment.levels[:2])
-        name = f"{outcome.name} = {outcome.levels[1]}" if outcome.levels else outcome.name
-        return cls(name, (control, treated), bool(outcome.levels))
+def markdown(text: str) -> str:
+    escaped = _MARKDOWN.sub(lambda match: "\\" + match[0], text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
-    @property
-    def contrast(self) -> str:
-        return f"{self.arms[1]} (treated) against {self.arms[0]} (control)"
 
-    @property
-    def effect(self) -> str:
-        return f"Risk difference for {self.outcome}" if self.binary else f"Effect on {self.outcome}"
+def spreadsheet(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return "'" + text if is_formula else text
 
-    def target(self, target: str) -> str:
-        if target not in ARMS:
-            return target.capitalize()
-        return f"{target.capitalize()} ({self.arms[ARMS.index(target)]})"
+
+def plot_label(text: object) -> str:
+    """matplotlib reads text between dollar signs as mathematics."""
+    return one_line(str(text)).replace("$", r"\$")

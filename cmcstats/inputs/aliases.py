@@ -82,7 +82,7 @@ class Aliases(ast.NodeTransformer):
             if piece in ("^", "**") and not is_sum:
                 raise CMCError(f"{piece} {_NO_POWER}")
             if before in ("*", ":") and piece in product and _ALIAS.search(piece):
-                name = self.restore(piece.removeprefix("I(").removesuffix(")" * (piece[0] == "I")))
+                name = self.restore(piece[2:-1] if piece.startswith("I(") else piece)
                 raise CMCError(f"{name}{before}{name} {_NO_POWER}")
             if piece not in ("*", ":"):
                 product = {*product, piece} if before in ("*", ":") else {piece}

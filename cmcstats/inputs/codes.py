@@ -88,11 +88,8 @@ class CodeGuard:
         )
         for term in terms:
             real |= {name: real[name] | term.numbers for name in term.columns if name in real}
-        found = {
-            name: refuse_codes(name, column.to_numpy(), in_formula(name), real[name])
-            for name, column in columns.items()
-            if name not in vouched
-        }
+        checked = {name: columns[name].to_numpy() for name in columns if name not in vouched}
+        found = {n: refuse_codes(n, v, in_formula(n), real[n]) for n, v in checked.items()}
         return cls({name: usual for name, usual in found.items() if usual is not None}, real)
 
     def check(self, data: pd.DataFrame) -> None:

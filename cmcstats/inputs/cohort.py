@@ -53,7 +53,7 @@ class Cohort:
             values = frame.per_person(option, argument)
             return values.iloc[self.rows.positions].reset_index(drop=True)
         if option == treatment.name:
-            return pd.Series(treatment.levels).take(1 * self.study.treated).reset_index(drop=True)
+            return pd.Series(treatment.levels).take(self.study.arm).reset_index(drop=True)
         raise CMCError(
             f"A fit from arrays or from a pickle knows only its covariates by name, and not "
             f"{option!r}. Pass the values, as in {argument}=df[{option!r}]."

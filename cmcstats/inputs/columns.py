@@ -17,10 +17,6 @@ from cmcstats.inputs.labels import key, label, to_number
 from cmcstats.inputs.numbers import LARGEST, MOST_EXACT, as_typed
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
-_VALUE_LABELS = (
-    " If these are value labels on some of its numbers, read the file with "
-    "convert_categoricals=False, and set any codes for missing values to NaN."
-)
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -50,7 +46,7 @@ def read_column(
             )
         return read_numbers(name, raw)
     if not text_as_labels:
-        labels.refuse_spoilt_numbers(name, texts, labels_advice(raw) + alternative)
+        labels.refuse_spoilt_numbers(name, texts, labels.advice(raw) + alternative)
     texts = labels.merge_yes_and_no(texts) if is_response else texts
     labels.refuse_two_spellings(name, texts)
     return _categorical(raw, codes, texts)
@@ -64,7 +60,7 @@ def read_numbers(name: str, raw: pd.Series) -> pd.Series:
         parsed = [to_number(value) for value in values]
         if None in parsed:
             words = [label(value) for value in values if to_number(value) is None]
-            raise labels.not_numbers(name, words, labels_advice(raw))
+            raise labels.not_numbers(name, words, labels.advice(raw))
         numbers = np.array([*parsed, np.nan], dtype=float)[codes]
     if count := np.isinf(numbers).sum():
         raise CMCError(f"{name!r} has {count} infinite values. Correct them or set them to NaN.")
@@ -74,12 +70,6 @@ def read_numbers(name: str, raw: pd.Series) -> pd.Series:
             "they stand for missing values, set them to NaN."
         )
     return pd.Series(as_typed(numbers), index=raw.index)
-
-
-def labels_advice(raw: pd.Series) -> str:
-    """read_stata and read_spss give a category of numbers and text where only some have labels."""
-    mixed = is_categorical(raw) and raw.cat.categories.inferred_type.startswith("mixed")
-    return _VALUE_LABELS if mixed else ""
 
 
 def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor, Term
 
-from cmcstats.arrays import Floats, Ints
-from cmcstats.errors import CMCError, listing
+from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.errors import CMCError, OverlapWarning, listing, warn
 from cmcstats.inputs.columns import is_categorical, read_like
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.formula import Covariates
@@ -21,6 +21,8 @@ from cmcstats.inputs.numbers import LARGEST
 from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
 _FEW_LEVELS = 20
+# In shares of the fitted range. Ordinary new people often lie a little beyond it.
+_FAR_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -81,15 +83,10 @@ class Design:
         Such a factor has a range of its own, which those of its columns say nothing about.
         """
         factors, joined = self.covariates.factors, _joined_columns(self.covariates)
+        codes = {code for code, factor in factors.items() if joined & factor.columns.keys()}
         terms = {} if self.spec is None else self.spec.term_indices
-        return [
-            place - 1
-            for term, places in terms.items()
-            if any(
-                f.expr in factors and joined & factors[f.expr].columns.keys() for f in term.factors
-            )
-            for place in places
-        ]
+        combined = [term for term in terms if any(f.expr in codes for f in term.factors)]
+        return [place - 1 for term in combined for place in terms[term]]
 
     def encode(self, data: pd.DataFrame) -> Floats:
         if self.spec is None or not len(data):
@@ -207,3 +204,31 @@ def _refuse_oversize(n_rows: int, n_columns: int) -> None:
             f"limit is {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Merge rare levels, drop "
             "interactions (the default learner finds its own), or use fewer rows."
         )
+
+
+def encode_new(design: Design, data: pd.DataFrame, *, clip: bool) -> tuple[Floats, Mask]:
+    """The design matrix, with numbers held at the edge if `clip`; and who is beyond the edge."""
+    codes = {name for factor in design.covariates.factors.values() for name in factor.labelled}
+    inside = data.copy(deep=False)
+    for name in design.ranges.keys() - codes if clip else ():
+        inside[name] = data[name].clip(*design.ranges[name])
+    x = design.encode(inside)
+    checked = [(name, data[name].to_numpy(), ends) for name, ends in design.ranges.items()]
+    for place, ends in design.combined_ranges.items():
+        checked.append((design.names[place], x[:, place].copy(), ends))
+        if clip:
+            x[:, place] = x[:, place].clip(*ends)
+    beyond, far_out, culprits = np.zeros(len(x), dtype=bool), np.zeros(len(x), dtype=bool), {}
+    for name, values, (low, high) in checked:
+        excess = np.maximum(low - values, values - high) - 1e-12 * max(abs(low), abs(high))
+        beyond |= excess > 0
+        if (rows := excess > _FAR_OUT * (high - low)).any():
+            far_out, culprits[name] = far_out | rows, f"{name} ran from {low:g} to {high:g}"
+    if culprits:
+        warn(
+            f"In {far_out.sum()} of {len(x)} rows, {listing(culprits)} is far outside the fit's "
+            f"range ({next(iter(culprits.values()))}), so the prediction cannot be trusted. Check "
+            "the units, and look for codes for missing values.",
+            OverlapWarning,
+        )
+    return x, beyond

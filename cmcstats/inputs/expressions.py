@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from cmcstats.errors import CMCError
-from cmcstats.inputs.checks import is_number
+from cmcstats.errors import CMCError, is_number
 from cmcstats.inputs.limits import MOST_BASIS, MOST_CELLS, MOST_COLUMNS
 from cmcstats.inputs.scope import Scope
 

@@ -42,6 +42,9 @@ class Formula:
         return [self.outcome, self.treatment, *self.covariates.factors.values(), *chosen]
 
 
+_Parts = tuple[Expression, Covariates, Expression]
+
+
 def parse_formula(text: str, frame: Frame, modifiers: str | None, reserved: list[str]) -> Formula:
     """`reserved` columns are named by other options, so a dot leaves them out."""
     if not isinstance(text, str):
@@ -56,7 +59,7 @@ def parse_formula(text: str, frame: Frame, modifiers: str | None, reserved: list
     excluded = {*outcome.columns, *treatment.columns, *reserved}
     others = [name for name in frame.columns if name not in excluded]
     covariates = _covariates(aliases, [pieces[1][1:], *pieces[2:-2]], others)
-    return _assemble(aliases, text, outcome, covariates, treatment, modifiers)
+    return _assemble(aliases, text, (outcome, covariates, treatment), modifiers)
 
 
 def formula_from_columns(frame: Frame, modifiers: str | None) -> Formula:
@@ -66,7 +69,7 @@ def formula_from_columns(frame: Frame, modifiers: str | None) -> Formula:
     covariates = _covariates(aliases, ["1", "+", "."], between)
     outcome, treatment = (aliases.expression(aliases.of(name)) for name in (first, last))
     text = f"{first} ~ {' + '.join(between) or 1} | {last}"
-    return _assemble(aliases, text, outcome, covariates, treatment, modifiers)
+    return _assemble(aliases, text, (outcome, covariates, treatment), modifiers)
 
 
 def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> Covariates:
@@ -85,14 +88,8 @@ def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> C
     return Covariates(terms, {code: aliases.expression(code) for code in codes})
 
 
-def _assemble(
-    aliases: Aliases,
-    text: str,
-    outcome: Expression,
-    covariates: Covariates,
-    treatment: Expression,
-    modifiers: str | None,
-) -> Formula:
+def _assemble(aliases: Aliases, text: str, parts: _Parts, modifiers: str | None) -> Formula:
+    outcome, covariates, treatment = parts
     used = list(covariates.columns)
     # Only the first column counts, so that I(after - before) may be adjusted for the baseline.
     shared = [name for name in list(outcome.columns)[:1] if name in used]

@@ -9,11 +9,16 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cmcstats.errors import CMCError, listing
 
 _TRUTH = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _MISSING_MARKS = {".", "n/a", "#n/a", "nan", "<na>", "null"}
+_VALUE_LABELS = (
+    " If these are value labels on some of its numbers, read the file with "
+    "convert_categoricals=False, and set any codes for missing values to NaN."
+)
 _PADDING = " \t\r\n\u00a0\u200b\ufeff\0"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -130,3 +135,9 @@ def unseen_levels(name: str, unseen: Sequence[Any], known: Any) -> CMCError:
         f"{name!r} has the level {listing(map(label, unseen))}, which the fit did not see. It saw "
         f"{listing(map(label, known), most=20)}. Recode these rows or leave them out."
     )
+
+
+def advice(raw: pd.Series) -> str:
+    """read_stata and read_spss give a category of numbers and text where only some have labels."""
+    mixed = raw.dtype == "category" and raw.cat.categories.inferred_type.startswith("mixed")
+    return _VALUE_LABELS if mixed else ""

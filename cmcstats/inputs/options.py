@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cmcstats.errors import CMCError, check_choice, listing
-from cmcstats.inputs.checks import check_count, check_rho, is_number
-from cmcstats.inputs.estimators import copy_estimator
+from cmcstats.errors import CMCError, check_choice, check_count, check_rho, is_number, listing
+from cmcstats.inputs.estimator_parts import copy_estimator
 
 
 @dataclass(frozen=True)
@@ -99,11 +98,6 @@ class Options:
     @property
     def is_split(self) -> bool:
         return isinstance(self.folds, str) and self.folds == "split"
-
-    @property
-    def n_folds(self) -> int:
-        """The number of models in each regression."""
-        return 2 if self.is_split else int(self.folds)
 
 
 def is_per_person(option: Any) -> bool:

@@ -1,5 +1,6 @@
 """Choose the rows of a fit under one mask, and turn them into a cohort."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
 from cmcstats.errors import CMCError, listing, quoted
+from cmcstats.inputs import sufficiency
 from cmcstats.inputs.codes import CodeGuard
 from cmcstats.inputs.cohort import Cohort, Flow
 from cmcstats.inputs.columns import is_categorical, read_column, read_identifiers
@@ -15,31 +17,33 @@ from cmcstats.inputs.design import Design
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
 from cmcstats.inputs.labels import label, to_number
-from cmcstats.inputs.leaks import refuse_outcome_in_covariates
 from cmcstats.inputs.options import Options, is_per_person
-from cmcstats.inputs.order import canonical_order
+from cmcstats.inputs.order import canonical_order, find_repeats
 from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
-from cmcstats.inputs.repeats import find_repeats
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
 from cmcstats.inputs.returning import Records, Register
+from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.source import Source
-from cmcstats.inputs.study import ARMS, Study
-from cmcstats.inputs.sufficiency import check_arm_sizes, check_missing, check_study
+from cmcstats.inputs.study import ARMS, Family, Study, both_arms
 from cmcstats.inputs.terms import refuse_flag_or_blank
+
+# Picks the kind of outcome, given the outcome and the treatment.
+KindOf = Callable[[Response, Response], Family]
 
 _MOST_NUMERIC_LEVELS = 15
 _ARMS = [*ARMS, "unknown"]
 _PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
 
 
-def from_formula(text: str, data: Any, options: Options) -> Cohort:
+def from_formula(text: str, data: Any, options: Options, kind_of: KindOf) -> Cohort:
     frame = Frame(data)
     options = _on_rows(options, frame.index)
     reserved = [*_named_columns(frame, options).values()]
-    return _prepare(parse_formula(text, frame, options.modifiers, reserved), frame, options, data)
+    formula = parse_formula(text, frame, options.modifiers, reserved)
+    return _prepare(formula, frame, options, data, kind_of)
 
 
-def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Cohort:
+def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options, kind_of: KindOf) -> Cohort:
     labelled = [
         part for part in (endog, exog, treatment) if isinstance(part, pd.Series | pd.DataFrame)
     ]
@@ -59,7 +63,7 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options) -> Coho
         pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(index)
     )
     formula = formula_from_columns(frame, options.modifiers)
-    return _prepare(formula, frame, _on_rows(options, index), None)
+    return _prepare(formula, frame, _on_rows(options, index), None, kind_of)
 
 
 def _read_exog(exog: Any, index: pd.Index) -> pd.DataFrame:
@@ -83,7 +87,9 @@ def _on_rows(options: Options, index: pd.Index) -> Options:
     return replace(options, **matched)
 
 
-def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Cohort:
+def _prepare(
+    formula: Formula, frame: Frame, options: Options, data: Any, kind_of: KindOf
+) -> Cohort:
     # Rows are known by their position from here on, whatever the caller's labels.
     in_subset = _read_subset(options.subset, frame)
     if not in_subset.any():
@@ -107,11 +113,11 @@ def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Coh
     gaps = pd.concat([essential, covariates.isna()], axis=1)
     dropped = (essential if options.missing == "impute" else gaps).any(axis=1)
     gaps = gaps.loc[:, gaps.any() & ~gaps.columns.duplicated()]
-    check_missing(gaps, dropped, essential.any(axis=1), options.missing)
+    sufficiency.check_missing(gaps, dropped, essential.any(axis=1), options.missing)
     weightless = ~dropped & (extras["weights"] == 0 if "weights" in extras else False)
     kept = ~dropped & ~weightless
-    treated = (arm[kept] == "treated").to_numpy()
-    check_arm_sizes(treatment, treated, options)
+    arms = arm.cat.codes[kept].to_numpy()
+    sufficiency.check_arm_sizes(treatment, arms, options)
 
     outcome, y = learn_outcome(formula.outcome, outcomes[kept], frame, options.event)
     covariates = _without_unused_levels(covariates[kept])
@@ -119,14 +125,14 @@ def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Coh
     design = Design.fit(formula.covariates, covariates, frame)
     modifiers = Design.fit(formula.modifiers, covariates, frame) if formula.modifiers else None
     values = {name: extras[name][kept].to_numpy() for name in extras}
+    clusters = values["groups"].astype(int) if "groups" in values else None
     study = Study(
         design.encode(covariates),
         y,
-        treated,
-        binary=bool(outcome.levels),
-        weights=_normalise(values.get("weights")),
-        clusters=values["groups"].astype(int) if "groups" in values else None,
-        propensity=values.get("propensity"),
+        arms,
+        kind_of(outcome, treatment),
+        Sampling(len(y), _normalise(values.get("weights")), clusters),
+        known_propensity=both_arms(values["propensity"]) if "propensity" in values else None,
         modifiers=None if modifiers is None else modifiers.encode(covariates),
     )
     design = design.with_ranges_of(study.x)
@@ -136,11 +142,11 @@ def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Coh
     order = canonical_order(study, frame.index[positions])
     study, rows = study.take(order), Rows(frame.index, positions[order], source)
     covariates = covariates.iloc[order].reset_index(drop=True)
-    units = find_repeats(study) if study.clusters is None else pd.factorize(study.clusters)[0]
+    units = find_repeats(study) if clusters is None else pd.factorize(clusters[order])[0]
     repeats = 0 if units is None or "groups" in values else len(study) - int(units.max() + 1)
-    study = replace(study, clusters=units)
-    check_study(study, treatment, options)
-    refuse_outcome_in_covariates(study, design.names, outcome.name)
+    study = replace(study, sampling=replace(study.sampling, clusters=units))
+    sufficiency.check_study(study, treatment, options)
+    sufficiency.refuse_outcome_in_covariates(study, design.names, outcome.name)
 
     flow = Flow(
         given=len(frame),
@@ -152,7 +158,7 @@ def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Coh
         missing_outcome=outcomes.isna().any(axis=1).groupby(arm, observed=False).sum(),
         missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
     )
-    responses = np.column_stack([study.y, study.treated])
+    responses = np.column_stack([study.y, study.arm])
     reader = Reader(
         design,
         modifiers,
@@ -161,7 +167,7 @@ def _prepare(formula: Formula, frame: Frame, options: Options, data: Any) -> Coh
         impute=options.missing == "impute",
         columns=_named_columns(frame, options),
         takes_arrays=data is None,
-        knows_propensity=study.propensity is not None,
+        knows_propensity=study.known_propensity is not None,
         register=Register(Records(frame.index[rows.positions], covariates, responses), units),
         codes=codes,
     )
@@ -208,7 +214,7 @@ def _read_arms(
     treatment, coded = learn_treatment(
         expression, sources[known], frame, options.treated, options.control
     )
-    codes = pd.Series(2.0, index=raw.index)
+    codes = pd.Series(float(_ARMS.index("unknown")), index=raw.index)
     codes[known] = coded
     codes = codes.dropna()
     arm = pd.Series(pd.Categorical.from_codes(codes.astype(int), _ARMS), index=codes.index)

@@ -11,12 +11,12 @@ from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, listing, warn
 from cmcstats.inputs.codes import CodeGuard, refuse_codes
 from cmcstats.inputs.columns import read_numbers
-from cmcstats.inputs.design import Design
-from cmcstats.inputs.edges import encode_new
+from cmcstats.inputs.design import Design, encode_new
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, has_labels
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register
 from cmcstats.inputs.source import Source
+from cmcstats.inputs.study import both_arms
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,15 @@ class Rows:
         given = np.sort(self.positions)
         values = aligned(values, argument, self.index[given])
         return values.iloc[np.searchsorted(given, self.positions)].reset_index(drop=True)
+
+    def for_export(self) -> "Rows":
+        """An index that was cut from a larger one may still list everyone's labels."""
+        index = self.index
+        if isinstance(index, pd.MultiIndex):
+            index = pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
+        elif isinstance(index, pd.CategoricalIndex):
+            index = index.remove_unused_categories()
+        return Rows(index, self.positions)
 
     def locate(self, label: Any) -> Ints:
         """The places of a label's rows among those that have results."""
@@ -63,19 +72,20 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class People:
+class NewData:
     """The complete rows of new data. `propensity` is NaN where it is not known.
 
-    `own` has the place of each person who was in the fit, and NEW for the others. `facts` holds
-    their outcomes and whether they were treated, where those were read.
+    `fit_rows` has the place in the study of each person who was in the fit, and NEW for the
+    others. `y` and `arm` are empty unless they were read.
     """
 
     rows: Rows
     x: Floats
     propensity: Floats
     beyond_range: Mask
-    own: Ints
-    facts: tuple[Floats, Mask] = (np.empty(0), np.empty(0, dtype=bool))
+    fit_rows: Ints
+    y: Floats = field(default_factory=lambda: np.empty(0))
+    arm: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
 @dataclass(frozen=True)
@@ -108,15 +118,15 @@ class Reader:
             newdata = pd.DataFrame(array, columns=names)
         return Frame(newdata, "newdata")
 
-    def people(
-        self, newdata: Any, *, reduced: bool = False, observed: bool = False, held: bool = False
-    ) -> People:
-        """Read the covariates, or the modifiers if `reduced`; with the responses if `observed`.
+    def read(
+        self, newdata: Any, *, modifiers: bool = False, observed: bool = False, clip: bool = False
+    ) -> NewData:
+        """The covariates, or only any `modifiers`; with the outcome and the arm if `observed`.
 
-        Numbers beyond the fit's range are `held` at its edge, if asked.
+        `clip` holds numbers beyond the fit's range at its edge.
         """
         frame = self.frame(newdata)
-        design = self.modifiers if reduced and self.modifiers else self.design
+        design = self.modifiers if modifiers and self.modifiers else self.design
         data = design.read(frame)
         self.codes.check(data)
         gaps = data.iloc[:, :0].isna() if self.impute else data.isna()
@@ -129,36 +139,36 @@ class Reader:
                 MissingDataWarning,
             )
         if observed:
-            y, treated = self.outcome.read(frame), self.treatment.read(frame)
+            y, arm = self.outcome.read(frame), self.treatment.read(frame)
             sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
             numeric = sorted(sources & self.codes.usual.keys())
             self.codes.check(pd.DataFrame({n: read_numbers(n, frame[n]) for n in numeric}))
-            gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(treated)
+            gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(arm)
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
+            can_impute = not self.impute and data.isna().any(axis=None)
+            remedy = " A fit with missing='impute' fills in covariates." if can_impute else ""
             warn(
                 f"{(~present).sum()} of {len(frame)} rows get no prediction, as they lack a value"
                 f"{' or are in another arm' if observed and self.treatment.levels[2:] else ''}: "
-                f"see {listing(gaps.columns[gaps.any()])}."
-                + " A fit with missing='impute' fills in covariates."
-                * (not self.impute and bool(data.isna().any(axis=None))),
+                f"see {listing(gaps.columns[gaps.any()])}.{remedy}",
                 MissingDataWarning,
             )
         propensity = self._propensity(frame)[present]
         data, rows = data[present], Rows(frame.index, np.flatnonzero(present))
-        x, beyond_range = encode_new(design, data, held=held)
+        x, beyond_range = encode_new(design, data, clip=clip)
         responses = self._responses(frame)
         records = Records(
             frame.index[present] if frame.is_labelled else pd.Index([None] * len(data)),
             data if design is self.design else self._every_covariate(frame, data),
             None if responses is None else responses[present],
         )
-        people = People(rows, x, propensity, beyond_range, self.register.find(records))
-        return replace(people, facts=(y[present], treated[present] == 1)) if observed else people
+        people = NewData(rows, x, both_arms(propensity), beyond_range, self.register.find(records))
+        return replace(people, y=y[present], arm=arm[present].astype(int)) if observed else people
 
-    def warn_if_propensity_unknown(self, people: People) -> None:
+    def warn_if_propensity_unknown(self, people: NewData) -> None:
         """For the forms whose guarantee needs each new person's own propensity."""
-        if self.knows_propensity and np.isnan(people.propensity[people.own == NEW]).any():
+        if self.knows_propensity and np.isnan(people.propensity[people.fit_rows == NEW]).any():
             name = self.columns.get("propensity")
             remedy = f"Add {name!r}" if name else "Give propensity= as a column's name"
             warn(

@@ -1,6 +1,7 @@
 """The treatment and the outcome: which level counts as 1, at the fit and in new data."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,10 @@ import pandas as pd
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.codes import in_formula
-from cmcstats.inputs.columns import (
-    is_categorical,
-    labels_advice,
-    read_column,
-    read_like,
-    read_numbers,
-)
+from cmcstats.inputs.columns import is_categorical, read_column, read_like, read_numbers
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import Frame
-from cmcstats.inputs.labels import key, label, unseen_levels
+from cmcstats.inputs.labels import advice, key, label, unseen_levels
 from cmcstats.inputs.numbers import SMALLEST, constant_as_typed
 from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
@@ -73,12 +68,9 @@ def read_sources(
     """The columns behind a response. `text_as_labels` applies where it is a plain column."""
     plain = expression.is_column
     labelled = set(expression.columns) if plain and text_as_labels else expression.labelled
-    return pd.DataFrame(
-        {
-            n: read_column(n, frame[n], text_as_labels=n in labelled, is_response=plain)
-            for n in expression.columns
-        }
-    )
+    read = partial(read_column, is_response=plain)
+    columns = {n: read(n, frame[n], text_as_labels=n in labelled) for n in expression.columns}
+    return pd.DataFrame(columns)
 
 
 def learn_treatment(
@@ -117,7 +109,7 @@ def learn_outcome(
         raise CMCError(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
             f"be a number or have two levels, as in I({expression.name} == 'level')."
-            + labels_advice(frame[next(iter(expression.columns))])
+            + advice(frame[next(iter(expression.columns))])
         )
     response = Response(expression, levels, dict(data.dtypes), needs_other_rows)
     y = response.code(values)

@@ -15,7 +15,7 @@ from cmcstats.arrays import Floats, Ints
 NEW = -1
 # Values identify people only where few people share them.
 _LEAST_UNIQUE = 0.8
-_CHANCE = 0.01
+_FALSE_ALARM = 0.01
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Register:
             by_label = _look_up(directory.by_label, _mixed(keys, labels[left]))
             # Other people are numbered from 0 too, and some share a namesake's few categories.
             count, chances = (by_label != NEW).sum(), directory.shares.reindex(labels[left])
-            is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _CHANCE
+            is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
             if is_beyond_chance or (responses and count == chances.count()):
                 places[left] = by_label
             by_value = _look_up(directory.by_value, keys)

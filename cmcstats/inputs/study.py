@@ -1,55 +1,94 @@
 """A study as plain arrays: all that the statistics see."""
 
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.links import Link
 
 ARMS = ("control", "treated")
+CONTROL, TREATED = 0, 1
+
+
+class Family(ABC):
+    """What the early stages need from a kind of outcome. `outcomes.Outcome` has the rest."""
+
+    link: ClassVar[Link]
+    # For the learners alone: whether to classify.
+    is_binary: ClassVar[bool]
+    # Whether the arms' means are also compared by their ratio.
+    has_ratio: ClassVar[bool]
+
+    @abstractmethod
+    def check(self, study: "Study") -> None:
+        """Warn of outcomes that make the results rough."""
+
+    @abstractmethod
+    def fold_strata(self, study: "Study") -> Ints:
+        """Codes for the kinds of people of whom every fold gets an even share."""
+
+    @abstractmethod
+    def extra_variance(self, study: "Study", arm: int, weights: Floats, residuals: Floats) -> float:
+        """What to add to the variance of an arm's mean, lest rare values be missing by chance."""
 
 
 @dataclass(frozen=True)
 class Study:
-    """One row for each person in the fit.
+    """One row for each person in the fit. Anything by arm has a column for each.
 
-    `x` and `modifiers` hold NaN where a value is to be imputed. `weights` have mean 1, `clusters`
-    are codes, and `propensity` is given only where it is known.
+    `arm` holds codes from 0. `x` and `modifiers` hold NaN where a value is to be imputed.
     """
 
     x: Floats
     y: Floats
-    treated: Mask
-    binary: bool = False
-    weights: Floats | None = None
-    clusters: Ints | None = None
-    propensity: Floats | None = None
+    arm: Ints
+    outcome: Family
+    sampling: Sampling
+    known_propensity: Floats | None = None
     modifiers: Floats | None = None
+    n_arms: int = len(ARMS)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Mask | Ints) -> "Study":
-        parts: list[Any] = [v[rows] if np.ndim(v) else v for v in vars(self).values()]
-        return Study(*parts)
+        names = "x", "y", "arm", "known_propensity", "modifiers"
+        parts: dict[str, Any] = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
+        return replace(self, sampling=self.sampling.take(rows), **parts)
 
-    def arm(self, arm: int) -> Mask:
-        """The controls for 0, and the treated for 1."""
-        return self.treated == bool(arm)
+    @cached_property
+    def arms(self) -> list[Mask]:
+        """Who is in each arm."""
+        return [self.arm == arm for arm in range(self.n_arms)]
+
+    @property
+    def weights(self) -> Floats:
+        return self.sampling.weights
 
     def own(self, by_arm: Floats) -> Floats:
-        """From a column for each arm, each person's entry for the arm they were in."""
-        return np.where(self.treated, by_arm[:, 1], by_arm[:, 0])
-
-    @property
-    def row_weights(self) -> Floats:
-        return np.ones(len(self)) if self.weights is None else self.weights
-
-    @property
-    def strata(self) -> Ints:
-        return 2 * self.treated + (self.y.astype(int) if self.binary else 0)
+        """Each person's entry for the arm that they were in."""
+        return by_arm[np.arange(len(self)), self.arm]
 
     def balancing_weights(self, propensity: Floats) -> Floats:
         """Weights under which each arm resembles the whole population."""
-        return self.row_weights / np.where(self.treated, propensity, 1 - propensity)
+        return self.weights / self.own(propensity)
+
+
+def both_arms(treated: Floats) -> Floats:
+    """The propensity of each arm, from that of the treated arm."""
+    return np.column_stack([1 - treated, treated])
+
+
+def difference(by_arm: Floats) -> Floats:
+    """The treated arm's column less the control arm's."""
+    return by_arm[:, TREATED] - by_arm[:, CONTROL]
+
+
+def even_propensity(means: Floats) -> Floats:
+    """For where nothing says which arm is likelier."""
+    return np.full(means.shape, 1 / means.shape[1])

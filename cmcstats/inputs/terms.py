@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cmcstats.errors import CMCError, listing
-from cmcstats.inputs.checks import is_number
+from cmcstats.errors import CMCError, is_number, listing
 from cmcstats.inputs.columns import is_categorical, read_column
 from cmcstats.inputs.expressions import Expression, Match
 from cmcstats.inputs.frames import Frame
@@ -75,7 +74,8 @@ def refuse_flag_or_blank(data: pd.DataFrame, *, is_response: bool) -> None:
     """Dropping the blanks of a column that is "Y" or blank would keep only those with a Y."""
     for name, column in data.items():
         n_blank = int(column.isna().sum())
-        if n_blank > _MOSTLY_BLANK * len(column) * (not is_response) and column.nunique() == 1:
+        allowed = 0 if is_response else _MOSTLY_BLANK * len(column)
+        if n_blank > allowed and column.nunique() == 1:
             raise CMCError(
                 f"{name!r} has only the value {label(column.dropna().iloc[0])!r}, and {n_blank} "
                 "blank cells, which were read as missing. If a blank means no, fill it in first."

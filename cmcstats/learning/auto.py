@@ -4,110 +4,91 @@ The R-loss (Nie and Wager, 2021) is the squared error of (w - e(x)) * effect(x) 
 y - E[y | x]. A constant effect is a candidate, so variation that does not predict is dropped.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Mask, derive_seed
-from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms, recentre, s_learner, t_learner
+from cmcstats.arrays import Floats, derive_seed
+from cmcstats.inputs.study import TREATED, Study, difference
+from cmcstats.learning.arms import Arms, s_learner, t_learner, with_effect
+from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.blend import best_mixture
-from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Model, Problem
-from cmcstats.learning.estimators import EFFECT_BLEND
+from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Predictor, Problem
 from cmcstats.learning.folds import make_folds
 from cmcstats.learning.workers import Workers
+from cmcstats.links import Link
 
 _INNER_FOLDS = 3
 
 
 @dataclass(frozen=True)
-class _Chosen:
-    separate: Model
-    shared: Model
-    direct: Model
+class _Blended:
+    separate: Predictor
+    shared: Predictor
+    r_learner: Predictor
+    propensity: Predictor
     constant: float
-    propensity: Model
     arm_shares: Floats
     effect_shares: Floats
-    binary: bool
+    link: Link
 
     def predict(self, x: Floats) -> Floats:
         arms = np.stack([self.separate.predict(x), self.shared.predict(x)], axis=-1)
-        effect = _candidates(arms, self.direct.predict(x), self.constant) @ self.effect_shares
+        effect = _candidates(arms, self.r_learner.predict(x), self.constant) @ self.effect_shares
         propensity = self.propensity.predict(x)
-        return recentre(arms @ self.arm_shares, effect, propensity, binary=self.binary)
+        return with_effect(arms @ self.arm_shares, effect, propensity, self.link)
 
 
 def auto_learner(
-    study: Study,
-    learner: Learner,
-    chance: CrossFit,
-    propensity: Floats,
-    seed: int,
-    workers: Workers,
+    study: Study, learner: Learner, propensity: Arms, seed: int, workers: Workers
 ) -> Arms:
-    """`chance` holds the propensity's fold models, and `propensity` its held-out values."""
-    if chance.folds.sealed:
-        tasks = [
-            (study, learner, model, propensity, rows, derive_seed(seed, fold))
-            for fold, (model, rows) in enumerate(
-                zip(chance.models, chance.folds.training, strict=True)
-            )
-        ]
-        models = workers.map(_choose_within, tasks, counted=True)
+    folds, everything = propensity.fit.folds, (study, learner, propensity, seed)
+    if folds.is_split:
+        models = workers.map(
+            _blend_within, [(*everything, k) for k in range(len(folds))], counted=True
+        )
     else:
-        models = _choose(study, learner, chance, propensity, seed, workers)
-    fit = CrossFit(models, chance.folds)
+        models = _blend(*everything, workers)
+    fit = CrossFit(models, folds)
     return Arms(fit, fit.held_out(study.x, workers))
 
 
-def _choose_within(
-    study: Study, learner: Learner, chance: Model, propensity: Floats, rows: Mask, seed: int
-) -> Model:
+def _blend_within(study: Study, learner: Learner, outer: Arms, seed: int, fold: int) -> Predictor:
+    """The split's models may see only their own rows, so they cross-fit within those."""
+    rows, seed = outer.fit.folds.training[fold], derive_seed(seed, fold)
     part = study.take(rows)
     folds = make_folds(part, _INNER_FOLDS, seed)
-    inner = CrossFit([chance] * len(folds), folds)
-    return Mean(_choose(part, learner, inner, propensity[rows], seed, Workers()))
+    inner = Arms(CrossFit([outer.fit.models[fold]] * len(folds), folds), outer.held_out[rows])
+    return Mean(_blend(part, learner, inner, seed, Workers()))
 
 
-def _choose(
-    study: Study,
-    learner: Learner,
-    chance: CrossFit,
-    propensity: Floats,
-    seed: int,
-    workers: Workers,
-) -> list[Model]:
-    folds, root = chance.folds, np.sqrt(study.row_weights)
+def _blend(study: Study, learner: Learner, propensity: Arms, seed: int, workers: Workers) -> list:
+    folds, root, e = propensity.fit.folds, np.sqrt(study.weights), propensity.held_out
     separate = t_learner(study, learner, folds, seed, workers)
     shared = s_learner(study, learner, folds, derive_seed(seed, "S"), workers)
     arms = np.stack([separate.held_out, shared.held_out], axis=-1)
     own = np.column_stack([study.own(separate.held_out), study.own(shared.held_out)])
     arm_errors = root[:, None] * (own - study.y[:, None])
     means = arms @ best_mixture(arm_errors)
-    surprise = study.treated - propensity
-    target = (study.y - means[:, 0] - propensity * (means[:, 1] - means[:, 0])) / surprise
-    precision = study.row_weights * surprise**2
-    problem = replace(Problem.of(study, study.x, target), weights=precision)
-    direct = EFFECT_BLEND.cross_fit(problem, folds, derive_seed(seed, "R"), workers)
-    direct_held_out = direct.held_out(study.x, workers)
-    models: list[Model] = []
+    treatment_residual = study.arms[TREATED] - e[:, TREATED]
+    target = (study.y - (means * e).sum(axis=1)) / treatment_residual
+    precision = study.weights * treatment_residual**2
+    problem = Problem.of(study, study.x, target).reweighted(precision)
+    r_learner = EFFECT_BLEND.cross_fit(problem, folds, derive_seed(seed, "R"), workers)
+    r_learner_held_out = r_learner.held_out(study.x, workers)
+    models: list[Predictor] = []
     for fold, rows in enumerate(folds.training):
         constant = float(np.average(target[rows], weights=precision[rows]))
-        errors = _candidates(arms[rows], direct_held_out[rows], constant) - target[rows, None]
-        chosen = _Chosen(
-            separate.fit.models[fold],
-            shared.fit.models[fold],
-            direct.models[fold],
-            constant,
-            chance.models[fold],
+        errors = _candidates(arms[rows], r_learner_held_out[rows], constant) - target[rows, None]
+        shares = (
             best_mixture(arm_errors[rows]),
             best_mixture(np.sqrt(precision[rows, None]) * errors),
-            study.binary,
         )
-        models.append(chosen)
+        fits = separate.fit, shared.fit, r_learner, propensity.fit
+        t, s, r, p = (fit.models[fold] for fit in fits)
+        models.append(_Blended(t, s, r, p, constant, *shares, study.outcome.link))
     return models
 
 
-def _candidates(arms: Floats, direct: Floats, constant: float) -> Floats:
-    return np.column_stack([arms[:, 1] - arms[:, 0], direct, np.full(len(direct), constant)])
+def _candidates(arms: Floats, r_learner: Floats, constant: float) -> Floats:
+    return np.column_stack([difference(arms), r_learner, np.full(len(r_learner), constant)])

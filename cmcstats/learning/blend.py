@@ -6,29 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from cmcstats.arrays import (
-    Floats,
-    derive_seed,
-    design_effect,
-    effective_size,
-    tame,
-    thin,
-    weighted_mean,
-    weighted_sd,
-)
-from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Model, Problem
-from cmcstats.learning.folds import Folds, deal
+from cmcstats.arrays import Floats, derive_seed, effective_size, subsample, weighted_sd
+from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Predictor, Problem
+from cmcstats.learning.folds import Folds, assign_folds
 from cmcstats.learning.members.sample import Candidates, Member, Sample
-from cmcstats.learning.scaling import Scaler, coarsen
+from cmcstats.learning.scaling import Scaler, round_off
 from cmcstats.learning.workers import Workers
+from cmcstats.outliers import winsorize
 
 _INNER_FOLDS = 5
-_MOST_JUDGES = 10_000
+_MOST_VALIDATION_ROWS = 10_000
+# A smaller share is not worth the time that its member takes to predict.
 _LEAST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class Panel:
+class FittedMembers:
     """The members fitted to one fold's training rows."""
 
     scaler: Scaler
@@ -46,23 +39,23 @@ class Panel:
 class BlendedModel:
     """A weighted mean of candidates. The share that is left goes to the training mean."""
 
-    panel: Panel
+    fitted: FittedMembers
     shares: dict[Member, Floats]
 
     def predict(self, x: Floats) -> Floats:
-        total = np.full(len(x), self.panel.mean)
+        total = np.full(len(x), self.fitted.mean)
         if self.shares and len(x):
-            standardised = coarsen(self.panel.scaler(x))
+            standardised = round_off(self.fitted.scaler(x))
             for member, shares in self.shares.items():
-                total += (self.panel.candidates(member, standardised) - self.panel.mean) @ shares
+                total += (self.fitted.candidates(member, standardised) - self.fitted.mean) @ shares
         return total
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A panel, and the weighted errors of its candidates on the rows held out from it."""
+class FoldFit:
+    """Fitted members, and the weighted errors of their candidates on the validation rows."""
 
-    panel: Panel
+    fitted: FittedMembers
     baseline: Floats
     errors: dict[Member, Floats]
 
@@ -74,62 +67,69 @@ class Blend(Learner):
     members: tuple[Member, ...]
     most_rows: int = 100_000
 
-    def fit(self, training: Problem, seed: int) -> Model:
-        strata = training.y.astype(int) * training.binary
-        folds = Folds.rotating(deal(strata, training.clusters, _INNER_FOLDS, seed))
+    def fit(self, training: Problem, seed: int) -> Predictor:
+        strata = training.y.astype(int) if training.binary else np.zeros(len(training.y), int)
+        folds = Folds.cross_fitting(
+            assign_folds(strata, training.sampling.clusters, _INNER_FOLDS, seed)
+        )
         if len(folds) < 2:
             return self.fit_constant(training)
         return Mean(self.cross_fit(training, folds, seed, Workers()).models)
 
     def cross_fit(self, problem: Problem, folds: Folds, seed: int, workers: Workers) -> CrossFit:
-        if folds.sealed:
+        if folds.is_split:
             return super().cross_fit(problem, folds, seed, workers)
         tasks = [(problem, folds, k, derive_seed(seed, k)) for k in range(len(folds))]
-        trials = workers.map(self._run_trial, tasks, counted=True)
+        fits = workers.map(self._fit_fold, tasks, counted=True)
         # A fold's shares come from the other folds, so that its own errors stay honest.
         models = [
-            BlendedModel(trial.panel, _shares(trial.panel, trials[:k] + trials[k + 1 :]))
-            for k, trial in enumerate(trials)
+            BlendedModel(fit.fitted, _shares(fit.fitted, fits[:k] + fits[k + 1 :]))
+            for k, fit in enumerate(fits)
         ]
         return CrossFit(models, folds)
 
-    def _run_trial(self, problem: Problem, folds: Folds, fold: int, seed: int) -> Trial:
-        training = problem.part(thin(problem.rows(folds.training[fold]), self.most_rows), fold)
-        panel = self._fit_panel(_tamed(training), seed)
-        judges = _tamed(problem.part(thin(problem.rows(folds.labels == fold), _MOST_JUDGES), fold))
-        x, y = coarsen(panel.scaler(judges.x)), judges.y[:, None]
-        root = np.sqrt(judges.row_weights)[:, None]
-        errors = {m: root * (panel.candidates(m, x) - y) for m in panel.fits if len(x)}
-        return Trial(panel, root * (panel.mean - y), errors)
+    def _fit_fold(self, problem: Problem, folds: Folds, fold: int, seed: int) -> FoldFit:
+        training = problem.part(subsample(problem.rows(folds.training[fold]), self.most_rows), fold)
+        fitted = self._fit_members(_winsorized(training), seed)
+        validation = _winsorized(
+            problem.part(subsample(problem.rows(folds.labels == fold), _MOST_VALIDATION_ROWS), fold)
+        )
+        x, y = round_off(fitted.scaler(validation.x)), validation.y[:, None]
+        root = np.sqrt(validation.weights)[:, None]
+        errors = {m: root * (fitted.candidates(m, x) - y) for m in fitted.fits if len(x)}
+        return FoldFit(fitted, root * (fitted.mean - y), errors)
 
-    def _fit_panel(self, training: Problem, seed: int) -> Panel:
-        scaler, weights = Scaler.standard(training.x), training.row_weights
-        mean, spread = weighted_mean(training.y, weights), weighted_sd(training.y, weights)
+    def _fit_members(self, training: Problem, seed: int) -> FittedMembers:
+        scaler, weights = Scaler.standard(training.x), training.weights
+        mean, spread = (
+            float(np.average(training.y, weights=weights)),
+            weighted_sd(training.y, weights),
+        )
         fits = {}
         if spread > 1e-14 * abs(mean) and np.isfinite(scaler.spread).any():
-            y = training.y if training.binary else coarsen((training.y - mean) / spread)
-            x = coarsen(scaler(training.x))
-            size = effective_size(weights) / design_effect(
-                x * (y - y.mean())[:, None], training.clusters
-            )
-            weights = coarsen(weights * size / weights.sum()).clip(1e-6)
+            y = training.y if training.binary else round_off((training.y - mean) / spread)
+            x = round_off(scaler(training.x))
+            dependence = training.sampling.design_effect(x * (y - y.mean())[:, None])
+            size = effective_size(weights) / dependence
+            weights = round_off(weights * size / weights.sum()).clip(1e-6)
             sample = Sample(x, y, weights, training.binary, seed)
             fits = {member: member(sample) for member in self.members}
-        return Panel(scaler, mean, spread, training.binary, fits)
+        return FittedMembers(scaler, mean, spread, training.binary, fits)
 
 
-def _tamed(problem: Problem) -> Problem:
-    """One wild outcome must not move everyone's prediction. It still counts in the averages."""
-    return problem if problem.binary or not len(problem.y) else replace(problem, y=tame(problem.y))
+def _winsorized(problem: Problem) -> Problem:
+    """One outlier must not move everyone's prediction. It still counts in the averages."""
+    is_unbounded = len(problem.y) and not problem.binary
+    return replace(problem, y=winsorize(problem.y)) if is_unbounded else problem
 
 
-def _shares(panel: Panel, others: Sequence[Trial]) -> dict[Member, Floats]:
-    judged = [trial for trial in others if len(trial.baseline)]
-    members = [m for m in panel.fits if judged and all(m in trial.errors for trial in judged)]
+def _shares(fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
+    validated = [fit for fit in others if len(fit.baseline)]
+    members = [m for m in fitted.fits if validated and all(m in fit.errors for fit in validated)]
     if not members:
         return {}
-    errors = np.block([[trial.baseline, *(trial.errors[m] for m in members)] for trial in judged])
-    starts = np.cumsum([1, *(judged[0].errors[m].shape[1] for m in members)])[:-1]
+    errors = np.block([[fit.baseline, *(fit.errors[m] for m in members)] for fit in validated])
+    starts = np.cumsum([1, *(validated[0].errors[m].shape[1] for m in members)])[:-1]
     shares = np.split(best_mixture(errors), starts)[1:]
     return {member: part for member, part in zip(members, shares, strict=True) if part.any()}
 

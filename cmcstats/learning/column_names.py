@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
-from cmcstats.inputs.estimators import parts_of
+from cmcstats.inputs.estimator_parts import parts_of
 
 _BOOSTERS = ("xgboost", "lightgbm")
 # They refuse these characters in a name, so each gets its full-width twin.

@@ -1,22 +1,27 @@
 """Cross-fitting: one model for each fold, for any learner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Protocol
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, derive_seed
+from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import Study
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.workers import Workers
 
+# Few enough that a model's expanded features fit in memory.
 _CHUNK_ROWS = 20_000
 # Beyond this many rows the fold models agree so well that using them all is not worth its cost.
 MANY_ROWS = 50_000
 
 
-class Model(Protocol):
+class Predictor(Protocol):
+    """A fitted model."""
+
     def predict(self, x: Floats) -> Floats:
         """One value for each row, or one column for each arm."""
 
@@ -26,14 +31,13 @@ class Problem:
     """A regression to learn from the `eligible` rows.
 
     `y` has one value for each row, or one column for each fold where the target is itself a fold
-    model's output. `weights` is None where all rows count alike.
+    model's output.
     """
 
     x: Floats
     y: Floats
     eligible: Mask
-    weights: Floats | None = None
-    clusters: Ints | None = None
+    sampling: Sampling
     binary: bool = False
 
     @classmethod
@@ -42,7 +46,7 @@ class Problem:
     ) -> "Problem":
         """A regression under the study's sampling weights and clusters."""
         eligible = np.ones(len(study), dtype=bool) if among is None else among
-        return cls(x, y, eligible, study.weights, study.clusters, binary)
+        return cls(x, y, eligible, study.sampling, binary)
 
     def rows(self, among: Mask) -> Ints:
         return np.flatnonzero(among & self.eligible)
@@ -54,13 +58,15 @@ class Problem:
             x=self.x[rows],
             y=self.y[rows] if self.y.ndim == 1 else self.y[rows, fold],
             eligible=self.eligible[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            clusters=None if self.clusters is None else self.clusters[rows],
+            sampling=self.sampling.take(rows),
         )
 
+    def reweighted(self, weights: Floats) -> "Problem":
+        return replace(self, sampling=replace(self.sampling, given_weights=weights))
+
     @property
-    def row_weights(self) -> Floats:
-        return np.ones(len(self.x)) if self.weights is None else self.weights
+    def weights(self) -> Floats:
+        return self.sampling.weights
 
 
 @dataclass(frozen=True)
@@ -73,38 +79,59 @@ class Constant:
 
 @dataclass(frozen=True)
 class Mean:
-    models: Sequence[Model]
+    models: Sequence[Predictor]
 
     def predict(self, x: Floats) -> Floats:
         return np.mean([model.predict(x) for model in self.models], axis=0)
 
 
 @dataclass(frozen=True)
-class Pair:
-    """Two models side by side: the control and treated arms, or the ends of an interval."""
-
-    first: Model
-    second: Model
+class Transformed:
+    model: Predictor
+    function: Callable[[Floats], Floats]
 
     def predict(self, x: Floats) -> Floats:
-        return np.column_stack([self.first.predict(x), self.second.predict(x)])
+        return self.function(self.model.predict(x))
+
+
+def clipped(model: Predictor, limits: tuple[float, float]) -> Predictor:
+    return Transformed(model, methodcaller("clip", *limits))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Models side by side: one for each arm, or for each end of an interval."""
+
+    models: Sequence[Predictor]
+
+    def predict(self, x: Floats) -> Floats:
+        return np.column_stack([model.predict(x) for model in self.models])
 
 
 @dataclass(frozen=True)
 class CrossFit:
     """The fold models of one regression."""
 
-    models: Sequence[Model]
+    models: Sequence[Predictor]
     folds: Folds
 
-    @property
-    def averages(self) -> bool:
-        return not self.folds.sealed and len(self.folds.labels) <= MANY_ROWS
+    @classmethod
+    def side_by_side(cls, fits: Sequence["CrossFit"]) -> "CrossFit":
+        by_fold = zip(*(fit.models for fit in fits), strict=True)
+        return cls([Columns(models) for models in by_fold], fits[0].folds)
 
     @property
-    def final(self) -> Model:
+    def is_averaged(self) -> bool:
+        return not self.folds.is_split and len(self.folds.labels) <= MANY_ROWS
+
+    @property
+    def final(self) -> Predictor:
         """The model for new people."""
-        return Mean(self.models) if self.averages else self.models[0]
+        return Mean(self.models) if self.is_averaged else self.models[0]
+
+    @property
+    def every_model(self) -> list[Predictor]:
+        return [*self.models, self.final]
 
     def shared(self) -> "CrossFit":
         """One model in every fold. Where no covariate tells people apart, the folds must not."""
@@ -127,16 +154,16 @@ class CrossFit:
 class Learner:
     """Fits a model to a problem. Subclasses say how."""
 
-    def fit(self, training: Problem, seed: int) -> Model:
+    def fit(self, training: Problem, seed: int) -> Predictor:
         raise NotImplementedError
 
-    def fit_rows(self, problem: Problem, rows: Mask, seed: int, fold: int = 0) -> Model:
+    def fit_rows(self, problem: Problem, rows: Mask, seed: int, fold: int = 0) -> Predictor:
         training = problem.part(problem.rows(rows), fold)
         if training.x.shape[1] == 0 or np.ptp(training.y) == 0:
             return self.fit_constant(training)
         return self.fit(training, seed)
 
-    def fit_constant(self, training: Problem) -> Model:
+    def fit_constant(self, training: Problem) -> Predictor:
         return Constant(float(np.average(training.y, weights=training.weights)))
 
     def cross_fit(self, problem: Problem, folds: Folds, seed: int, workers: Workers) -> CrossFit:
@@ -144,8 +171,7 @@ class Learner:
         return CrossFit(workers.map(self.fit_rows, tasks, counted=True), folds)
 
 
-def predict_in_chunks(model: Model, x: Floats) -> Floats:
-    """Bound the memory that a model's expanded features take."""
+def predict_in_chunks(model: Predictor, x: Floats) -> Floats:
     return np.concatenate([model.predict(x[rows]) for rows in chunks(len(x))])
 
 

@@ -1,56 +1,57 @@
 """Centre a learner's effects on the doubly robust average, and keep the variation that holds up.
 
 Two arms' models that are shrunk apart differ by noise, and by the confounding that shrinkage leaves
-in. Calibrated arms share one baseline. For a binary outcome all of this is on the logit scale.
+in. Calibrated arms share one baseline. All of this is on the scale of the outcome's link.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
-from cmcstats.arrays import Floats, weighted_mean
-from cmcstats.learning.arms import Arms, common_rows, link, recentre, unlink
+from cmcstats.arrays import Floats
+from cmcstats.inputs.study import CONTROL, TREATED, difference
+from cmcstats.learning.arms import Arms, common_rows, with_effect
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import CrossFit, Model
+from cmcstats.learning.crossfit import CrossFit, Predictor
 from cmcstats.learning.members.additive import additive, linear
 from cmcstats.learning.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.learning.workers import Workers
+from cmcstats.links import Link
 
-_DIRECT_BLEND = Blend((linear, additive))
+# One penalised model of the effect finds a modifier that two arms' models bury in noise.
+R_BLEND = Blend((linear, additive))
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Turns one model's arm means into calibrated ones.
 
-    `second_stage` is the X-learner's, and `direct` is an R-learner. `levels` are this model's own
-    averages of the control arm and of each estimate of the effect.
+    The X-learner's `second_stage` replaces their difference, and `r_learner` is another estimate of
+    it. `levels` are this model's own averages of the control arm and of each estimate.
     """
 
-    binary: bool
-    second_stage: Model | None
-    direct: Model | None
+    link: Link
+    second_stage: Predictor | None
+    r_learner: Predictor | None
     levels: Floats
     slopes: Floats
     intercepts: Floats
 
     def __call__(self, x: Floats, means: Floats, propensity: Floats) -> Floats:
         terms = self.terms(x, means, propensity) - self.levels
-        return unlink(_linked_arms(terms, self.slopes, propensity) + self.intercepts, self.binary)
+        return self.link.inverse(_linked_arms(terms, self.slopes, propensity) + self.intercepts)
 
     def effect(self, calibrated: Floats) -> Floats:
         """One effect for everyone is exactly that: rounding must not seem to rank people."""
-        if self.binary or self.slopes.any():
-            return calibrated[:, 1] - calibrated[:, 0]
-        return np.full(len(calibrated), self.intercepts[1] - self.intercepts[0])
+        if self.slopes.any() or not self.link.is_linear:
+            return difference(calibrated)
+        return np.full(len(calibrated), self.intercepts[TREATED] - self.intercepts[CONTROL])
 
     def terms(self, x: Floats, means: Floats, propensity: Floats) -> Floats:
         if self.second_stage is not None:
-            means = recentre(means, self.second_stage.predict(x), propensity, binary=self.binary)
-        direct = None if self.direct is None else self.direct.predict(x)
-        return _terms(means, direct, self.binary)
+            means = with_effect(means, self.second_stage.predict(x), propensity, self.link)
+        r_learner = None if self.r_learner is None else self.r_learner.predict(x)
+        return _terms(means, r_learner, self.link)
 
 
 @dataclass(frozen=True)
@@ -63,26 +64,19 @@ class CalibratedEffects:
     by_fold: list[Calibration]
     final: Calibration
 
-    def arms(self, learned: Arms, chance: CrossFit) -> Arms:
-        models = list(map(_CalibratedArms, learned.fit.models, chance.models, self.by_fold))
+    def arms(self, learned: Arms, propensity: CrossFit) -> Arms:
+        models = list(map(_CalibratedArms, learned.fit.models, propensity.models, self.by_fold))
         return Arms(CrossFit(models, learned.fit.folds), self.held_out)
 
 
 @dataclass(frozen=True)
 class _CalibratedArms:
-    arms: Model
-    chance: Model
+    arms: Predictor
+    propensity_model: Predictor
     calibration: Calibration
 
     def predict(self, x: Floats) -> Floats:
-        return self.calibration(x, self.arms.predict(x), self.chance.predict(x))
-
-
-def fit_direct(
-    constant: ConstantEffect, x: Floats, arms: Arms, seed: int, workers: Workers
-) -> CrossFit:
-    """One penalised model of the effect finds a modifier that two arms' models bury in noise."""
-    return _DIRECT_BLEND.cross_fit(constant.leftover(x), arms.fit.folds, seed, workers)
+        return self.calibration(x, self.arms.predict(x), self.propensity_model.predict(x))
 
 
 def calibrate_effects(
@@ -90,77 +84,53 @@ def calibrate_effects(
     x: Floats,
     arms: Arms,
     propensity: Floats,
-    effect: CrossFit | None,
-    direct: CrossFit | None,
+    rivals: tuple[CrossFit | None, CrossFit | None],
     workers: Workers,
 ) -> CalibratedEffects:
-    """`arms`, `effect` and `direct` are models of `x`. `propensity` mixes the arms' baseline."""
-    binary, folds, means = constant.study.binary, arms.fit.folds.labels, arms.held_out
-    if effect is not None:
-        means = recentre(means, effect.held_out(x, workers), propensity, binary=binary)
-    leftover = None if direct is None else direct.held_out(x, workers)
-    terms = _terms(means, leftover, binary)
-    models = _levelled(x, arms.fit, propensity, effect, direct, binary)
-    terms -= np.array([model.levels for model in models])[folds]
+    """`rivals` are a second stage and an R-learner. They and `arms` are models of `x`."""
+    link, folds, means = constant.link, arms.fit.folds.labels, arms.held_out
+    second_stage, r_learner = (None if fit is None else fit.held_out(x, workers) for fit in rivals)
+    if second_stage is not None:
+        means = with_effect(means, second_stage, propensity, link)
+    # For each fold, and last for new people: the models, with their averages over one sample.
+    rows, unset, models = common_rows(len(x)), np.empty(0), []
+    for place, arm_model in enumerate(arms.fit.every_model):
+        own = [None if fit is None else fit.every_model[place] for fit in rivals]
+        model = Calibration(link, own[0], own[1], unset, unset, unset)
+        sample = model.terms(x[rows], arm_model.predict(x[rows]), propensity[rows])
+        models.append(replace(model, levels=sample.mean(axis=0)))
+    terms = _terms(means, r_learner, link) - np.array([model.levels for model in models])[folds]
 
     pvalue = constant.pvalue(terms[:, 1], folds, x)
     slopes = constant.slopes(terms[:, 1:]) if pvalue < SIGNIFICANT else np.zeros(terms.shape[1] - 1)
     linked = _linked_arms(terms, slopes, propensity)
-    intercepts = np.array([_intercept(constant, arm, linked[:, arm]) for arm in (0, 1)])
+    intercepts = _intercepts(constant, linked)
     *by_fold, final = (replace(model, slopes=slopes, intercepts=intercepts) for model in models)
-    return CalibratedEffects(
-        unlink(linked + intercepts, binary),
-        means[:, 1] - means[:, 0],
-        Variation(pvalue, found=bool(slopes.any()), calibrated=True),
-        by_fold,
-        final,
-    )
+    held_out = link.inverse(linked + intercepts)
+    variation = Variation(pvalue, found=bool(slopes.any()), calibrated=True)
+    return CalibratedEffects(held_out, difference(means), variation, by_fold, final)
 
 
-def _levelled(
-    x: Floats,
-    arms: CrossFit,
-    propensity: Floats,
-    effect: CrossFit | None,
-    direct: CrossFit | None,
-    binary: bool,
-) -> list[Calibration]:
-    """For each fold, and last for new people: the models, with their averages over one sample."""
-
-    def each(fit: CrossFit | None) -> list:
-        return [None] * (len(arms.models) + 1) if fit is None else [*fit.models, fit.final]
-
-    rows, unset, levelled = common_rows(len(x)), np.empty(0), []
-    for means, *models in zip(each(arms), each(effect), each(direct), strict=True):
-        model = Calibration(binary, models[0], models[1], unset, unset, unset)
-        terms = model.terms(x[rows], means.predict(x[rows]), propensity[rows])
-        levelled.append(replace(model, levels=terms.mean(axis=0)))
-    return levelled
-
-
-def _terms(means: Floats, direct: Floats | None, binary: bool) -> Floats:
+def _terms(means: Floats, r_learner: Floats | None, link: Link) -> Floats:
     """The control arm, then each estimate of the effect."""
-    control, treated = link(means, binary).T
-    return np.column_stack([control, treated - control, *([] if direct is None else [direct])])
+    control, treated = link(means).T
+    more = [] if r_learner is None else [r_learner]
+    return np.column_stack([control, treated - control, *more])
 
 
 def _linked_arms(terms: Floats, slopes: Floats, propensity: Floats) -> Floats:
-    """Change the levelled effect. The arm with less data near a person moves more."""
+    """Change the centred effect. The arm with less data near a person moves more."""
     effect = terms[:, 1:] @ slopes
-    control = terms[:, 0] + propensity * (terms[:, 1] - effect)
+    control = terms[:, 0] + propensity[:, TREATED] * (terms[:, 1] - effect)
     return np.column_stack([control, control + effect])
 
 
-def _intercept(constant: ConstantEffect, arm: int, linked: Floats) -> float:
-    """The shift that gives an arm's predictions its doubly robust mean."""
-    study, means = constant.study, constant.means[:, arm]
-    weights, correcting = study.row_weights, study.balancing_weights(constant.propensity)
-    target = weighted_mean(means, weights)
-    target += weighted_mean(constant.y - means, correcting * study.arm(arm))
-    if not study.binary:
-        return target - weighted_mean(linked, weights)
-    # An arm with no events gets half of one.
-    least = 0.5 / (study.arm(arm).sum() + 1)
-    target = np.clip(target, least, 1 - least)
-    ends = logit(target) - linked.max() - 1, logit(target) - linked.min() + 1
-    return brentq(lambda shift: weighted_mean(expit(linked + shift), weights) - target, *ends)
+def _intercepts(constant: ConstantEffect, linked: Floats) -> Floats:
+    """The shifts that give each arm's predictions its doubly robust mean."""
+    study = replace(constant.study, y=constant.y)
+    scores = replace(constant.scores, study=study)
+    shifts = [
+        constant.link.shift_to(scores.mean(arm)[0], linked[:, arm], study.weights, int(rows.sum()))
+        for arm, rows in enumerate(study.arms)
+    ]
+    return np.array(shifts)

@@ -19,7 +19,7 @@ class Folds:
     """Model ``k`` trains on ``training[k]`` and predicts the rows whose label is ``k``.
 
     Cross-fitting scores outcomes and calibrates effects on everyone. The paper's split gives each
-    job its own rows, and is `sealed`: model 0 alone predicts new people, and nothing outside its
+    job its own rows (`is_split`): model 0 alone predicts new people, and nothing outside its
     training rows may influence it, not even the choice of a penalty. Finite-sample guarantees rest
     on that. Its other model only predicts the first one's training rows.
     """
@@ -28,10 +28,10 @@ class Folds:
     training: tuple[Mask, ...]
     scoring: Mask
     calibrating: Mask
-    sealed: bool = False
+    is_split: bool = False
 
     @classmethod
-    def rotating(cls, labels: Ints) -> "Folds":
+    def cross_fitting(cls, labels: Ints) -> "Folds":
         everyone = np.ones(len(labels), dtype=bool)
         return cls(labels, tuple(labels != k for k in range(labels.max() + 1)), everyone, everyone)
 
@@ -43,42 +43,46 @@ class Folds:
     def __len__(self) -> int:
         return len(self.training)
 
-    def witnesses(self, fold: int) -> Mask:
+    def calibration_rows(self, fold: int) -> Mask:
         """The rows whose held-out errors may calibrate a fold's model."""
-        return self.scoring if self.sealed else self.labels != fold
+        return self.scoring if self.is_split else self.labels != fold
 
 
 def make_folds(study: Study, folds: int | str, seed: int) -> Folds:
-    """Divide a study evenly by arm, and by event where the outcome is binary."""
+    """Divide a study into cross-fitting folds, or into the three parts of the split."""
     if isinstance(folds, str):
-        made = Folds.split(_SPLIT_ROLES[deal(study.strata, study.clusters, 16, seed)])
+        made = Folds.split(_SPLIT_ROLES[divide(study, len(_SPLIT_ROLES), seed)])
     else:
-        made = Folds.rotating(deal(study.strata, study.clusters, folds, seed))
+        made = Folds.cross_fitting(divide(study, folds, seed))
     require_both_arms(study, *made.training, made.scoring)
     return made
 
 
+def divide(study: Study, n_folds: int, seed: int) -> Ints:
+    return assign_folds(study.outcome.fold_strata(study), study.sampling.clusters, n_folds, seed)
+
+
 def require_both_arms(study: Study, *parts: Mask) -> None:
-    if any(study.treated[part].all() or not study.treated[part].any() for part in parts):
+    if not all(rows[part].any() for part in parts for rows in study.arms):
         raise CMCError(
             "There are too few people or clusters to put both arms in every part of the data. "
             "Use cmc() with a small number of folds, or smaller clusters in groups=."
         )
 
 
-def deal(strata: Ints, clusters: Ints | None, n_hands: int, seed: int) -> Ints:
-    """Deal rows at random into equal hands, evenly within strata, keeping clusters whole."""
+def assign_folds(strata: Ints, clusters: Ints | None, n_folds: int, seed: int) -> Ints:
+    """Put rows at random into equal folds, evenly within strata, keeping clusters whole."""
     rng = np.random.default_rng(seed)
     units = np.arange(len(strata))
     if clusters is not None:
         units = np.unique(clusters, return_inverse=True)[1]
     sizes = np.bincount(units)
-    # A cluster's kind is the range of strata in it, so that each kind reaches every hand.
+    # A cluster's kind is the range of strata in it, so that each kind reaches every fold.
     lowest, highest = np.full(len(sizes), strata.max()), np.full(len(sizes), strata.min())
     np.minimum.at(lowest, units, strata)
     np.maximum.at(highest, units, strata)
     size_class = np.floor(np.log2(sizes / sizes.min()))
     order = np.lexsort((rng.permutation(len(sizes)), size_class, lowest, highest))
-    hands = np.empty(len(sizes), dtype=np.int32)
-    hands[order] = np.arange(len(sizes)) % n_hands
-    return hands[units]
+    labels = np.empty(len(sizes), dtype=np.int32)
+    labels[order] = np.arange(len(sizes)) % n_folds
+    return labels[units]

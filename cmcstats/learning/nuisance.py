@@ -4,67 +4,62 @@ from dataclasses import dataclass
 
 from cmcstats.arrays import Floats, Mask, derive_seed, effective_size
 from cmcstats.errors import OverlapWarning, listing, warn
-from cmcstats.inputs.checks import is_number
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms, levelled, s_learner, t_learner
+from cmcstats.learning.arms import Arms, equalise_folds, s_learner, t_learner
 from cmcstats.learning.auto import auto_learner
+from cmcstats.learning.base_learners import outcome_learner
 from cmcstats.learning.crossfit import CrossFit
-from cmcstats.learning.estimators import outcome_learner
 from cmcstats.learning.folds import Folds, make_folds
 from cmcstats.learning.propensity import fit_propensity
 from cmcstats.learning.support import Support
 from cmcstats.learning.workers import Workers
 
-_OFTEN = 0.01
+# A few people in the tails are ordinary, and need no warning.
+_SHARE_TO_WARN_OF = 0.01
 
 
 @dataclass(frozen=True)
 class Nuisance:
-    """`propensity` and `low_overlap` are for the people in the fit; `chance` and `support` give
-    them for new people.
+    """`propensity` and `low_overlap` are for the people in the fit; `propensity_model` and
+    `support` give them for new people.
     """
 
     folds: Folds
     propensity: Floats
     low_overlap: Mask
-    chance: CrossFit
+    propensity_model: CrossFit
     support: Support
     arms: Arms
 
 
 def fit_nuisance(cohort: Cohort, options: Options, kind: str, workers: Workers) -> Nuisance:
     study, names = cohort.study, cohort.feature_names
-    learner = outcome_learner(options.estimator, binary=study.binary, names=names)
+    learner = outcome_learner(options.estimator, binary=study.outcome.is_binary, names=names)
     seed = options.seed
     folds = make_folds(study, options.folds, derive_seed(seed, "folds"))
-    chance, propensity = fit_propensity(
+    models, propensity = fit_propensity(
         study, options.propensity, names, folds, derive_seed(seed, "propensity"), workers
     )
     if kind == "auto":
-        arms = auto_learner(study, learner, chance, propensity, seed, workers)
+        arms = auto_learner(study, learner, Arms(models, propensity), seed, workers)
     else:
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
     if not study.x.shape[1]:
         arms = Arms(shared := arms.fit.shared(), shared.held_out(study.x, workers))
-    elif study.clusters is not None and not folds.sealed:
-        arms = levelled(arms, study, workers)
+    elif study.sampling.clusters is not None and not folds.is_split:
+        arms = equalise_folds(arms, study, workers)
     support = Support.of(study, cohort.reader.design.categories)
     flags, gaps = support.flags(study.x, propensity), support.gaps(names)
-    if flags.any() and (flags.mean() >= _OFTEN or gaps):
+    if flags.any() and (flags.mean() >= _SHARE_TO_WARN_OF or gaps):
         _warn_of_overlap(study, propensity, flags, gaps)
-    return Nuisance(folds, propensity, flags, chance, support, arms)
-
-
-def count_nuisance_models(options: Options, kind: str) -> int:
-    for_arms = {"S": 1, "auto": 1 if options.is_split else 4}.get(kind, 2)
-    return options.n_folds * (for_arms + (not is_number(options.propensity)))
+    return Nuisance(folds, propensity, flags, models, support, arms)
 
 
 def _warn_of_overlap(study: Study, propensity: Floats, flags: Mask, gaps: list[str]) -> None:
     weights = study.balancing_weights(propensity)
-    control, treated = (effective_size(weights[study.arm(arm)]) for arm in (0, 1))
+    control, treated = (effective_size(weights[rows]) for rows in study.arms)
     where = f" One arm has nobody over part of the range of {listing(gaps)}." if gaps else ""
     warn(
         f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "

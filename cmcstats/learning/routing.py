@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError
-from cmcstats.inputs.estimators import members_of, parameters_of, parts_of
+from cmcstats.inputs.estimator_parts import members_of, parameters_of, parts_of
 
 _WEIGHT = "sample_weight"
 _WRAPPERS = (MetaEstimatorMixin, CalibratedClassifierCV, TransformedTargetRegressor, Pipeline)

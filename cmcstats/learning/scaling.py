@@ -6,9 +6,10 @@ import numpy as np
 
 from cmcstats.arrays import Floats
 
-# Inputs equal but for their units then round alike, so that trees break ties the same way.
 _DECIMALS = 6
 _TREE_BINS = 255
+# A smaller spread, in itself or beside the mean, keeps under three digits in single precision.
+_PRECISE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,18 @@ class Scaler:
         return cls(mean, mean, np.where(varies, spread, np.inf))
 
     @classmethod
-    def gentle(cls, x: Floats) -> "Scaler":
+    def where_needed(cls, x: Floats) -> "Scaler":
         """Leave the user's units alone, except where single precision would lose them."""
         full = cls.standard(x)
-        extreme = (np.abs(full.centre) > 1e4 * full.spread) | (full.spread < 1e-4)
+        extreme = (np.abs(full.centre) * _PRECISE > full.spread) | (full.spread < _PRECISE)
         return cls(full.fill, np.where(extreme, full.centre, 0), np.where(extreme, full.spread, 1))
 
     def __call__(self, x: Floats) -> Floats:
         return (np.where(np.isnan(x), self.fill, x) - self.centre) / self.spread
 
 
-def coarsen(standardised: Floats) -> Floats:
+def round_off(standardised: Floats) -> Floats:
+    """Drop the last digits, which a change of units alters, so that trees break ties alike."""
     return standardised.round(_DECIMALS)
 
 

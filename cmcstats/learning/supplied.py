@@ -11,11 +11,11 @@ from sklearn.frozen import FrozenEstimator
 
 from cmcstats.arrays import Floats, derive_seed
 from cmcstats.errors import CMCError
-from cmcstats.inputs.estimators import parameters_of, parts_of
+from cmcstats.inputs.estimator_parts import parameters_of, parts_of
 from cmcstats.learning.column_names import name_columns
-from cmcstats.learning.crossfit import Learner, Model, Problem
+from cmcstats.learning.crossfit import Learner, Predictor, Problem
 from cmcstats.learning.routing import fit_weighted
-from cmcstats.learning.scaling import Scaler, coarsen
+from cmcstats.learning.scaling import Scaler, round_off
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Fitted:
     output: str = field(default_factory=lambda: get_config()["transform_output"])
 
     def features(self, x: Floats) -> Any:
-        scaled = coarsen(self.scaler(x)) if self.rounded else self.scaler(x)
+        scaled = round_off(self.scaler(x)) if self.rounded else self.scaler(x)
         return scaled if self.names is None else pd.DataFrame(scaled, columns=self.names)
 
     def predict(self, x: Floats) -> Floats:
@@ -70,19 +70,19 @@ class Supplied(Learner):
             raise CMCError(f"{kind} gives no probabilities. Pass a classifier with predict_proba.")
         return cls(estimator, names)
 
-    def fit(self, training: Problem, seed: int) -> Model:
+    def fit(self, training: Problem, seed: int) -> Predictor:
         estimator, training = clone(self.estimator, safe=False), _shuffled(training, seed)
         _seed_parts(estimator, seed)
         # The S-learner's treatment column comes last, and only it uses the last name.
         names = name_columns(estimator, self.names[: training.x.shape[1]])
-        model = Fitted(estimator, Scaler.gentle(training.x), names)
+        model = Fitted(estimator, Scaler.where_needed(training.x), names)
         x = model.features(training.x)
         y = training.y.astype(int) if gives_classes(estimator) else training.y
         try:
-            if training.weights is None:
-                estimator.fit(x, y)
-            else:
+            if training.sampling.is_weighted:
                 fit_weighted(estimator, x, y, training.weights)
+            else:
+                estimator.fit(x, y)
         except CMCError:
             raise
         except Exception as error:  # Each library has its own kinds.
@@ -102,7 +102,7 @@ def _seed_parts(estimator: Any, seed: int) -> None:
 
 def _shuffled(training: Problem, seed: int) -> Problem:
     """A study is sorted by its covariates, and scikit-learn's own folds are runs of rows."""
-    units = np.arange(len(training.y)) if training.clusters is None else training.clusters
+    units = training.sampling.units
     places = np.random.default_rng(seed).permutation(units.max() + 1)
     return training.part(np.argsort(places[units], kind="stable"), 0)
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.inputs.study import Study
+from cmcstats.inputs.study import TREATED, Study
 from cmcstats.learning.propensity import propensity_limits
 
 # A part of a covariate that one arm never reaches is a gap if chance is this unlikely a cause.
-_GAP_CHANCE = 1e-5
+_FALSE_ALARM = 1e-5
+# Propensities under 0.05 are flagged, or those under a fifth of a rare arm's share.
+_FLAGGING = 0.05, 5
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,16 @@ class Support:
         lone_levels = {}
         for name, columns in categories.items():
             levels, places = np.unique(_levels(study.x, columns), return_inverse=True)
-            counts = [np.bincount(places[study.arm(arm)], None, len(levels)) for arm in (0, 1)]
-            lone = [(counts[arm] == 0) & (counts[1 - arm] > gaps[arm]) for arm in (0, 1)]
-            if len(found := levels[lone[0] | lone[1]]):
+            counts = np.array([np.bincount(places[rows], None, len(levels)) for rows in study.arms])
+            is_lone = (counts == 0) & (counts.sum(axis=0) > gaps[:, None])
+            if len(found := levels[is_lone.any(axis=0)]):
                 lone_levels[name] = columns, found
         narrowed = {column: ends for column, ends in ranges.items() if np.isfinite(ends).any()}
-        return cls(propensity_limits(study, 0.05, 5), narrowed, lone_levels)
+        return cls(propensity_limits(study, *_FLAGGING), narrowed, lone_levels)
 
     def flags(self, x: Floats, propensity: Floats) -> Mask:
-        outside = (propensity < self.limits[0]) | (propensity > self.limits[1])
+        treated = propensity[:, TREATED]
+        outside = (treated < self.limits[0]) | (treated > self.limits[1])
         for column, (low, high) in self.ranges.items():
             outside |= (x[:, column] < low) | (x[:, column] > high)
         for columns, levels in self.lone_levels.values():
@@ -54,15 +57,14 @@ class Support:
 
 def _least_gaps(study: Study) -> Floats:
     """For each arm, the most rows that chance could put where that arm has nobody."""
-    n_units = len(study) if study.clusters is None else len(np.unique(study.clusters))
-    share, chance = study.treated.mean(), _GAP_CHANCE / max(study.x.shape[1], 1)
-    return np.log(chance) / np.log([share, 1 - share]) * len(study) / n_units
+    shares, alpha = np.bincount(study.arm) / len(study), _FALSE_ALARM / max(study.x.shape[1], 1)
+    return np.log(alpha) / np.log(1 - shares) * len(study) / study.sampling.n_units
 
 
 def _range(study: Study, values: Floats, gaps: Floats) -> tuple[float, float]:
     ends = [-np.inf, np.inf]
-    for arm in (0, 1):
-        seen = values[study.arm(arm) & ~np.isnan(values)]
+    for arm in range(study.n_arms):
+        seen = values[study.arms[arm] & ~np.isnan(values)]
         for side, sign in enumerate((-1, 1)):
             edge = np.max(sign * seen, initial=-np.inf)
             if (sign * values > edge).sum() > gaps[arm]:

@@ -4,34 +4,29 @@ With u = treatment - propensity, the outcome is a baseline plus u times the effe
 So if the effect varies with t, then u * t predicts what a constant effect leaves unexplained.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import ndtr
 
-from cmcstats.arrays import (
-    Floats,
-    Ints,
-    by_unit,
-    centre_within,
-    unseen_variance,
-    weighted_mean,
-    weighted_sd,
-    without_wild_value,
-)
-from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import link, unlink
+from cmcstats.arrays import Floats, Ints, centre_within, weighted_mean, weighted_sd
+from cmcstats.inputs.study import TREATED, Study
 from cmcstats.learning.crossfit import Problem
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.links import Link
+from cmcstats.outliers import rare_value_variance, without_outlier
 
 SIGNIFICANT = 0.05
 # Each pair of people meets twice, once in each role, which can double a slope's variance.
 CROSS_FIT_INFLATION = 2**0.5
 # Bonferroni's 2 would halve the size: the two tests overlap, and the model's is cautious.
 _TWO_TESTS = 1.25
+# Penalised learners understate variation a little, so their effects may be stretched a little.
 _MOST_SLOPE = 1.2
-_MOST_STEPS = 50
+_MOST_NEWTON_STEPS = 50
+# In log odds. A longer Newton step can overshoot.
 _LONGEST_STEP = 2.0
 
 
@@ -49,12 +44,14 @@ class Variation:
 
 @dataclass(frozen=True)
 class ConstantEffect:
-    """One effect for everyone, on top of held-out arm `means`: an odds ratio if `relative`."""
+    """One effect for everyone, on top of held-out arm means, on the scale of `link`."""
 
-    study: Study
-    means: Floats
-    propensity: Floats
-    relative: bool = False
+    scores: RobustScores
+    link: Link
+
+    @property
+    def study(self) -> Study:
+        return self.scores.study
 
     def pvalue(self, predicted: Floats, folds: Ints, x: Floats) -> float:
         """Test against variation along held-out `predicted` effects, or along any column of `x`."""
@@ -64,7 +61,7 @@ class ConstantEffect:
             return 1.0
         simes = (pvalues * len(pvalues) / np.arange(1, len(pvalues) + 1)).min()
         # The fold models' different averages are no variation between people.
-        centred = centre_within(predicted, folds, self.study.row_weights)
+        centred = centre_within(predicted, folds, self.study.weights)
         if not self._varies(centred):
             return float(simes)
         along_model = ndtr(-(self._statistic(centred) or 0) / CROSS_FIT_INFLATION)
@@ -76,25 +73,26 @@ class ConstantEffect:
         usable = [self._varies(column) for column in candidates.T]
         slopes[usable], fitted = self._regress(candidates[:, usable])
         if slopes.any():
-            pull = self._pull(candidates @ slopes)
-            signal = (pull @ self._residuals) ** 2
-            errors = by_unit(pull * (self.y - fitted), self.study.clusters) * CROSS_FIT_INFLATION
-            slopes *= signal / (signal + errors @ errors)
+            weights = self._score_weights(candidates @ slopes)
+            signal = (weights @ self._residuals) ** 2
+            sampling = self.study.sampling
+            noise = sampling.variance(sampling.by_unit(weights * (self.y - fitted)))
+            slopes *= signal / (signal + noise * CROSS_FIT_INFLATION**2)
         return slopes / max(1, slopes.sum() / _MOST_SLOPE)
 
-    def leftover(self, x: Floats) -> Problem:
+    def r_learner_problem(self, x: Floats) -> Problem:
         """The R-learner's regression (Nie and Wager, 2021), for what the constant misses."""
-        target = self._residuals / (self._surprise * self._sensitivity(self._fitted))
-        return replace(Problem.of(self.study, x, target), weights=self._precision)
+        target = self._residuals / (self._treatment_residual * self.link.slope(self._fitted))
+        return Problem.of(self.study, x, target).reweighted(self._precision)
 
     @cached_property
     def y(self) -> Floats:
-        """One wild outcome must not move everyone's prediction. It still counts in the averages."""
-        return without_wild_value(self.study.y)
+        """One outlier must not move everyone's prediction. It still counts in the averages."""
+        return without_outlier(self.study.y)
 
     @cached_property
-    def _surprise(self) -> Floats:
-        return self.study.treated - self._share_treated
+    def _treatment_residual(self) -> Floats:
+        return self.study.arms[TREATED] - self._share_treated
 
     @cached_property
     def _share_treated(self) -> Floats:
@@ -102,11 +100,11 @@ class ConstantEffect:
 
         With the plain propensity, an error in the baseline would look like a varying odds ratio.
         """
-        control, treated = link(self.means, self.relative).T
-        contrast, e = treated - control, self.propensity
+        control, treated = self.link(self.scores.means).T
+        contrast, e = treated - control, self.scores.propensity[:, TREATED]
         control = control + e * (contrast - contrast.mean())
-        fitted = unlink(np.array([control, control + contrast.mean()]), self.relative)
-        if_control, if_treated = map(self._sensitivity, fitted)
+        fitted = self.link.inverse(np.array([control, control + contrast.mean()]))
+        if_control, if_treated = map(self.link.slope, fitted)
         return e * if_treated / (e * if_treated + (1 - e) * if_control)
 
     @cached_property
@@ -119,65 +117,63 @@ class ConstantEffect:
 
     @cached_property
     def _precision(self) -> Floats:
-        return self.study.row_weights * self._surprise**2 * self._sensitivity(self._fitted)
+        return self.study.weights * self._treatment_residual**2 * self.link.slope(self._fitted)
 
     @cached_property
     def _noise(self) -> Floats:
         """Each person's variance as the model has it."""
-        if self.study.binary:
+        if self.study.outcome.is_binary:
             return (self._fitted * (1 - self._fitted)).clip(0)
         left, weights = self._residuals, self._precision
         arms = [
-            weighted_sd(left[rows], weights[rows]) ** 2 + unseen_variance(left, weights, rows)
-            for rows in map(self.study.arm, (0, 1))
+            weighted_sd(left[rows], weights[rows]) ** 2 + rare_value_variance(left, weights, rows)
+            for rows in self.study.arms
         ]
-        return np.where(self.study.treated, arms[1], arms[0])
-
-    def _sensitivity(self, fitted: Floats) -> Floats:
-        return (fitted * (1 - fitted)).clip(1e-9) if self.relative else np.ones(len(fitted))
+        return np.take(arms, self.study.arm)
 
     def _varies(self, effects: Floats) -> bool:
-        return bool(effects.std() > 1e-9 * (1 if self.relative else self.y.std()))
+        return bool(effects.std() > 1e-9 * (self.y.std() if self.link.is_linear else 1))
 
-    def _pull(self, direction: Floats) -> Floats:
+    def _score_weights(self, direction: Floats) -> Floats:
         """Each residual's weight in the evidence for an effect that rises along `direction`."""
         seen = ~np.isnan(direction)
         centred = direction - weighted_mean(direction[seen], self._precision[seen])
-        return self.study.row_weights * self._surprise * np.where(seen, centred, 0)
+        return self.study.weights * self._treatment_residual * np.where(seen, centred, 0)
 
     def _statistic(self, direction: Floats) -> float | None:
         """The score test's z, if `direction` varies."""
         seen = direction[~np.isnan(direction)]
         if not len(seen) or np.ptp(seen) <= 1e-14 * np.abs(seen).max():
             return None
-        pull = self._pull(direction)
-        scores = by_unit(pull * self._residuals, self.study.clusters)
+        weights = self._score_weights(direction)
+        scores = self.study.sampling.by_unit(weights * self._residuals)
         # Where events are few, either variance alone can be far too small.
-        variance = max(scores @ scores, pull**2 @ self._noise)
+        variance = max(self.study.sampling.variance(scores), float(weights**2 @ self._noise))
         return float(scores.sum() / np.sqrt(variance)) if variance > 0 else 0.0
 
     def _regress(self, candidates: Floats) -> tuple[Floats, Floats]:
         """The candidates' slopes, none negative, and the fitted outcomes, by Newton's method."""
-        n, weights, u = len(self.study), self.study.row_weights, self._surprise
-        control, treated = link(self.means, self.relative).T
+        n, weights, u = len(self.study), self.study.weights, self._treatment_residual
+        control, treated = self.link(self.scores.means).T
         contrast = treated - control
         index = control + self._share_treated * contrast + u * contrast.mean()
         units = candidates.std(axis=0)
         design = np.column_stack([np.ones(n), u, u[:, None] * (candidates / units)])
-        # Half an event keeps the odds ratio finite where an arm has none.
-        y = (n * self.y + 0.5) / (n + 1) if self.relative else self.y
-        scale = 1.0 if self.relative else y.std() or 1.0
+        y, scale, n_steps = self.y, self.y.std() or 1.0, 1
+        if not self.link.is_linear:
+            # Half an event keeps the odds ratio finite where an arm has none.
+            y, scale, n_steps = (n * self.y + 0.5) / (n + 1), 1.0, _MOST_NEWTON_STEPS
         line, least = np.zeros(design.shape[1]), np.r_[-np.inf, -np.inf, np.zeros(len(units))]
-        for _ in range(_MOST_STEPS if self.relative else 1):
-            fitted = unlink(index, self.relative)
-            gram = (design.T * weights * self._sensitivity(fitted)) @ design
+        for _ in range(n_steps):
+            fitted = self.link.inverse(index)
+            gram = (design.T * weights * self.link.slope(fitted)) @ design
             root = np.linalg.cholesky(gram + 1e-9 * np.diag(np.diag(gram)))
             gradient = np.linalg.solve(root, (weights * (y - fitted) / scale) @ design)
             step = scale * lsq_linear(root.T, gradient, (least - line, np.inf), "bvls").x
             length = np.abs(design @ step).max()
-            if self.relative:
+            if not self.link.is_linear:
                 step /= max(1, length / _LONGEST_STEP)
             line, index = line + step, index + design @ step
             if length < 1e-9:
                 break
-        return line[2:].clip(0) / units, unlink(index, self.relative)
+        return line[2:].clip(0) / units, self.link.inverse(index)

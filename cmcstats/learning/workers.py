@@ -58,17 +58,14 @@ class Workers:
 
 
 @contextmanager
-def start_workers(n_jobs: int | None, progress: bool | str, n_models: int) -> Iterator[Workers]:
-    """Open the workers for one fit, which will make `n_models` models."""
+def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]:
+    """Open the workers for one fit."""
     bar = tqdm(
-        total=n_models,
-        desc="Fitting",
-        unit="model",
         leave=False,
         disable=not (_is_watched() if progress == "auto" else progress),
         delay=_SECONDS_BEFORE_BAR if progress == "auto" else 0,
         # Models differ too much in cost for an honest estimate of the time that is left.
-        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} models [{elapsed}]",
+        bar_format="Fitting: {n_fmt} models [{elapsed}]",
     )
     with bar, _thread_pools().limit(limits=1):
         yield Workers(n_jobs, bar)

@@ -1,88 +1,76 @@
-"""The fitted models, put together to forecast new people."""
+"""The fitted models, put together to forecast new people. They hold no study."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.conformal.forecast import Forecast
-from cmcstats.learning.arms import recentre
-from cmcstats.learning.crossfit import Model, chunks
+from cmcstats.conformal.system import Forecast
+from cmcstats.inputs.study import difference, even_propensity
+from cmcstats.learning.arms import with_effect
+from cmcstats.learning.crossfit import Predictor, chunks
 from cmcstats.learning.effect_calibration import Calibration
-from cmcstats.learning.spread import Spread
+from cmcstats.learning.noise import Spread
 from cmcstats.learning.support import Support
 from cmcstats.learning.workers import Workers
+from cmcstats.outcomes import Outcome
 
 
 @dataclass(frozen=True)
 class Forecaster:
-    """From all the covariates. Cross-fitting has a `calibration`, and the split X-learner has an
-    `effect`.
+    """From all the covariates. Cross-fitting has a `calibration`, and the split X-learner has a
+    `second_stage`.
     """
 
-    arms: Model
+    outcome: Outcome
+    arms: Predictor
     spreads: list[Spread]
-    chance: Model
+    propensity_model: Predictor
     support: Support
-    binary: bool
-    calibration: Calibration | None = None
-    effect: Model | None = None
+    calibration: Calibration | None
+    second_stage: Predictor | None
 
     def __call__(self, x: Floats) -> Forecast:
-        means, propensity = self.arms.predict(x), self.chance.predict(x)
-        effect = None if self.effect is None else self.effect.predict(x)
+        means, propensity = self.arms.predict(x), self.propensity_model.predict(x)
+        effect = difference(means)
         if self.calibration is not None:
             means = self.calibration(x, means, propensity)
             effect = self.calibration.effect(means)
-        spreads = np.column_stack([self.spreads[arm].predict(x, means[:, arm]) for arm in (0, 1)])
-        flags = self.support.flags(x, propensity)
-        return full_forecast(means, spreads, effect, propensity, flags, binary=self.binary)
+        spreads = np.column_stack([s.predict(x, means[:, a]) for a, s in enumerate(self.spreads)])
+        if self.second_stage is not None:
+            means, effect = self.outcome.reconcile(means, self.second_stage.predict(x), propensity)
+        return Forecast(means, spreads, effect, propensity, self.support.flags(x, propensity))
 
 
 @dataclass(frozen=True)
-class ReducedForecaster:
+class ModifierForecaster:
     """From the modifiers alone."""
 
-    arms: Model
+    outcome: Outcome
+    arms: Predictor
     spread: Spread
-    effect: Model
-    binary: bool
     calibration: Calibration | None
+    second_stage: Predictor
 
     def __call__(self, x: Floats) -> Forecast:
         means = self.arms.predict(x)
         if self.calibration is None:
-            effect = self.effect.predict(x)
+            effect = self.second_stage.predict(x)
         else:
-            means = self.calibration(x, means, np.full(len(x), 0.5))
+            means = self.calibration(x, means, even_propensity(means))
             effect = self.calibration.effect(means)
-        spread = self.spread.predict(x, effect)
-        return reduced_forecast(means, spread, effect, None, binary=self.binary)
+        return modifier_forecast(self.outcome, means, self.spread.predict(x, effect), effect, None)
 
 
-def full_forecast(
-    means: Floats,
-    spreads: Floats,
-    effect: Floats | None,
-    propensity: Floats,
-    flags: Mask | None,
-    *,
-    binary: bool,
+def modifier_forecast(
+    outcome: Outcome, means: Floats, spread: Floats, effect: Floats, flags: Mask | None
 ) -> Forecast:
-    if binary and effect is not None:
-        means = recentre(means, effect, propensity, binary=True)
-    if binary or effect is None:
-        effect = means[:, 1] - means[:, 0]
-    return Forecast(means, spreads, effect, propensity, flags)
+    even = even_propensity(means)
+    means, effect = outcome.reconcile(means, effect, even)
+    means = with_effect(means, effect, even, outcome.link)
+    return Forecast(means, np.broadcast_to(spread[:, None], means.shape), effect, even, flags)
 
 
-def reduced_forecast(
-    means: Floats, spread: Floats, effect: Floats, flags: Mask | None, *, binary: bool
-) -> Forecast:
-    even = np.full(len(effect), 0.5)
-    means = means if binary else recentre(means, effect, even, binary=False)
-    return full_forecast(means, np.column_stack([spread] * 2), effect, even, flags, binary=binary)
-
-
-def forecast(forecaster: Forecaster | ReducedForecaster, x: Floats, n_jobs: int | None) -> Forecast:
+def forecast(forecaster: Callable[[Floats], Forecast], x: Floats, n_jobs: int | None) -> Forecast:
     return Forecast.join(Workers(n_jobs).map(forecaster, [(x[rows],) for rows in chunks(len(x))]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import chunks
-from cmcstats.learning.folds import deal, require_both_arms
-from cmcstats.learning.nuisance import Nuisance, count_nuisance_models, fit_nuisance
-from cmcstats.learning.workers import Workers, on_one_thread, start_workers
+from cmcstats.learning.folds import divide, require_both_arms
+from cmcstats.learning.nuisance import Nuisance, fit_nuisance
+from cmcstats.learning.workers import on_one_thread, start_workers
+from cmcstats.methods.fit import Fit, HeldOutEffects
+from cmcstats.outcomes import Outcome
 
-_ROTATIONS = 5
+_REFITS = 5
 
 
-class Procedure(Protocol):
+class IntervalModel(Protocol):
     """A method fitted to some of a study's rows. Intervals have a column for each end."""
 
     @property
@@ -32,78 +34,74 @@ class Procedure(Protocol):
 
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats: ...
 
+    def guarantee(self, fit: Fit) -> str:
+        """What the intervals can promise, in words."""
 
-Build = Callable[[Cohort, Nuisance, Options, Mask, int], Procedure]
-# Asks a procedure about some people, given their covariates and propensities.
+
+Build = Callable[[Cohort, Nuisance, Options, Mask, int], IntervalModel]
+# Asks a model about some people, given their covariates and propensities.
 Question = Callable[[Any, Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
-class IntervalFit:
-    cohort: Cohort
-    nuisance: Nuisance
-    options: Options
-    build: Build
-    procedure: Procedure
+class IntervalFit(Fit):
+    """`model` is for new people. Each of the `refits` left out the people of one of the `folds`."""
+
+    model: IntervalModel
+    refits: list[IntervalModel]
+    folds: Ints
 
     def ask(self, question: Question, x: Floats, propensity: Floats) -> Floats:
         """About new people."""
-        return _ask(self.procedure, question, x, propensity)
+        return _ask(self.model, question, x, propensity)
 
     def ask_held_out(self, question: Question) -> Floats:
-        """About the people in the fit, each answered by the whole method refitted without them."""
-        x, propensity = self.cohort.study.x, self.nuisance.propensity
+        """About the people in the fit."""
+        x, propensity = self.study.x, self.nuisance.propensity
         if not x.shape[1]:  # Nothing tells people apart, so the refits must not.
             return self.ask(question, x, propensity)
-        parts = [_ask(fit, question, x[rows], propensity[rows]) for rows, fit in self._rotations]
-        order = np.concatenate([np.flatnonzero(rows) for rows, _ in self._rotations])
-        return np.concatenate(parts)[order.argsort()]
+        left_out = [np.flatnonzero(self.folds == fold) for fold in range(len(self.refits))]
+        pairs = zip(self.refits, left_out, strict=True)
+        parts = [_ask(model, question, x[rows], propensity[rows]) for model, rows in pairs]
+        return np.concatenate(parts)[np.concatenate(left_out).argsort()]
 
     def highest_level(self, *, held_out: bool) -> float:
-        fits = [fit for _, fit in self._rotations] if held_out else [self.procedure]
-        return min(fit.highest_level for fit in fits)
+        return min(model.highest_level for model in (self.refits if held_out else [self.model]))
 
     @cached_property
-    def labels(self) -> Ints:
-        """Which refit leaves each person out."""
-        study = self.cohort.study
-        return deal(
-            study.strata, study.clusters, _ROTATIONS, derive_seed(self.options.seed, "fifths")
-        )
-
-    @cached_property
-    def _rotations(self) -> list[tuple[Mask, Procedure]]:
-        seed = derive_seed(self.options.seed, "rotations")
-        left_out = [self.labels == label for label in np.unique(self.labels)]
-        shared = (self.cohort, self.nuisance, self.options)
-        tasks = [(*shared, ~rows, derive_seed(seed, k)) for k, rows in enumerate(left_out)]
-        return list(zip(left_out, Workers(self.options.n_jobs).map(self.build, tasks), strict=True))
+    def effects(self) -> HeldOutEffects:
+        effects = self.ask_held_out(expected_effect)
+        return HeldOutEffects(effects, effects, self.folds)
 
 
-def fit_intervals(cohort: Cohort, options: Options, build: Build) -> IntervalFit:
-    study = cohort.study
-    if study.binary:
+def expected_effect(model: IntervalModel, x: Floats, propensity: Floats) -> Floats:
+    return model.effect(x)
+
+
+def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -> IntervalFit:
+    study, seed = cohort.study, derive_seed(options.seed, "rotations")
+    if not cast(Outcome, study.outcome).has_intervals:
         raise CMCError(
             f"The outcome {cohort.reader.outcome.name!r} is binary, so an effect is -1, 0 or 1, "
             "and an interval built from residuals would mean nothing. Use cmc(), which gives the "
             "probability of each."
         )
-    n_models = count_nuisance_models(options, "T") + 1
-    with start_workers(options.n_jobs, options.progress, n_models) as workers:
+    folds = divide(study, _REFITS, derive_seed(options.seed, "fifths"))
+    parts = [(np.full(len(study), True), derive_seed(options.seed, "procedure"))]
+    parts += [(folds != fold, derive_seed(seed, fold)) for fold in range(folds.max() + 1)]
+    with start_workers(options.n_jobs, options.progress) as workers:
         nuisance = fit_nuisance(cohort, options, "T", workers)
-        everyone, seed = np.ones(len(study), dtype=bool), derive_seed(options.seed, "procedure")
-        [procedure] = workers.map(
-            build, [(cohort, nuisance, options, everyone, seed)], counted=True
-        )
-    return IntervalFit(cohort, nuisance, options, build, procedure)
+        tasks = [(cohort, nuisance, options, *part) for part in parts]
+        model, *refits = workers.map(build, tasks, counted=True)
+    return IntervalFit(cohort, options, nuisance, method, model, refits, folds)
 
 
 def hold_out(study: Study, rows: Mask, n_parts: int, seed: int) -> tuple[Mask, Mask]:
     """Divide some rows into the rest and one part in `n_parts`."""
-    part, hands = study.take(rows), np.full(len(study), -1)
-    hands[rows] = deal(part.strata, part.clusters, n_parts, seed)
-    require_both_arms(study, hands > 0, hands == 0)
-    return hands > 0, hands == 0
+    parts = np.full(len(study), -1)
+    parts[rows] = divide(study.take(rows), n_parts, seed)
+    require_both_arms(study, parts > 0, parts == 0)
+    return parts > 0, parts == 0
 
 
 def excess(band: Floats, low: Floats, high: Floats) -> Floats:
@@ -118,8 +116,6 @@ def widen(band: Floats, scores: Scores, level: float) -> Floats:
     return np.sort(band + np.column_stack([-margins, margins]), axis=1)
 
 
-def _ask(procedure: Procedure, question: Question, x: Floats, propensity: Floats) -> Floats:
-    parts = [
-        on_one_thread(question, procedure, x[rows], propensity[rows]) for rows in chunks(len(x))
-    ]
+def _ask(model: IntervalModel, question: Question, x: Floats, propensity: Floats) -> Floats:
+    parts = [on_one_thread(question, model, x[rows], propensity[rows]) for rows in chunks(len(x))]
     return np.concatenate(parts)

@@ -1,6 +1,6 @@
 """Conformal meta-learners (Alaa, Ahmad and van der Laan, 2023)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,38 +9,37 @@ from cmcstats.arrays import Floats, Mask, derive_seed
 from cmcstats.conformal.scores import Scores
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.learning.crossfit import Model, Pair, Problem, predict_in_chunks
-from cmcstats.learning.estimators import effect_learner
-from cmcstats.learning.named import Quantile
+from cmcstats.inputs.study import difference
+from cmcstats.learning.arms import mean_pseudo_effects
+from cmcstats.learning.base_learners import Quantile, effect_learner
+from cmcstats.learning.crossfit import Columns, Predictor, Problem, predict_in_chunks
+from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.nuisance import Nuisance
+from cmcstats.methods.fit import Fit
 from cmcstats.methods.intervals import excess, hold_out, widen
 
 
-def pseudo_outcome(
-    kind: str, y: Floats, treated: Mask, means: Floats, propensity: Floats
-) -> Floats:
+def pseudo_outcome(kind: str, scores: RobustScores) -> Floats:
     """An observable number whose mean, given the covariates, is the effect."""
-    control_mean, treated_mean = means.T
     if kind == "X":
-        return np.where(treated, y - control_mean, treated_mean - y)
-    signed_weight = (treated - propensity) / (propensity * (1 - propensity))
+        return mean_pseudo_effects(scores.study, scores.means[..., None], keep_outcome=True)[:, 0]
     if kind == "IPW":
-        return signed_weight * y
-    own_mean = np.where(treated, treated_mean, control_mean)
-    return signed_weight * (y - own_mean) + treated_mean - control_mean
+        scores = replace(scores, means=np.zeros_like(scores.means))
+    return difference(scores.by_arm)
 
 
 @dataclass(frozen=True)
 class MetaLearner:
     """A regression of the pseudo-outcome, widened by its errors on a held-out quarter."""
 
+    kind: str
     problem: Problem
     training: Mask
     calibrating: Mask
-    mean: Model
+    mean: Predictor
     score: str
     seed: int
-    _by_alpha: dict[float | None, tuple[Model, Scores]] = field(default_factory=dict)
+    _by_alpha: dict[float | None, tuple[Predictor, Scores]] = field(default_factory=dict)
 
     @cached_property
     def highest_level(self) -> float:
@@ -49,6 +48,14 @@ class MetaLearner:
     def effect(self, x: Floats) -> Floats:
         return self.mean.predict(x)
 
+    def guarantee(self, fit: Fit) -> str:
+        if self.kind == "X":
+            return "There is no guarantee for effects: expect less than the stated coverage."
+        return (
+            "It covers the pseudo-outcome. That covers the true effect, at high levels, if the "
+            "propensity is right (a stochastic order); expect wide intervals."
+        )
+
     def band(self, x: Floats, alpha: float) -> Floats:
         """The interval before it is widened."""
         return self._calibrated(alpha)[0].predict(x)
@@ -56,7 +63,7 @@ class MetaLearner:
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats:
         return widen(self.band(x, alpha), self._calibrated(alpha)[1], 1 - alpha)
 
-    def _calibrated(self, alpha: float) -> tuple[Model, Scores]:
+    def _calibrated(self, alpha: float) -> tuple[Predictor, Scores]:
         key = alpha if self.score == "quantile" else None
         if key not in self._by_alpha:
             ends = [self.mean] * 2
@@ -64,26 +71,19 @@ class MetaLearner:
                 quantiles = Quantile(alpha / 2), Quantile(1 - alpha / 2)
                 ends = [end.fit_rows(self.problem, self.training, self.seed) for end in quantiles]
             held_out = self.problem.part(self.problem.rows(self.calibrating), 0)
-            misses = excess(predict_in_chunks(Pair(*ends), held_out.x), held_out.y, held_out.y)
-            self._by_alpha[key] = Pair(*ends), Scores.of(misses, held_out.weights)
+            misses = excess(predict_in_chunks(Columns(ends), held_out.x), held_out.y, held_out.y)
+            self._by_alpha[key] = Columns(ends), Scores.of(misses, held_out.weights)
         return self._by_alpha[key]
 
 
 def build_meta_learner(
-    kind: str,
-    score: str,
-    cohort: Cohort,
-    nuisance: Nuisance,
-    options: Options,
-    rows: Mask,
-    seed: int,
+    form: tuple, cohort: Cohort, nuisance: Nuisance, options: Options, rows: Mask, seed: int
 ) -> MetaLearner:
+    kind, score = form
     study = cohort.study
-    pseudo = pseudo_outcome(
-        kind, study.y, study.treated, nuisance.arms.held_out, nuisance.propensity
-    )
+    pseudo = pseudo_outcome(kind, RobustScores(study, nuisance.arms.held_out, nuisance.propensity))
     problem = Problem.of(study, study.x, pseudo)
     training, calibrating = hold_out(study, rows, 4, seed)
     learner = effect_learner(options.estimator, cohort.feature_names)
     mean = learner.fit_rows(problem, training, derive_seed(seed, "mean"))
-    return MetaLearner(problem, training, calibrating, mean, score, seed)
+    return MetaLearner(kind, problem, training, calibrating, mean, score, seed)

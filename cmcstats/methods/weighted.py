@@ -8,13 +8,20 @@ from cmcstats.arrays import Floats, Mask, derive_seed
 from cmcstats.conformal.scores import Scores
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import Study
-from cmcstats.learning.crossfit import Learner, Model, Pair, Problem, chunks, predict_in_chunks
-from cmcstats.learning.estimators import effect_learner, outcome_learner
-from cmcstats.learning.named import Quantile
+from cmcstats.inputs.study import CONTROL, TREATED, Study
+from cmcstats.learning.base_learners import Quantile, effect_learner, outcome_learner
+from cmcstats.learning.crossfit import (
+    Columns,
+    Learner,
+    Predictor,
+    Problem,
+    chunks,
+    predict_in_chunks,
+)
+from cmcstats.learning.noise import CONSTANT_SPREAD, Spread, fit_spread_once
 from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.spread import CONSTANT_SPREAD, Spread, fit_spread_once
-from cmcstats.methods.intervals import Procedure, excess, hold_out, widen
+from cmcstats.methods.fit import Fit
+from cmcstats.methods.intervals import IntervalModel, excess, hold_out, widen
 
 
 @dataclass(frozen=True)
@@ -22,23 +29,20 @@ class WeightedArm:
     """Split conformal prediction of one potential outcome, from scaled absolute errors."""
 
     arm: int
-    mean: Model
+    mean: Predictor
     spread: Spread
     for_anyone: Scores
     for_other_arm: Scores
 
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats:
-        return self._around(x, self.for_anyone.upper(1 - alpha, 1 / self._chance(propensity)))
+        return self._around(x, self.for_anyone.upper(1 - alpha, 1 / propensity[:, self.arm]))
 
     def counterfactual(
         self, x: Floats, propensity: Floats, alpha: float, *, finite: bool
     ) -> Floats:
         """For people of the other arm. `finite` stops at the largest score, to regress on."""
-        own = None if finite else 1 / self._chance(propensity) - 1
+        own = None if finite else 1 / propensity[:, self.arm] - 1
         return self._around(x, self.for_other_arm.upper(1 - alpha, own))
-
-    def _chance(self, propensity: Floats) -> Floats:
-        return propensity if self.arm else 1 - propensity
 
     def _around(self, x: Floats, score: Floats) -> Floats:
         mean = self.mean.predict(x)
@@ -54,34 +58,56 @@ class Naive:
 
     @property
     def highest_level(self) -> float:
-        return 1 - 2 / (min(arm.for_anyone.people for arm in self.arms) + 1)
+        return 1 - 2 / (min(arm.for_anyone.n_scores for arm in self.arms) + 1)
 
     def effect(self, x: Floats) -> Floats:
-        return self.arms[1].mean.predict(x) - self.arms[0].mean.predict(x)
+        return self.arms[TREATED].mean.predict(x) - self.arms[CONTROL].mean.predict(x)
 
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats:
         control, treated = (arm.interval(x, propensity, alpha / 2) for arm in self.arms)
         return treated - control[:, ::-1]
 
+    def guarantee(self, fit: Fit) -> str:
+        reader = fit.cohort.reader
+        if reader.knows_propensity and "propensity" not in reader.columns:
+            return "Coverage is approximate, as new people cannot be given their propensity."
+        return (
+            "Coverage of at least the stated level is guaranteed with a known propensity and "
+            "independent people; otherwise it is approximate."
+        )
+
 
 @dataclass(frozen=True)
-class Nested(Naive):
-    """Regressions on the effect intervals of the `training` people, whom `arms` did not see.
+class Nested:
+    """Regressions on the effect intervals of the `training` people, whom `naive` did not see.
 
     The exact form widens them by their misses among the `calibrating` people.
     """
 
+    naive: Naive
     study: Study
     propensity: Floats
     training: Mask
     calibrating: Mask | None
     learner: Learner
     seed: int
-    _by_alpha: dict[float, tuple[Model, Scores | None]] = field(default_factory=dict)
+    _by_alpha: dict[float, tuple[Predictor, Scores | None]] = field(default_factory=dict)
 
     @property
     def highest_level(self) -> float:
-        return 1.0 if self.calibrating is None else super().highest_level
+        return 1.0 if self.calibrating is None else self.naive.highest_level
+
+    @property
+    def arms(self) -> list[WeightedArm]:
+        return self.naive.arms
+
+    def effect(self, x: Floats) -> Floats:
+        return self.naive.effect(x)
+
+    def guarantee(self, fit: Fit) -> str:
+        if self.calibrating is None:
+            return "There is no guarantee: expect less than the stated coverage."
+        return self.naive.guarantee(fit)
 
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats:
         if alpha not in self._by_alpha:
@@ -90,36 +116,37 @@ class Nested(Naive):
         band = ends.predict(x)
         return np.sort(band, axis=1) if scores is None else widen(band, scores, 1 - alpha / 2)
 
-    def _fit(self, alpha: float) -> tuple[Model, Scores | None]:
+    def _fit(self, alpha: float) -> tuple[Predictor, Scores | None]:
         if self.calibrating is None:
+            # The paper's choice of quantiles.
             return self._regress(alpha, [Quantile(0.4), Quantile(0.6)]), None
         ends, rows = self._regress(alpha / 2, [self.learner] * 2), self.calibrating
         low, high = self._own_intervals(rows, alpha / 2, finite=False)[rows].T
         misses = excess(predict_in_chunks(ends, self.study.x[rows]), low, high)
-        return ends, Scores.of(misses, self.study.row_weights[rows])
+        return ends, Scores.of(misses, self.study.weights[rows])
 
-    def _regress(self, alpha: float, learners: list[Learner]) -> Model:
+    def _regress(self, alpha: float, learners: list[Learner]) -> Predictor:
         own = self._own_intervals(self.training, alpha, finite=True)
         problem = Problem.of(self.study, self.study.x, own)
         fits = [
             m.fit_rows(problem, self.training, self.seed, end) for end, m in enumerate(learners)
         ]
-        return Pair(*fits)
+        return Columns(fits)
 
     def _own_intervals(self, rows: Mask, alpha: float, *, finite: bool) -> Floats:
         study, own = self.study, np.zeros((len(self.study), 2))
-        for arm in (0, 1):
-            people = np.flatnonzero(rows & study.arm(arm))
+        for arm in range(study.n_arms):
+            people = np.flatnonzero(rows & study.arms[arm])
             for part in (people[chunk] for chunk in chunks(len(people))):
                 x, propensity, y = study.x[part], self.propensity[part], study.y[part, None]
                 unseen = self.arms[1 - arm].counterfactual(x, propensity, alpha, finite=finite)
-                own[part] = y - unseen[:, ::-1] if arm else unseen - y
+                own[part] = y - unseen[:, ::-1] if arm == TREATED else unseen - y
         return own
 
 
 def build_weighted(
     method: str, cohort: Cohort, nuisance: Nuisance, options: Options, rows: Mask, seed: int
-) -> Procedure:
+) -> IntervalModel:
     study = cohort.study
     if method == "naive":
         return Naive(
@@ -134,7 +161,7 @@ def build_weighted(
         hold_out(study, second, 4, seed) if method == "exact" else (second, None)
     )
     learner = effect_learner(options.estimator, cohort.feature_names)
-    return Nested(arms, study, nuisance.propensity, training, calibrating, learner, seed)
+    return Nested(Naive(arms), study, nuisance.propensity, training, calibrating, learner, seed)
 
 
 def _fit_arms(
@@ -143,19 +170,15 @@ def _fit_arms(
     study, (training, calibrating) = cohort.study, parts
     learner = outcome_learner(options.estimator, binary=False, names=cohort.feature_names)
     balancing, arms = study.balancing_weights(propensity), []
-    for arm in (0, 1):
-        own, arm_seed = training & study.arm(arm), derive_seed(seed, arm)
+    for arm in range(study.n_arms):
+        own, arm_seed = training & study.arms[arm], derive_seed(seed, arm)
         model = learner.fit_rows(Problem.of(study, study.x, study.y), own, arm_seed)
         mean = predict_in_chunks(model, study.x)
         spread = (
             fit_spread_once(study, mean, own, arm_seed) if options.adaptive else CONSTANT_SPREAD
         )
-        judged = calibrating & study.arm(arm)
-        errors = np.abs(study.y - mean)[judged] / spread.predict(study.x[judged], mean[judged])
-        odds = (balancing - study.row_weights)[judged]
-        arms.append(
-            WeightedArm(
-                arm, model, spread, Scores.of(errors, balancing[judged]), Scores.of(errors, odds)
-            )
-        )
+        scored = calibrating & study.arms[arm]
+        errors = np.abs(study.y - mean)[scored] / spread.predict(study.x[scored], mean[scored])
+        tables = [Scores.of(errors, w[scored]) for w in (balancing, balancing - study.weights)]
+        arms.append(WeightedArm(arm, model, spread, *tables))
     return arms

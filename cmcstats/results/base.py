@@ -1,35 +1,117 @@
-"""What the results of every method have."""
+"""What the model and the results of every method have, under statsmodels' names."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.analyses.averages import TARGETS, Adjustment, Contrast
-from cmcstats.analyses.coverage import Check, calibration_frame, coverage_frame
-from cmcstats.analyses.grouping import groups_of
-from cmcstats.analyses.heterogeneity import (
-    HeldOutEffects,
-    calibration_slope,
-    constant_effect_pvalue,
-)
 from cmcstats.arrays import Floats
-from cmcstats.display.reports.predictions import coverage_report
-from cmcstats.display.reports.report import Report
-from cmcstats.display.summaries import Overview
-from cmcstats.display.wording import Names
-from cmcstats.errors import CMCError
-from cmcstats.inputs.checks import check_alpha
+from cmcstats.errors import check_alpha
+from cmcstats.estimation.averages import Estimate
+from cmcstats.estimation.grouping import groups_of, read_grouping
+from cmcstats.inputs.codes import refuse_codes
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.columns import is_categorical, read_identifiers, read_numbers
 from cmcstats.inputs.frames import Frame
-from cmcstats.inputs.model import Model
-from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.variation import SIGNIFICANT, Variation
-from cmcstats.results.evidence import Evidence
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.reader import read_weights
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.inputs.study import TREATED
+from cmcstats.inputs.sufficiency import possible_folds
+from cmcstats.methods.fit import Fit
+from cmcstats.reports.coverage import Check, CoverageReport
+
+AnyFit = TypeVar("AnyFit", bound=Fit)
 
 
-class Results:
+@dataclass(frozen=True)
+class Validation:
+    """Rows count through `frame`, or through the people in the fit where that is None."""
+
+    cohort: Cohort
+    frame: Frame | None
+
+    @classmethod
+    def of(cls, cohort: Cohort, newdata: Any) -> "Validation":
+        return cls(cohort, None if newdata is None else cohort.reader.frame(newdata))
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.frame is None or self.cohort.reader.has_responses(self.frame)
+
+    def column(self, option: Any, argument: str) -> tuple[str, pd.Series]:
+        """The name and the values of an option that is a column's name, or the values."""
+        name = option if isinstance(option, str) else str(getattr(option, "name", None) or argument)
+        if self.frame is None:
+            return name, self.cohort.column(option, argument)
+        return name, self.frame.per_person(option, argument)
+
+    def grouping(self, option: Any, argument: str) -> tuple[str, pd.Series]:
+        """The same, for dividing people: numbers that are codes become categories."""
+        name, values = self.column(option, argument)
+        if self.cohort.is_code(name):
+            return name, values.astype("category")
+        numbers = read_grouping(name, values)
+        is_checked = isinstance(option, str) and name in self.cohort.covariates
+        if not (is_categorical(numbers) or is_checked):
+            refuse_codes(name, numbers.to_numpy(), "pass the column as a category, or cut it")
+        return name, values
+
+    def truth(self, option: Any) -> Floats:
+        name, raw = self.column(option, "truth")
+        effects = read_numbers(name, raw).to_numpy()
+        refuse_codes(name, effects, "add a tiny amount to it")
+        return effects
+
+    def sampling(self) -> Sampling:
+        """New data count with their weights and clusters where they have those columns."""
+        if self.frame is None:
+            return self.cohort.study.sampling
+        named = {k: name for k, name in self.cohort.reader.columns.items() if name in self.frame}
+        weights, clusters = np.ones(len(self.frame)), None
+        if "weights" in named:
+            weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
+        if "groups" in named:
+            codes = read_identifiers(*self.column(named["groups"], "groups"))
+            clusters = pd.factorize(codes, use_na_sentinel=False)[0]
+        return Sampling(len(self.frame), weights, clusters)
+
+
+class Model:
+    """`endog`, `exog` and `treatment` are read-only arrays of the people in the fit."""
+
+    def __init__(self, cohort: Cohort, options: Options) -> None:
+        options = replace(options, folds=possible_folds(cohort.study, options))
+        self._cohort, self._options, reader = cohort, options.without_data(), cohort.reader
+        self.formula = cohort.formula.text
+        self.endog_names, self.exog_names = reader.outcome.name, reader.design.names
+        self.treatment_name = reader.treatment.name
+
+    @property
+    def endog(self) -> np.ndarray:
+        """The outcome."""
+        return self._as_given(self._cohort.study.y)
+
+    @property
+    def exog(self) -> np.ndarray:
+        """The design matrix, with no constant."""
+        return self._as_given(self._cohort.study.x)
+
+    @property
+    def treatment(self) -> np.ndarray:
+        """1 for the treated, and 0 for controls."""
+        return self._as_given(self._cohort.study.arm.astype(int))
+
+    def _as_given(self, values: np.ndarray) -> np.ndarray:
+        """In the order of the caller's rows."""
+        values = values[self._cohort.rows.positions.argsort()]
+        values.flags.writeable = False
+        return values
+
+
+class Results(Generic[AnyFit]):
     """Average effects, and the coverage report.
 
     Attributes
@@ -40,40 +122,34 @@ class Results:
         The number of people used.
     """
 
-    def __init__(self, model: Model, nuisance: Nuisance) -> None:
-        self.model, self.nobs = model, len(model._cohort.study)
-        self._cohort, self._options, self._nuisance = model._cohort, model._options, nuisance
-        self._names = Names.of(self._cohort.reader)
-        self._adjustment = Adjustment(
-            self._cohort.study, nuisance.arms.held_out, nuisance.propensity
-        )
+    def __init__(self, model: Model, fit: AnyFit) -> None:
+        self.model, self.nobs, self._fit, self._cohort = model, len(fit.study), fit, fit.cohort
 
     @property
     def params(self) -> pd.Series:
         """Doubly robust average effects: in everyone (ATE), the treated (ATT), controls (ATC)."""
-        return pd.Series({name: self._averages[name].difference.value for name in TARGETS})
+        return pd.Series({name: estimate.value for name, estimate in self._estimates.items()})
 
     @property
     def bse(self) -> pd.Series:
         """Their standard errors, which are cluster-robust with `groups`."""
-        return pd.Series({name: self._averages[name].difference.error for name in TARGETS})
+        return pd.Series({name: estimate.std_err for name, estimate in self._estimates.items()})
 
     @property
     def pvalues(self) -> pd.Series:
         """Their two-sided p-values."""
-        return pd.Series({name: self._averages[name].difference.pvalue for name in TARGETS})
+        return pd.Series({name: estimate.pvalue for name, estimate in self._estimates.items()})
 
     @property
     def propensity(self) -> pd.Series:
         """Each person's known or held-out chance of treatment."""
-        return self._cohort.rows.series(self._nuisance.propensity, "propensity")
+        return self._cohort.rows.series(self._fit.nuisance.propensity[:, TREATED], "propensity")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Their confidence intervals at level ``1 - alpha``, in columns 0 and 1."""
         check_alpha(alpha)
-        return pd.DataFrame(
-            [self._averages[n].difference.interval(alpha) for n in TARGETS], TARGETS
-        )
+        estimates = self._estimates
+        return pd.DataFrame([each.interval(alpha) for each in estimates.values()], list(estimates))
 
     def coverage(
         self,
@@ -82,7 +158,7 @@ class Results:
         truth: Any = None,
         by: Any = None,
         alpha: float | Sequence[float] = (0.5, 0.2, 0.1, 0.05),
-    ) -> Report:
+    ) -> CoverageReport:
         """How often the prediction intervals hold what was observed.
 
         Parameters
@@ -113,49 +189,23 @@ class Results:
         alphas = list(np.atleast_1d(np.array(alpha, dtype=object)))
         for each in alphas or [alpha]:
             check_alpha(each)
-        evidence = Evidence.of(self._cohort, newdata)
-        outcomes = (
-            self._outcome_checks(evidence.frame) if evidence.has_outcomes or truth is None else []
-        )
-        effects = (
-            [] if truth is None else [self._effect_check(evidence.frame, evidence.truth(truth))]
-        )
-        name, groups = None, None
+        people, checks = Validation.of(self._cohort, newdata), []
+        if people.has_outcomes or truth is None:
+            checks += self._outcome_checks(people.frame)
+        if truth is not None:
+            checks.append(self._effect_check(people.frame, people.truth(truth)))
         if by is not None:
-            name, column = evidence.grouping(by, "by")
-            groups = groups_of(name, column)
-        sampling = evidence.sampling()
-        frame = coverage_frame(outcomes + effects, alphas, sampling, groups)
-        if frame.empty:
-            raise CMCError(
-                "No row is complete enough to check. Look for missing values in newdata."
-            )
-        calibration = calibration_frame(outcomes, sampling, groups, binary=self._names.binary)
-        return coverage_report(frame, calibration, self._names, name, held_out=newdata is None)
+            name, column = people.grouping(by, "by")
+            by = name, groups_of(name, column)
+        outcome, sampling = self._fit.outcome, people.sampling()
+        return CoverageReport(outcome, checks, sampling, alphas, by, held_out=newdata is None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
 
-    @cached_property
-    def _averages(self) -> dict[str, Contrast]:
-        adjusted = {name: self._adjustment.average(name) for name in TARGETS}
-        return {"Crude": self._adjustment.crude()} | adjusted
-
-    def _overview(self, effects: HeldOutEffects, alpha: float) -> Overview:
-        return Overview(
-            self._cohort,
-            self._options,
-            self._nuisance,
-            self._averages,
-            effects.reported,
-            self._variation(effects),
-            calibration_slope(self._adjustment, effects.learned, effects.folds),
-            alpha,
-        )
-
-    def _variation(self, effects: HeldOutEffects) -> Variation:
-        pvalue = constant_effect_pvalue(self._adjustment, effects)
-        return Variation(pvalue, found=pvalue < SIGNIFICANT, calibrated=False)
+    @property
+    def _estimates(self) -> dict[str, Estimate]:
+        return {name: contrast.difference for name, contrast in self._fit.averages.items()}
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """Predictions of what real data show, beside it."""

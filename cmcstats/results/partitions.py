@@ -29,11 +29,22 @@ class PartitionedPrediction:
     options: dict[str, Any]
 
     def _lazily(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        given = dict(enumerate(arguments)) | keywords
-        split = {place: value for place, value in given.items() if is_dask(value)}
-        whole = {place: value for place, value in given.items() if place not in split}
-        call = _Call(self.options, method, whole, list(split))
-        return map_partitions(call, self.results, self.frame, *split.values())
+        given: dict[Any, Any] = dict(enumerate(arguments)) | keywords
+        options = self.options
+        # Dask Series come to each partition in parts.
+        split = {place: given.pop(place) for place in list(given) if is_dask(given[place])}
+        places = list(split)
+
+        def answer(partition: Any, results: Any, *parts: pd.Series) -> Any:
+            named = given | dict(zip(places, parts, strict=True))
+            positional = [named.pop(place) for place in range(len(named)) if place in named]
+            table = getattr(results.get_prediction(partition, **options), method)(
+                *positional, **named
+            )
+            # Parquet takes only text as names, and levels are numbers.
+            return table.rename(str(table.name)) if table.ndim == 1 else table.rename(columns=str)
+
+        return map_partitions(answer, self.results, self.frame, *split.values())
 
     mean = partialmethod(_lazily, "mean")
     interval = partialmethod(_lazily, "interval")
@@ -42,23 +53,3 @@ class PartitionedPrediction:
     prob_above = partialmethod(_lazily, "prob_above")
     prob_bounds = partialmethod(_lazily, "prob_bounds")
     summary_frame = partialmethod(_lazily, "summary_frame")
-
-
-@dataclass(frozen=True)
-class _Call:
-    """Arguments go by position or keyword. Those in `split` are Dask Series, and come in parts."""
-
-    options: dict[str, Any]
-    method: str
-    whole: dict[Any, Any]
-    split: list[Any]
-
-    def __call__(self, partition: Any, results: Any, *parts: pd.Series) -> Any:
-        given = self.whole | dict(zip(self.split, parts, strict=True))
-        arguments = [given.pop(place) for place in range(len(given)) if place in given]
-        prediction = results.get_prediction(partition, **self.options)
-        answer = getattr(prediction, self.method)(*arguments, **given)
-        # Parquet takes only text as names, and levels are numbers.
-        if isinstance(answer, pd.Series):
-            return answer.rename(str(answer.name))
-        return answer.rename(columns=str)

@@ -1,28 +1,27 @@
 """The predictive distributions of some people."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.analyses.bounds import Bounds
-from cmcstats.arrays import Floats, Mask
-from cmcstats.conformal.continuous import ContinuousSystem
+from cmcstats import errors
+from cmcstats.arrays import Floats
 from cmcstats.conformal.distributions import Distribution
-from cmcstats.conformal.forecast import Forecast
+from cmcstats.conformal.system import Forecast, Observed, System
 from cmcstats.display.wording import highest_level
-from cmcstats.errors import CMCError, SmallSampleWarning, counted, warn
-from cmcstats.inputs.checks import check_alpha, check_count, check_level, check_number, check_rho
+from cmcstats.errors import CMCError, check_alpha, check_count, check_rho, counted, is_number
+from cmcstats.estimation.slopes import Margins
 from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.frames import is_series
 from cmcstats.inputs.limits import MOST_CELLS
 from cmcstats.inputs.reader import Rows
 from cmcstats.inputs.study import ARMS
-from cmcstats.methods.montecarlo import System
+from cmcstats.outcomes import Outcome
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +29,7 @@ class Prediction:
     """Each person's distribution of an effect or a potential outcome, from `get_prediction`.
 
     Every result has the caller's index, with NaN for rows that could not be predicted. No method
-    calls a base learner again.
+    fits or calls a model. A pickle of it holds nobody else's row.
 
     Examples
     --------
@@ -43,10 +42,13 @@ class Prediction:
     True
     """
 
-    _bounds: Bounds
+    _outcome: Outcome
+    _system: System
+    # Only for an effect that is not conditioned on what was observed.
+    _margins: Margins | None
     _rows: Rows
     _forecast: Forecast
-    _facts: tuple[Floats, Mask] | None
+    _observed: Observed | None
     which: str
     rho: float
 
@@ -61,7 +63,7 @@ class Prediction:
 
     def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
         """A Series for one level, or a column for each level in a list."""
-        levels = _as_list(q, check_level)
+        levels = _as_list(q, _check_level)
         frame = self._rows.frame(self._quantiles(levels), levels)
         return frame if np.ndim(q) else frame.iloc[:, 0]
 
@@ -81,11 +83,11 @@ class Prediction:
         They hold under any dependence between the potential outcomes (Makarov's bounds; Frechet's
         for a binary outcome), and are widened by the estimates' 95% margins of error.
         """
-        if self.which != "effect" or self._facts is not None:
+        if self._margins is None:
             raise CMCError("prob_bounds() is for which='effect' with observed=False.")
         at = self._per_person(threshold, "threshold")
         known = np.nan_to_num(at, posinf=np.inf, neginf=-np.inf)
-        lower, upper = self._bounds.above(self._forecast, known)
+        lower, upper = self._system.bounds(self._forecast, known, self._margins(self._forecast))
         # The fit's own answer is one of the possibilities, though it is calibrated apart.
         own = 1 - self._distribution.ecdf(known)
         bounds = np.column_stack([np.minimum(lower, own), np.maximum(upper, own)])
@@ -118,10 +120,10 @@ class Prediction:
         at_most, below = distribution.ecdf(zero), distribution.ecdf(zero, inclusive=False)
         columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
-        if self._system.is_tied:
+        if self._system.arms.is_tied:
             columns["p_zero"] = at_most - below
-        if self._system.study.binary and self.which == "effect":
-            columns |= {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
+        if self.which == "effect":
+            columns |= self._outcome.extra_columns(forecast)
         frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
         if forecast.low_overlap is not None:
             flags = self._rows.series(forecast.low_overlap, "low_overlap").to_numpy()
@@ -139,27 +141,27 @@ class Prediction:
             "see .summary_frame()>"
         )
 
-    @property
-    def _system(self) -> System:
-        return self._bounds.system
+    def __getstate__(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        system = self._system.without_people(None if self._margins is None else self.rho)
+        return state | {"_system": system, "_rows": self._rows.for_export()}
 
     @cached_property
     def _distribution(self) -> Distribution:
-        if self._facts is not None:
-            return self._system.given(self._forecast, *self._facts, self.which, self.rho)
+        if self._observed is not None:
+            return self._system.given(self._forecast, self._observed, self.which, self.rho)
         if self.which == "effect":
             return self._system.effect(self._forecast, self.rho)
-        return self._system.outcome(self._forecast, ARMS.index(self.which))
+        return self._system.arms.outcome(self._forecast, ARMS.index(self.which))
 
     def _quantiles(self, levels: list[float]) -> Floats:
         values = np.column_stack([self._distribution.quantile(level) for level in levels])
         inner = [0 < level < 1 for level in levels]
         if count := np.isinf(values[:, inner]).any(axis=1).sum():
-            assert isinstance(self._system, ContinuousSystem)
-            people, sizes = self._distribution.people, self._system.scores_by_arm
+            n_scores, sizes = self._distribution.n_scores, self._system.arms.n_scores
             arm = self.which if self.which in ARMS else ARMS[int(np.argmin(sizes))]
-            cause = f"the {arm} arm has only {counted(int(people), 'score', 'scores')}"
-            warn_of_infinite_bounds(count, 1 - 2 / (people + 1), cause)
+            cause = f"the {arm} arm has only {counted(int(n_scores), 'score', 'scores')}"
+            warn_of_infinite_bounds(count, 1 - 2 / (n_scores + 1), cause)
         return values
 
     def _per_person(self, value: Any, argument: str) -> Floats:
@@ -170,14 +172,14 @@ class Prediction:
             refuse_codes(argument, numbers, "add a tiny amount to it")
             numbers[is_infinite] = raw[is_infinite]
             return numbers
-        check_number(argument, value)
+        _check_number(argument, value)
         return np.full(len(self._forecast.effect), float(value))
 
     def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
         if is_series(value) or not np.ndim(value):
             at = self._per_person(value, argument)
             return self._rows.series(np.where(np.isnan(at), np.nan, read(at)), name)
-        values = _as_list(value, lambda item: check_number(argument, item))
+        values = _as_list(value, lambda item: _check_number(argument, item))
         if len(values) * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"{argument}= is too long. For each person's own value, pass a Series.")
         columns = [read(self._per_person(item, argument)) for item in values]
@@ -185,11 +187,11 @@ class Prediction:
 
 
 def warn_of_infinite_bounds(count: int, highest: float, cause: str) -> None:
-    warn(
+    errors.warn(
         f"{counted(count)} an infinite bound, because {cause} to calibrate on. "
         f"The highest finite level of an interval is {highest_level(highest)}. Raise alpha, or use "
         "more data. Where a person's own weight is large, the level is lower still.",
-        SmallSampleWarning,
+        errors.SmallSampleWarning,
     )
 
 
@@ -200,3 +202,13 @@ def _as_list(value: Any, check: Callable[[Any], None]) -> list[float]:
     for item in items:
         check(item)
     return items
+
+
+def _check_number(name: str, value: Any) -> None:
+    if not is_number(value):
+        raise CMCError(f"{name}={value!r} must be a number.")
+
+
+def _check_level(q: Any) -> None:
+    if not (is_number(q) and 0 <= q <= 1):
+        raise CMCError(f"q={q!r} must lie from 0 to 1: q=0.5 gives the median.")

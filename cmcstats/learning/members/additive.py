@@ -6,9 +6,10 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.learning.members.sample import Candidates, Sample
-from cmcstats.learning.members.shrinkage import Link, inverse_link, shrinkage_path
+from cmcstats.learning.members.shrinkage import LinkName, inverse_link, shrinkage_path
 
-_MOST_ROWS = 20_000
+# A fit costs rows times columns squared, and gains little beyond these.
+_MOST_REGRESSION_ROWS = 20_000
 _MOST_LINEAR_COLUMNS = 300
 _MOST_CURVED_COLUMNS = 30
 _MOST_PAIRED_COLUMNS = 150
@@ -56,7 +57,7 @@ class Basis:
 class Regression:
     basis: Basis
     path: Floats
-    link: Link
+    link: LinkName
     offset: float
     sign: float
     index_range: tuple[Floats, Floats]
@@ -67,25 +68,25 @@ class Regression:
 
 
 def linear(sample: Sample) -> Regression:
-    sample = sample.at_most(_MOST_ROWS)
+    sample = sample.at_most(_MOST_REGRESSION_ROWS)
     return _fit(sample, Basis.choose(sample, curved=False))
 
 
 def additive(sample: Sample) -> Regression:
-    sample = sample.at_most(_MOST_ROWS)
+    sample = sample.at_most(_MOST_REGRESSION_ROWS)
     return _fit(sample, Basis.choose(sample, curved=True))
 
 
 def interacting(sample: Sample) -> Candidates:
     """The additive model, and the same with the products that best explain what it misses."""
-    sample = sample.at_most(_MOST_ROWS)
+    sample = sample.at_most(_MOST_REGRESSION_ROWS)
     plain = additive(sample)
     columns = sample.strongest_columns(_MOST_PAIRED_COLUMNS)
     if len(columns) < 2:
         return Together(plain, plain)
     x = sample.x[:, columns].clip(-_REACH, _REACH)
-    pulls = (sample.weights * (sample.y - plain.predict(sample.x)[:, 1]))[:, None] * x
-    strength = (pulls.T @ x) ** 2 / ((pulls**2).T @ x**2 + 1e-12)
+    scores = (sample.weights * (sample.y - plain.predict(sample.x)[:, 1]))[:, None] * x
+    strength = (scores.T @ x) ** 2 / ((scores**2).T @ x**2 + 1e-12)
     pairs = np.array(np.triu_indices(len(columns), 1))
     strength = strength[*pairs].round(6)
     # Keep the products that are stronger than the best of so many would be by chance.
@@ -108,16 +109,18 @@ class Together:
 
 def multiplicative(sample: Sample) -> Regression:
     """Covariates that multiply the outcome, as they often do for costs, counts and spreads."""
-    sample = sample.at_most(_MOST_ROWS)
+    sample = sample.at_most(_MOST_REGRESSION_ROWS)
     # Measure from the end of the shorter tail, so that the outcome's own zero does not matter.
     sign = -1.0 if sample.weights @ sample.y**3 < 0 else 1.0
+    # The origin lies just under nearly all outcomes, in standard deviations from their mean.
     origin = min(float(np.quantile(sign * sample.y, 0.02)), -0.1) - 0.1
-    return _fit(sample, Basis.choose(sample, curved=False), "log", sign * origin, sign)
+    return _fit(sample, Basis.choose(sample, curved=False), (sign * origin, sign))
 
 
-def _fit(
-    sample: Sample, basis: Basis, link: Link = "identity", offset: float = 0.0, sign: float = 1.0
-) -> Regression:
+def _fit(sample: Sample, basis: Basis, log_from: tuple[float, float] | None = None) -> Regression:
+    """`log_from` asks for a log link, on the outcome's distance from an offset, times a sign."""
+    offset, sign = log_from or (0.0, 1.0)
+    link: LinkName = "log" if log_from else "identity"
     link = "logit" if sample.binary else link
     features, n_columns, n_pairs = basis(sample.x), sample.x.shape[1], basis.pairs.shape[1]
     kinds = np.repeat([0, 1, 2], [len(basis.straight), len(basis.bent), n_pairs])

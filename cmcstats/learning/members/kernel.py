@@ -9,16 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from cmcstats.arrays import Floats, Ints, thin
+from cmcstats.arrays import Floats, Ints, subsample
 from cmcstats.learning.members.sample import Sample
 
-_MOST_ROWS = 10_000
+_MOST_KERNEL_ROWS = 10_000
 _MOST_COLUMNS = 40
 # Blocks that stay in the processor's cache are twice as fast.
 _CACHED_ROWS = 200
-_ROUNDS = 4
+_METRIC_UPDATES = 4
+# In root mean square distances from the centre. Weak signals need a wide kernel.
 _BANDWIDTH = 3.0
-_POWER = 0.5
+# Landmarks (Nystrom's method) need only grow as the root of the rows.
+_LANDMARKS_PER_ROOT, _LANDMARK_LIMITS = 2.5, (50, 200)
 _PENALTIES = np.logspace(-4, 4, 33)
 
 
@@ -37,20 +39,21 @@ class KernelRegression:
 
 
 def kernel(sample: Sample) -> KernelRegression:
-    sample = sample.at_most(_MOST_ROWS)
+    sample = sample.at_most(_MOST_KERNEL_ROWS)
     columns = sample.strongest_columns(_MOST_COLUMNS)
     x = sample.x[:, columns]
-    landmarks = thin(np.arange(len(x)), int(np.clip(2.5 * np.sqrt(len(x)), 50, 200)))
+    n_landmarks = int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(len(x)), *_LANDMARK_LIMITS))
+    landmarks = subsample(np.arange(len(x)), n_landmarks)
     projection: Floats = np.eye(len(columns))
-    for remaining in reversed(range(_ROUNDS)):
+    for remaining in reversed(range(_METRIC_UPDATES)):
         projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
         points = x @ projection
         centres = points[landmarks]
         features, decay = _matern(points, centres)
         intercepts, coefficients = _ridge(features, features[landmarks], sample)
         if remaining:
-            pull = decay * coefficients[:, 0]
-            gradients = (pull @ centres - pull.sum(axis=1)[:, None] * points) @ projection.T
+            weights = decay * coefficients[:, 0]
+            gradients = (weights @ centres - weights.sum(axis=1)[:, None] * points) @ projection.T
             projection = _metric_root(gradients)
     return KernelRegression(columns, projection, centres, intercepts, coefficients)
 
@@ -84,4 +87,4 @@ def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Flo
 
 def _metric_root(gradients: Floats) -> Floats:
     strengths, axes = np.linalg.eigh(gradients.T @ gradients)
-    return (axes * (strengths / (strengths[-1] + 1e-300)).clip(1e-12) ** _POWER) @ axes.T
+    return (axes * (strengths / (strengths[-1] + 1e-300)).clip(1e-12) ** 0.5) @ axes.T

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, thin
+from cmcstats.arrays import Floats, Ints, Mask, subsample
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Sample:
     def at_most(self, n_rows: int) -> "Sample":
         if len(self.y) <= n_rows:
             return self
-        rows, weights = thin(np.arange(len(self.y)), n_rows), self.weights
+        rows, weights = subsample(np.arange(len(self.y)), n_rows), self.weights
         if self.binary:
             # Keep the rarer class, and weight the other back up to its share.
             rare = self.y == (self.y.mean() < 0.5)
-            few = thin(np.flatnonzero(rare), n_rows // 2)
-            many = thin(np.flatnonzero(~rare), n_rows - len(few))
+            few = subsample(np.flatnonzero(rare), n_rows // 2)
+            many = subsample(np.flatnonzero(~rare), n_rows - len(few))
             boost = (len(few) / rare.sum()) / (len(many) / (~rare).sum())
             rows, weights = np.sort(np.r_[few, many]), np.where(rare, 1, boost) * weights
         return replace(self, x=self.x[rows], y=self.y[rows], weights=weights[rows])

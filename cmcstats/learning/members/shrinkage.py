@@ -4,25 +4,29 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg import LinAlgError, cholesky
+from scipy.linalg.lapack import dtrtri
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, Ints
 
-Link = Literal["identity", "logit", "log"]
+LinkName = Literal["identity", "logit", "log"]
 
+# In multiples of the total weight: a penalty that leaves nothing of a coefficient.
 _PRUNED = 1e6
 _LEAST_PENALTY = 1e-4
+# On the link's scale. A longer Newton step can overshoot where the link is steep.
+_LONGEST_STEP = 3
 
 
-def inverse_link(link: Link, index: Floats) -> Floats:
+def inverse_link(link: LinkName, index: Floats) -> Floats:
     if link == "logit":
         return expit(index)
     return np.exp(index.clip(-30, 30)) if link == "log" else index
 
 
 def shrinkage_path(
-    features: Floats, kinds: Ints, terms: Ints, y: Floats, weights: Floats, link: Link
+    features: Floats, kinds: Ints, terms: Ints, y: Floats, weights: Floats, link: LinkName
 ) -> Floats:
     """Fit from dense to sparse; each column of the result is an intercept and its coefficients.
 
@@ -48,9 +52,10 @@ def shrinkage_path(
             if link == "identity":
                 coefficients = solution
             else:
-                # A long Newton step can overshoot where the link is steep.
                 reach = np.abs(design @ (solution - coefficients)).max()
-                coefficients = coefficients + (solution - coefficients) * 3 / max(reach, 3)
+                coefficients = coefficients + (solution - coefficients) * _LONGEST_STEP / max(
+                    reach, _LONGEST_STEP
+                )
                 system = _Quadratic.around(coefficients, design, y, weights, link)
         path.append(coefficients)
     return np.column_stack(path)
@@ -66,7 +71,7 @@ class _Quadratic:
 
     @classmethod
     def around(
-        cls, coefficients: Floats, design: Floats, y: Floats, weights: Floats, link: Link
+        cls, coefficients: Floats, design: Floats, y: Floats, weights: Floats, link: LinkName
     ) -> "_Quadratic":
         index = design @ coefficients
         mean = inverse_link(link, index)
@@ -80,14 +85,17 @@ class _Quadratic:
         """The coefficients, and the degrees of freedom that each feature uses."""
         diagonal = np.diag(self.gram)
         ridge = np.r_[0, penalties] + 1e-10 * diagonal + 1e-12
+        # Leave out the features whose penalty dwarfs their data, which makes later rounds fast.
         live = np.flatnonzero(ridge < 1e3 * diagonal + 1e-9)
-        lower = dpotrf(self.gram[np.ix_(live, live)] + np.diag(ridge[live]), lower=True)[0]
-        whitener = dtrtri(lower, lower=True)[0]
+        lower = cholesky(self.gram[np.ix_(live, live)] + np.diag(ridge[live]), lower=True)
+        whitener, failure = dtrtri(lower, lower=True)
+        if failure:
+            raise LinAlgError(f"LAPACK could not invert a Cholesky factor: code {failure}.")
         solution, used = np.zeros((2, len(ridge)))
         solution[live] = whitener.T @ (whitener @ self.moment[live])
         used[live] = 1 - ridge[live] * (whitener**2).sum(axis=0)
         return solution, used[1:].clip(0)
 
-    def noise(self, solution: Floats, freedom: float) -> float:
+    def noise(self, solution: Floats, df: float) -> float:
         squares = self.total - 2 * solution @ self.moment + solution @ self.gram @ solution
-        return max(float(squares), 1e-12 * self.total) / max(freedom - 1, 1)
+        return max(float(squares), 1e-12 * self.total) / max(df - 1, 1)

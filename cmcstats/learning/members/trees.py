@@ -10,6 +10,10 @@ from cmcstats.arrays import Floats
 from cmcstats.learning.members.sample import Sample
 from cmcstats.learning.scaling import snap_to_quantiles
 
+# A histogram's best number of bins grows about as the cube root of the rows, and so do the leaves,
+# up to scikit-learn's default. The other settings here were tuned by simulation.
+_LEAVES_PER_THOUSAND, _GROWTH, _LEAF_LIMITS = 6, 0.35, (4, 31)
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -24,7 +28,7 @@ class Trees:
 
 def trees(sample: Sample) -> Trees:
     n = sample.weights.sum()
-    leaves = int(np.clip(6 * (n / 1000) ** 0.35, 4, 31))
+    leaves = int(np.clip(_LEAVES_PER_THOUSAND * (n / 1000) ** _GROWTH, *_LEAF_LIMITS))
     # With many rows, longer steps lose little, and fewer trees predict faster.
     n_trees, rate = (50, 0.2) if n < 30_000 else (30, 0.3)
     return _boost(sample, n_trees, rate, leaves, int(np.clip(n // 20, 3, 10)))

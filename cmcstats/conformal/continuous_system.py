@@ -1,0 +1,90 @@
+"""Predictive distributions of the effect on a continuous outcome."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from cmcstats.arrays import Ends, Floats
+from cmcstats.conformal.arm_tables import ArmTables
+from cmcstats.conformal.distributions import Conditional, Distribution
+from cmcstats.conformal.effect_tables import EffectTable, PseudoEffects, error_correlation
+from cmcstats.conformal.system import ByRho, Forecast, HeldOut, Observed
+from cmcstats.conformal.ties import NO_MASSES, WithTies
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED
+from cmcstats.learning.arms import with_effect
+from cmcstats.links import IDENTITY
+
+# In standard errors: two samples of one distribution differ somewhere by this much.
+_CHANCE_GAP = 2.0
+_MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
+# The shape changes slowly with rho, and fastest near 1. The spread is exact at any value.
+_STORED_RHOS = [*(tenths / 10 for tenths in range(-10, 11)), -0.75, -0.25, 0.25, 0.75, 0.95, 0.99]
+
+
+@dataclass(frozen=True)
+class ContinuousSystem:
+    """`served_arms` are the `arms` as seen from the covariates that predict the effect."""
+
+    arms: ArmTables
+    served_arms: ArmTables
+    effects: ByRho[EffectTable]
+    noise_share: float
+
+    @classmethod
+    def of(cls, draws: PseudoEffects, served: HeldOut) -> "ContinuousSystem":
+        served_arms = draws.arms if served is draws.people else ArmTables.of(served)
+        return cls(draws.arms, served_arms, ByRho(partial(draws.table, served)), draws.noise_share)
+
+    def effect(self, forecast: Forecast, rho: float) -> Distribution:
+        return self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))
+
+    def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
+        y, arm = seen
+        people, other, tables = np.arange(len(y)), 1 - arm, self.arms
+        standard = (y - forecast.means[people, arm]) / forecast.spreads[people, arm]
+        rank = ndtri(np.choose(arm, [scores.ecdf(standard) for scores in tables.factual]))
+        mean, spread = forecast.means[people, other], forecast.spreads[people, other]
+        # Each arm's people read the other arm's tables.
+        shapes, masses, origin = tables.counterfactual[::-1], tables.masses[::-1], np.zeros_like(y)
+        if which == "effect":
+            sign = np.where(arm == TREATED, -1.0, 1.0)
+            mean, rank, origin = sign * (mean - y), sign * rank, -sign * y
+            shapes[TREATED], masses[TREATED] = (
+                shapes[TREATED].mirrored(),
+                masses[TREATED].mirrored(),
+            )
+        else:
+            is_seen = arm == ARMS.index(which)
+            mean, spread = np.where(is_seen, y, mean), np.where(is_seen, 0, spread)
+            masses[ARMS.index(which)] = NO_MASSES
+        correlation = error_correlation(rho, self.noise_share)
+        without_ties = Conditional(mean, spread, shapes, arm, rank=rank, correlation=correlation)
+        return WithTies(without_ties, masses, arm, origin)
+
+    def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
+        lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
+        return lower, self._makarov(forecast, forecast.effect + margins, threshold)[1]
+
+    def without_people(self, rho: float | None) -> "ContinuousSystem":
+        return replace(self, effects=self.effects.stored(rho, _STORED_RHOS))
+
+    def _makarov(self, forecast: Forecast, effect: Floats, threshold: Floats) -> Ends:
+        """Makarov's bounds. A grid of levels can only make them wider."""
+        means = with_effect(forecast.means, effect, forecast.propensity, IDENTITY)
+        moved = replace(forecast, means=means)
+        if_control, if_treated = (self.served_arms.outcome(moved, a) for a in (CONTROL, TREATED))
+        lower, upper = np.zeros(len(threshold)), np.ones(len(threshold))
+        inverse_size = sum(scores.new_share for scores in self.arms.scores)
+        for level in _MAKAROV_LEVELS:
+            outcome = if_control.invert(np.full(len(threshold), level))
+            at_most = below = np.full(len(threshold), level)
+            if self.arms.is_tied:
+                at_most, below = if_control.ecdf(outcome), if_control.ecdf(outcome, inclusive=False)
+            short = if_treated.ecdf(outcome + threshold)
+            pooled = (level + short) / 2
+            allowance = _CHANCE_GAP * np.sqrt(pooled * (1 - pooled) * inverse_size)
+            lower = np.maximum(lower, at_most - short - allowance)
+            upper = np.minimum(upper, 1 + below - short + allowance)
+        return lower, upper

@@ -1,0 +1,159 @@
+"""Calibrate the effect's distribution on pseudo-effects: a treated less a control outcome."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.conformal.arm_tables import ArmTables, mixture, tabulate_scores
+from cmcstats.conformal.distributions import Distribution, Shifted
+from cmcstats.conformal.scores import Scores
+from cmcstats.conformal.system import Forecast, HeldOut
+from cmcstats.conformal.ties import NO_MASSES, PointMasses, WithTies
+from cmcstats.inputs.study import CONTROL, TREATED
+
+_LOG_RATIO_STEP = 0.1
+_RANKS = np.linspace(-4.5, 4.5, 451)
+_MASSES = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
+# More draws than this change no printed digit, so large studies make fewer for each person.
+_MOST_DRAWS = 2**20
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# At 1, equal spreads would leave the effect none.
+_MOST_CORRELATION = 0.999
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The difference between the arms by quadrature, in place of draws.
+
+    Its shape depends on a person only through the ratio of their two spreads, so people share the
+    tables of a grid of ratios around the `typical` one.
+    """
+
+    arms: list[Scores]
+    typical: float
+    _tables: dict[tuple[float, float], Scores] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, arms: list[Scores], spreads: Floats) -> "Convolution":
+        return cls(arms, float(np.median(spreads[:, TREATED] / spreads[:, CONTROL])))
+
+    def shapes(self, spreads: Floats, correlation: float) -> tuple[list[Scores], Ints]:
+        """The tables that these people need, and each person's place among them."""
+        ratios = spreads[:, TREATED] / spreads[:, CONTROL] / self.typical
+        steps, places = np.unique(np.round(np.log(ratios) / _LOG_RATIO_STEP), return_inverse=True)
+        keys = [(ratio, correlation) for ratio in self.typical * np.exp(_LOG_RATIO_STEP * steps)]
+        for key in set(keys) - self._tables.keys():
+            self._tables[key] = convolve(self.arms[CONTROL], self.arms[TREATED], *key)
+        return [self._tables[key] for key in keys], places
+
+
+def copula_level(rank: Floats, noise: Floats, correlation: float) -> Floats:
+    """The level of a second outcome, from the first one's normal rank and fresh normal noise."""
+    return ndtr(correlation * rank + np.sqrt(1 - correlation**2) * noise)
+
+
+def convolve(control: Scores, treated: Scores, ratio: float, correlation: float) -> Scores:
+    """Scores for ``ratio * treated - control``, over the effect's spread."""
+    paired = treated.invert(copula_level(_RANKS[:, None], _RANKS, correlation))
+    difference = ratio * paired - control.invert(ndtr(_RANKS))[:, None]
+    spread = np.sqrt((ratio - 1) ** 2 + 2 * (1 - correlation) * ratio)
+    size = 1 / control.new_share + 1 / treated.new_share
+    scores = Scores.of(difference.ravel() / spread, np.outer(_MASSES, _MASSES).ravel(), size)
+    return scores.condensed(min(control.n_scores, treated.n_scores))
+
+
+def draws_per_person(n_draws: int, n_people: int) -> int:
+    return max(1, min(n_draws, _MOST_DRAWS // n_people))
+
+
+def error_correlation(rho: float, noise_share: float) -> float:
+    """Only noise is correlated between the arms: `rho` must not cancel the models' errors."""
+    return float(np.clip(rho * noise_share, -_MOST_CORRELATION, _MOST_CORRELATION))
+
+
+@dataclass(frozen=True)
+class EffectTable:
+    """The shape of the effect's distribution at one correlation."""
+
+    scores: Scores | Convolution
+    masses: PointMasses = NO_MASSES
+
+    def effect(self, forecast: Forecast, correlation: float) -> Distribution:
+        if isinstance(self.scores, Convolution):
+            shapes, bins = self.scores.shapes(forecast.spreads, correlation)
+        else:
+            shapes, bins = [self.scores], None
+        without_ties = Shifted(forecast.effect, forecast.effect_spread(correlation), shapes, bins)
+        return WithTies(without_ties, [self.masses])
+
+
+@dataclass(frozen=True)
+class PseudoEffects:
+    """Draws for the fit's `people`. "pseudo-mc" keeps the observed outcome, and "mc" draws it too.
+
+    "convolution" keeps it, and replaces random numbers with an even lattice.
+    """
+
+    people: HeldOut
+    arms: ArmTables
+    method: str
+    n_draws: int
+    seed: int
+    noise_share: float
+
+    def table(self, served: HeldOut, rho: float) -> EffectTable:
+        """Around the effects of `served`: the same people, perhaps forecast from the modifiers."""
+        correlation = error_correlation(rho, self.noise_share)
+        rows, weights = served.folds.calibrating, served.study.weights
+        if self.method == "convolution" and served is self.people:
+            table = EffectTable(Convolution.of(self.arms.scores, served.forecast.spreads))
+        else:
+            forecast = served.forecast.take(rows)
+            errors = self.draw(rows, rho) - forecast.effect[:, None]
+            standard = errors / forecast.effect_spread(correlation)[:, None]
+            scores = tabulate_scores(served, rows, standard, weights[rows])
+            table = EffectTable(scores.condensed(min(self.arms.n_scores)))
+        if not self.arms.is_tied:
+            return table
+        draws = self.draw(rows, rho, with_ties=True)
+        predict = partial(table.effect, correlation=correlation)
+        without_ties = partial(mixture, served, predict, np.arange(len(weights)))
+        masses = PointMasses.find(draws.ravel(), weights.repeat(draws.shape[1]), without_ties)
+        return EffectTable(table.scores, masses)
+
+    def draw(self, rows: Mask, rho: float, *, with_ties: bool = False) -> Floats:
+        """A row of pseudo-effects for each person."""
+        y, arms = self.people.study.y[rows], self.people.study.arm[rows]
+        forecast, scores = self.people.forecast.take(rows), self.arms.scores
+        masses = self.arms.masses if with_ties else [NO_MASSES] * len(scores)
+        rng, correlation = (
+            np.random.default_rng(self.seed),
+            error_correlation(rho, self.noise_share),
+        )
+        effects = np.empty((len(y), draws_per_person(self.n_draws, len(y))))
+        for arm, other in ((CONTROL, TREATED), (TREATED, CONTROL)):
+            members = arms == arm
+            means, spreads = forecast.means[members, :, None], forecast.spreads[members, :, None]
+            shape = (len(means), effects.shape[1])
+            if self.method == "mc":
+                level = rng.permuted(self._uniforms(shape, rng), axis=1)
+                own = masses[arm].snap(means[:, arm] + spreads[:, arm] * scores[arm].invert(level))
+            else:
+                own = y[members, None]
+                level = scores[arm].ecdf((own - means[:, arm]) / spreads[:, arm])
+            paired = self._uniforms(shape, rng)
+            if correlation:
+                paired = copula_level(ndtri(level), ndtri(paired), correlation)
+            unseen = means[:, other] + spreads[:, other] * scores[other].invert(paired)
+            unseen = masses[other].snap(unseen)
+            effects[members] = own - unseen if arm == TREATED else unseen - own
+        return effects
+
+    def _uniforms(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+        """One in each equal part of (0, 1), which cuts Monte Carlo noise."""
+        lattice = np.arange(1, shape[0] + 1)[:, None] * _GOLDEN_RATIO % 1
+        offsets = lattice if self.method == "convolution" else rng.random(shape)
+        return ((np.arange(shape[1]) + offsets) / shape[1]).clip(1e-12, 1 - 1e-12)

@@ -1,0 +1,112 @@
+"""One look for every figure, set on its own axes and never globally."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cmcstats.arrays import Floats
+from cmcstats.display.wording import plot_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+else:  # matplotlib is slow to import, so wait for the first plot.
+    Axes = Figure = Any
+
+# From Okabe and Ito's palette. They differ in lightness, and markers differ too, for greyscale.
+BLUE, ORANGE, PALE, INK, GREY = "#0072B2", "#E69F00", "#BBDDF2", "#222222", "#777777"
+SERIES: dict[str, dict[str, Any]] = {
+    "control": {"color": ORANGE, "marker": "s"},
+    "treated": {"color": BLUE, "marker": "o"},
+    "effect": {"color": INK, "marker": "^"},
+    "pseudo-outcome": {"color": GREY, "marker": "D"},
+}
+REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
+
+
+def new_figure(width: float, height: float) -> Figure:
+    import matplotlib.pyplot as plt
+
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    # A notebook shows a cell's value, and then every figure that pyplot holds. So let go of the
+    # figure as it is shown, and no sooner, since plt.savefig needs it.
+    if "inline" in plt.get_backend():
+        vars(figure)["_repr_mimebundle_"] = partial(_close, figure)
+    return figure
+
+
+def _close(figure: Figure, **_: Any) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
+
+
+def axes(ax: Axes | None, height: float = 4.0, width: float = 6.4) -> Axes:
+    return new_figure(width, height).add_subplot() if ax is None else ax
+
+
+def row_axes(ax: Axes | None, names: Sequence[Any], marks_per_row: int = 1) -> Axes:
+    """Axes with a row for each name, from the top down, and room for the names."""
+    labels = [_wrapped(str(name), 40) for name in names]
+    lines = [line for label in labels for line in label.split("\n")]
+    depth = max([marks_per_row, *(label.count("\n") + 1 for label in labels)])
+    height = max(2.8, 1.7 + (0.1 + 0.16 * depth) * len(labels))
+    ax = axes(ax, height, 5.6 + 0.08 * max(map(len, ["", *lines])))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    return ax
+
+
+def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2) -> Figure:
+    """Name the axes, and put the legend under them, where it can hide nothing."""
+    from matplotlib.ticker import AutoLocator
+    from matplotlib.transforms import offset_copy
+
+    ax.set_title(_wrapped(title, 48), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_xlabel(_wrapped(x, 54))
+    ax.set_ylabel(_wrapped(y, 36))
+    ax.spines[["top", "right"]].set_visible(False)
+    if isinstance(ax.xaxis.get_major_locator(), AutoLocator):
+        ax.locator_params(axis="x", nbins=6)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if ax.get_legend_handles_labels()[0]:
+        below = offset_copy(
+            ax.transAxes, figure, y=-22 - 12 * (1 + ax.get_xlabel().count("\n")), units="points"
+        )
+        ax.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=below,
+            frameon=False,
+            fontsize="small",
+            ncols=columns,
+        )
+    return figure
+
+
+def series(target: Any, label: str) -> dict[str, Any]:
+    """The look and the legend entry of an arm, or of another target."""
+    return SERIES[target] | {"label": _wrapped(label, 28)}
+
+
+def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:
+    """Put infinite ends beyond everything finite, for drawing to the edge, and say so."""
+    every = np.r_[lower, upper, centre]
+    finite = every[np.isfinite(every)]
+    if len(finite) == len(every):
+        return lower, upper, ""
+    margin = np.ptp(finite) or np.abs(finite).max() or 1
+    limits = finite.min() - margin, finite.max() + margin
+    return lower.clip(*limits), upper.clip(*limits), " (unbounded)"
+
+
+def error_bars(frame: Any, centre: str) -> Floats:
+    return np.abs(frame[["ci_lower", "ci_upper"]].to_numpy(float).T - frame[centre].to_numpy(float))
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(plot_label(text), width, break_long_words=False, break_on_hyphens=False)

@@ -1,1 +1,0 @@
-"""Reports: a frame of numbers, its printout and its plot."""

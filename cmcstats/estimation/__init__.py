@@ -1,0 +1,1 @@
+"""Estimates with standard errors, from the doubly robust scores."""

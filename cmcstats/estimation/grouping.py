@@ -1,0 +1,94 @@
+"""Divide people by a column: into its levels, or into equal parts of a number."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints, weighted_mean
+from cmcstats.errors import CMCError
+from cmcstats.inputs.columns import is_categorical, read_column
+from cmcstats.inputs.numbers import MOST_EXACT
+from cmcstats.inputs.study import Study
+
+MOST_GROUPS = 200
+MOST_NUMERIC_LEVELS = 10
+MISSING = "(missing)"
+
+
+def read_grouping(name: str, raw: pd.Series) -> pd.Series:
+    """Numbers where the values are plainly numbers, and labels otherwise."""
+    if raw.dtype.kind == "b":
+        return raw.astype("category")
+    as_labels = read_column(name, raw, text_as_labels=True)
+    if is_categorical(as_labels) and as_labels.nunique() > MOST_NUMERIC_LEVELS:
+        numbers = read_column(name, raw)
+        # Long identifiers would merge as floats.
+        return as_labels if not is_categorical(numbers) and numbers.max() >= MOST_EXACT else numbers
+    return as_labels
+
+
+def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
+    """Each group's label and rows. A number with many values is cut at its quartiles."""
+    column = read_grouping(name, raw)
+    if not is_categorical(column) and column.nunique() > MOST_NUMERIC_LEVELS:
+        column = _quarters(column)
+    if column.nunique() > MOST_GROUPS:
+        raise CMCError(
+            f"{name!r} has {column.nunique()} levels; the limit is {MOST_GROUPS}. Merge some."
+        )
+    codes, labels = pd.factorize(column, sort=True)
+    named = {code: _plain(label) for code, label in enumerate(labels)} | {-1: MISSING}
+    return [
+        (label, rows) for code, label in named.items() if len(rows := np.flatnonzero(codes == code))
+    ]
+
+
+def equal_parts(values: Floats, n_parts: int) -> Ints:
+    """Number people's parts by rank, breaking ties at random."""
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    parts = np.empty(len(values), dtype=int)
+    order = shuffled[values[shuffled].argsort(kind="stable")]
+    parts[order] = np.arange(len(values)) * n_parts // len(values)
+    return parts
+
+
+def parts_within_folds(predicted: Floats, folds: Ints, n_parts: int) -> list[Ints]:
+    """The rows of each part, by rank of a held-out prediction.
+
+    Ranks across folds would mislead: a fold whose own outcomes are high is predicted by lower ones.
+    """
+    parts = np.empty(len(predicted), dtype=int)
+    for fold in np.unique(folds):
+        parts[folds == fold] = equal_parts(predicted[folds == fold], n_parts)
+    return [np.flatnonzero(parts == part) for part in np.unique(parts)]
+
+
+def baseline_quarters(study: Study, baseline: Floats, folds: Ints) -> list[tuple[Any, Ints]]:
+    if study.x.shape[1] == 0:
+        return [("everyone", np.arange(len(study)))]
+    return [
+        (f"Q{place} (mean {weighted_mean(baseline[rows], study.weights[rows]):.3g})", rows)
+        for place, rows in enumerate(parts_within_folds(baseline, folds, 4), start=1)
+    ]
+
+
+def _quarters(column: pd.Series) -> pd.Series:
+    cuts = np.unique(column.quantile([0.25, 0.5, 0.75], interpolation="lower"))
+    cuts = cuts[cuts < column.max()]
+    if not len(cuts):
+        cuts = np.array([column[column < column.max()].max()])
+    # Use as few digits as keep the cuts apart.
+    digits = 3
+    while len({f"{cut:.{digits}g}" for cut in (*cuts, column.max())}) <= len(cuts):
+        digits += 1
+    whole = (cuts % 1 == 0).all() or np.abs(cuts).min() >= 10**digits
+    shown = [f"{cut:.0f}" if whole else f"{cut:.{digits}g}" for cut in cuts]
+    between = [f"over {low} to {high}" for low, high in pairwise(shown)]
+    labels = [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
+    return pd.cut(column, np.r_[-np.inf, cuts, np.inf], labels=labels)
+
+
+def _plain(label: Any) -> Any:
+    return int(label) if isinstance(label, float) and label.is_integer() else label

@@ -1,0 +1,64 @@
+"""Regressions of the doubly robust scores, whose mean given the covariates is the effect."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints, centre_within, effective_size, weighted_mean
+from cmcstats.conformal.system import Forecast
+from cmcstats.estimation.averages import UNKNOWN, Estimate, average_effect
+from cmcstats.inputs.study import difference
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.variation import CROSS_FIT_INFLATION
+from cmcstats.links import Link
+
+_MARGIN_ALPHA = 0.05
+
+
+def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
+    """A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom."""
+    study, units = scores.study, np.r_[1, x.std(axis=0)]
+    root = np.sqrt(study.weights)
+    y = root * difference(scores.by_arm)
+    design = np.column_stack([np.ones(len(y)), x]) * (root[:, None] / units)
+    influences = design @ np.linalg.inv(design.T @ design)
+    values = y @ influences
+    std_errs, most_df = study.sampling.regression_errors(design, y - design @ values)
+    noise = scores.residual_weights() / root
+    df = [effective_size(study.sampling.by_unit((noise * each) ** 2)) for each in influences.T]
+    return list(map(Estimate, values / units, std_errs / units, np.minimum(df, most_df)))[1:]
+
+
+def calibration_slope(scores: RobustScores, predicted: Floats, folds: Ints) -> Estimate:
+    """Of observed on held-out `predicted` effects: 1 if their spread is real, and 0 if noise."""
+    centred = centre_within(predicted, folds, scores.study.weights)
+    if centred.std() <= 1e-9 * scores.study.y.std():
+        return UNKNOWN
+    [slope] = regress_scores(scores, centred[:, None])
+    return replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
+
+
+@dataclass(frozen=True)
+class Margins:
+    """How far an expected effect may be off, from the ATE's margin and from `doubtful` variation.
+
+    Both are per unit of the link's slope, since one odds ratio moves a middling risk the most.
+    """
+
+    link: Link
+    average: float
+    margin: float
+    doubtful: float
+
+    @classmethod
+    def of(cls, scores: RobustScores, held_out: Forecast, folds: Ints) -> "Margins":
+        average, link = average_effect(scores).difference, scores.study.outcome.link
+        unit = weighted_mean(link.slope(held_out.means.mean(axis=1)), scores.study.weights)
+        least_slope = calibration_slope(scores, held_out.effect, folds).interval(_MARGIN_ALPHA)[0]
+        margin = average.interval(_MARGIN_ALPHA)[1] - average.value
+        doubtful = 1 - float(np.clip(np.nan_to_num(least_slope), 0, 1))
+        return cls(link, average.value / unit, margin / unit, doubtful)
+
+    def __call__(self, forecast: Forecast) -> Floats:
+        slope = self.link.slope(forecast.means.mean(axis=1))
+        return self.margin * slope + self.doubtful * np.abs(forecast.effect - self.average * slope)

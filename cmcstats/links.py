@@ -1,0 +1,66 @@
+"""The scale on which effects add up, as in a generalised linear model."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+
+from cmcstats.arrays import Floats, weighted_mean
+
+_LEAST_RISK = 1e-9
+# A forced move takes a risk at most this many times nearer to 0 or to 1.
+_LONGEST_MOVE = 4
+
+
+class Link:
+    """The identity: the outcome's own scale."""
+
+    is_linear = True
+
+    def __call__(self, means: Floats) -> Floats:
+        return means
+
+    def inverse(self, linked: Floats) -> Floats:
+        return linked
+
+    def slope(self, means: Floats) -> Floats:
+        """How far the mean moves for a unit on this scale."""
+        return np.ones(len(means))
+
+    def shift(self, amount: Floats, means: Floats) -> Floats:
+        return self.inverse(self(means) + amount)
+
+    def limit_move(self, moved: Floats, means: Floats) -> Floats:
+        """Keep `means` possible as they are `moved`."""
+        return moved
+
+    def shift_to(self, mean: float, linked: Floats, weights: Floats, n_people: int) -> float:
+        """What to add to `linked` to give it a mean that was estimated from `n_people`."""
+        return mean - weighted_mean(linked, weights)
+
+
+class Logit(Link):
+    """The log odds of a risk."""
+
+    is_linear = False
+
+    def __call__(self, means: Floats) -> Floats:
+        return logit(means)
+
+    def inverse(self, linked: Floats) -> Floats:
+        return expit(linked).clip(_LEAST_RISK, 1 - _LEAST_RISK)
+
+    def slope(self, means: Floats) -> Floats:
+        return (means * (1 - means)).clip(_LEAST_RISK)
+
+    def limit_move(self, moved: Floats, means: Floats) -> Floats:
+        return moved.clip(means / _LONGEST_MOVE, 1 - (1 - means) / _LONGEST_MOVE)
+
+    def shift_to(self, mean: float, linked: Floats, weights: Floats, n_people: int) -> float:
+        # An arm with no events gets half of one.
+        least = 0.5 / (n_people + 1)
+        risk = np.clip(mean, least, 1 - least)
+        ends = logit(risk) - linked.max() - 1, logit(risk) - linked.min() + 1
+        return brentq(lambda shift: weighted_mean(expit(linked + shift), weights) - risk, *ends)
+
+
+IDENTITY, LOGIT = Link(), Logit()

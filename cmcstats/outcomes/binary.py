@@ -1,0 +1,159 @@
+"""An event that happens or does not. An effect is then -1, 0 or +1."""
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints, effective_size, weighted_mean
+from cmcstats.conformal.binary_system import BinarySystem
+from cmcstats.conformal.distributions import Distribution, signs
+from cmcstats.conformal.system import Forecast, HeldOut, System
+from cmcstats.display import figures
+from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
+from cmcstats.display.small_cells import FEW, FEWEST, HIDDEN, is_masked
+from cmcstats.display.tables import Table
+from cmcstats.display.wording import percent
+from cmcstats.errors import SmallSampleWarning, counted, warn
+from cmcstats.estimation.averages import Contrast, Estimate, share_interval
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study, difference
+from cmcstats.learning.arms import with_effect
+from cmcstats.learning.noise import Noise
+from cmcstats.links import LOGIT
+from cmcstats.outcomes.outcome import CAUSAL, Outcome, Words
+
+_FEW_EVENTS = 10
+_BARS = [
+    "-1: event only\nif not treated",
+    "0: same outcome\neither way",
+    "+1: event only\nif treated",
+]
+
+
+class Binary(Outcome):
+    link, mean_limits, printed_errors = LOGIT, (1e-6, 1 - 1e-6), 10
+    is_binary = has_ratio = is_hard_to_predict = True
+    has_intervals = False
+    words = Words(
+        effect="risk difference",
+        linked_effect="odds ratio",
+        expected_effect="Risk difference",
+        estimate_header="risk diff",
+        subgroup_header="risk diff",
+        positive="of +1",
+        baseline="baseline risk",
+        effect_axis="Risk difference for {}",
+        mean_axis="risk of {}",
+    )
+
+    def check(self, study: Study) -> None:
+        for arm, name, rows in zip(ARMS, self.arm_names, study.arms, strict=True):
+            events, people = int(study.y[rows].sum()), rows.sum()
+            if min(events, people - events) < _FEW_EVENTS:
+                warn(
+                    f"The {arm} arm ({name}) has {counted(events, 'event', 'events')} in {people} "
+                    "people, so its risks and the confidence intervals are rough. Treat them as "
+                    "descriptive.",
+                    SmallSampleWarning,
+                )
+
+    def fold_strata(self, study: Study) -> Ints:
+        return 2 * study.arm + study.y.astype(int)
+
+    def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
+        """That of adding an event and a non-event (Agresti and Caffo)."""
+        rows = study.arms[arm]
+        size, risk = effective_size(weights[rows]), weighted_mean(study.y[rows], weights[rows])
+        padded = (size * risk + 1) / (size + 2)
+        return (padded * (1 - padded) - risk * (1 - risk)) / size
+
+    def reconcile(self, means: Floats, effect: Floats, propensity: Floats) -> tuple[Floats, Floats]:
+        risks = with_effect(means, effect, propensity, self.link)
+        return risks, difference(risks)
+
+    def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
+        return BinarySystem.of(people, served)
+
+    def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
+        return share_interval(sampling, y)
+
+    def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:
+        return contrast.log_ratio, ""
+
+    def extra_columns(self, forecast: Forecast) -> dict[str, Floats]:
+        return {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
+
+    def facts(self, study: Study) -> dict[str, str]:
+        outcomes = {ARMS[arm]: study.y[study.arms[arm]] for arm in (TREATED, CONTROL)}
+        if self.has_masked_counts(study):
+            parts = [f"{FEW if is_masked(y.sum()) else HIDDEN} {a}" for a, y in outcomes.items()]
+        else:
+            parts = [f"{y.sum():.0f} {arm} ({y.mean():.1%})" for arm, y in outcomes.items()]
+            if study.sampling.is_weighted:
+                parts.append("unweighted")
+        return {"Outcome": f"{self.name} (binary)", "Events": ", ".join(parts)}
+
+    def has_masked_counts(self, study: Study) -> bool:
+        return any(map(is_masked, np.bincount(self.fold_strata(study))))
+
+    def averages_note(self, everyone: Contrast) -> str:
+        control, treated = map(percent, everyone.means)
+        return f"Adjusted risk if everyone were treated: {treated}; if nobody were: {control}."
+
+    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
+        return (
+            "everyone gets the same one. Risk differences then follow baseline risk: 90% lie from "
+            f"{centiles[0]} to {centiles[-1]}."
+        )
+
+    def calibration_sentence(self, options: Options) -> str:
+        return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
+
+    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+        below, above = by_rho["p_negative"], by_rho["p_positive"]
+        columns = [map(percent, shares) for shares in (below, 1 - below - above, above)]
+        rows = list(zip(labels, *columns, strict=True))
+        header = ["Noise correlation", "effect -1", "effect 0", "effect +1"]
+        return Table("Expected share of people with each effect", header, rows)
+
+    def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
+        arms = [means[means["target"] == arm] for arm in ARMS]
+        title = "Held-out calibration, {} fifth: risk / observed"
+        ends = {"low": 0, "top": -1}
+        return [(title.format(end), *(_risks(a.iloc[i]) for a in arms)) for end, i in ends.items()]
+
+    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+        return [
+            "Effect +1: the event happens only if treated. Effect -1: only if not.",
+            f"{CAUSAL}. The chances of each effect are approximate and also assume {dependence}, "
+            "which data cannot check.",
+        ]
+
+    def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
+        [below], [above] = signs(effect)
+        bars = ax.bar(
+            _BARS, [below, 1 - below - above, above], 0.6, color=[ORANGE, "#CCCCCC", BLUE]
+        )
+        ax.bar_label(bars, fmt="%.3f", padding=2)
+        ax.set_ylim(0, 1.08)
+        title = f"One person: risk {means[TREATED]:.0%} if treated, {means[CONTROL]:.0%} if not"
+        return figures.finish(ax, title, f"Effect on {self.name}", "Probability")
+
+    def draw_ranges(
+        self, ax: Axes, effects: Distribution, x: Floats, lw: float, alpha: float
+    ) -> None:
+        below, above = signs(effects)
+        ax.vlines(x, 0, above, PALE, lw=lw, label="Chance of effect +1")
+        ax.vlines(x, -below, 0, ORANGE, lw=lw, label="Chance of effect -1 (downwards)")
+
+    def draw_by_rho(self, ax: Axes, by_rho: pd.DataFrame, alpha: float) -> str:
+        ax.plot(by_rho["rho"], by_rho["p_positive"], label="Effect +1", **SERIES["treated"])
+        ax.plot(by_rho["rho"], by_rho["p_negative"], label="Effect -1", **SERIES["control"])
+        ax.set_ylim(bottom=0)
+        return "Expected share of people"
+
+
+def _risks(fifth: pd.Series) -> str:
+    return (
+        "too few" if fifth["n"] < FEWEST else f"{fifth['predicted']:.3f} / {fifth['observed']:.3f}"
+    )

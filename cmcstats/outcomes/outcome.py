@@ -1,0 +1,166 @@
+"""What a kind of outcome must say: how it is calibrated, its scales, its words and its plots."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.conformal.system import Forecast, HeldOut, System
+from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.tables import Table
+from cmcstats.estimation.averages import Contrast, Estimate
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Family, Study
+from cmcstats.learning.arms import Arms
+from cmcstats.learning.noise import CONSTANT_SPREAD, Noise
+from cmcstats.learning.workers import Workers
+
+CAUSAL = "Assumes no unmeasured confounding and overlap"
+# A person's effect is "likely" on one side of 0 beyond this probability.
+LIKELY = 0.8
+
+
+@dataclass(frozen=True)
+class Words:
+    """`effect` is a difference of means, and `linked_effect` a difference on the link's scale."""
+
+    effect: str
+    linked_effect: str
+    expected_effect: str
+    estimate_header: str
+    subgroup_header: str
+    positive: str
+    baseline: str
+    effect_axis: str
+    mean_axis: str
+
+
+@dataclass(frozen=True)
+class Outcome(Family):
+    """An outcome by `name`, under the arms that `arm_names` describe.
+
+    A table `by_rho` has a row for each rho, with the typical interval and the mean probabilities.
+    """
+
+    name: str
+    arm_names: tuple[str, ...]
+
+    words: ClassVar[Words]
+    mean_limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    # Whether a prediction interval says anything. If not, reports lead with calibration.
+    has_intervals: ClassVar[bool] = True
+    # Whether covariates that foretell the outcome are suspect, even where they were typed.
+    is_hard_to_predict: ClassVar[bool] = False
+    # Estimates show three digits of this many standard errors.
+    printed_errors: ClassVar[float] = 1
+
+    # Calibration.
+
+    def fit_noise(
+        self, study: Study, arms: Arms, propensity: Floats, options: Options, workers: Workers
+    ) -> Noise:
+        """By default the means say all, and there is no spread to learn."""
+        return Noise([CONSTANT_SPREAD] * study.n_arms, np.ones_like(arms.held_out))
+
+    def draw_offsets(self, people: HeldOut) -> Floats:
+        """For each person and arm, how far the mean of the draws lies from the expected value."""
+        return np.zeros_like(people.forecast.means)
+
+    def effect_errors(
+        self, people: HeldOut, effect: Floats, noise: Noise, options: Options
+    ) -> Floats | None:
+        """How far each person's effect tends to lie from `effect`, if that is to be modelled."""
+        return None
+
+    def reconcile(self, means: Floats, effect: Floats, propensity: Floats) -> tuple[Floats, Floats]:
+        """Make the arms' means agree with a separate estimate of the effect, if they must."""
+        return means, effect
+
+    @abstractmethod
+    def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
+        """`served` are the same `people`, as forecast by the covariates that predict the effect."""
+
+    # Scales.
+
+    @abstractmethod
+    def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
+        """The mean of some outcomes, with its 95% confidence interval."""
+
+    @abstractmethod
+    def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:
+        """For the E-value, with a note if it is approximate."""
+
+    def extra_columns(self, forecast: Forecast) -> dict[str, Floats]:
+        """For the summary frame of effects."""
+        return {}
+
+    # Words.
+
+    @property
+    def contrast(self) -> str:
+        return f"{self.arm_names[TREATED]} (treated) against {self.arm_names[CONTROL]} (control)"
+
+    @property
+    def effect_axis(self) -> str:
+        return self.words.effect_axis.format(self.name)
+
+    def label(self, target: str) -> str:
+        """Of an arm, or of another target of prediction."""
+        if target not in ARMS:
+            return target.capitalize()
+        return f"{target.capitalize()} ({self.arm_names[ARMS.index(target)]})"
+
+    def facts(self, study: Study) -> dict[str, str]:
+        """Lines to add to, or replace in, the head of the summary."""
+        return {}
+
+    def has_masked_counts(self, study: Study) -> bool:
+        """Whether crude means would reveal a count that the report masks."""
+        return False
+
+    def settings(self, options: Options, n_calibrating: int) -> list[str]:
+        """The options that mattered to the distributions."""
+        return []
+
+    def averages_note(self, everyone: Contrast) -> str:
+        return ""
+
+    @abstractmethod
+    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
+        """What follows, after "so", when no variation is found."""
+
+    @abstractmethod
+    def calibration_sentence(self, options: Options) -> str:
+        """For the methods paragraph."""
+
+    @abstractmethod
+    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table: ...
+
+    @abstractmethod
+    def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
+        """The summary's rows on held-out coverage or `means`, with a cell for each arm."""
+
+    @abstractmethod
+    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+        """Given the assumed `dependence` and the claim for `coverage`, in words."""
+
+    # Plots.
+
+    @abstractmethod
+    def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
+        """One person's distribution."""
+
+    @abstractmethod
+    def draw_ranges(
+        self, ax: Axes, effects: Distribution, x: Floats, lw: float, alpha: float
+    ) -> None:
+        """A bar for each person, at `x` and `lw` points wide."""
+
+    @abstractmethod
+    def draw_by_rho(self, ax: Axes, by_rho: pd.DataFrame, alpha: float) -> str:
+        """Returns the label of the y-axis."""

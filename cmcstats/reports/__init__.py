@@ -1,0 +1,1 @@
+"""Reports: each file has its numbers, its tables and its plot."""

@@ -1,0 +1,192 @@
+"""Check intervals and predicted means against what was observed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints, Mask, weighted_mean
+from cmcstats.display import figures, small_cells
+from cmcstats.display.figures import REFERENCE, Axes, Figure
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import ends, level, number, percent
+from cmcstats.errors import CMCError
+from cmcstats.estimation.averages import share_interval
+from cmcstats.estimation.grouping import equal_parts
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.outcomes import Outcome
+from cmcstats.reports.subgroups import Groups
+
+SHARE_COLUMNS = ["coverage", "ci_lower", "ci_upper"]
+_MEAN_COLUMNS = ["predicted", "observed", "ci_lower", "ci_upper"]
+_COVERAGE_AXIS = "Observed coverage, 95% interval"
+
+
+@dataclass(frozen=True)
+class Check:
+    """Known `values` of a target, for the people at `rows`, with what was predicted for them."""
+
+    target: str
+    rows: Ints
+    values: Floats
+    interval: Callable[[float], tuple[Floats, Floats]]
+    mean: Floats | None = None
+    # Turns one uniform number for each person into a draw, where there is a whole distribution.
+    invert: Callable[[Floats], Floats] | None = None
+
+    def usable(self, sampling: Sampling) -> Mask:
+        return (sampling.weights[self.rows] > 0) & ~np.isnan(self.values)
+
+
+class CoverageReport(Report):
+    """`calibration` has observed against predicted means, `by` group or by fifth of those."""
+
+    def __init__(
+        self,
+        outcome: Outcome,
+        checks: Sequence[Check],
+        sampling: Sampling,
+        alphas: Sequence[float],
+        by: tuple[str, Groups] | None,
+        *,
+        held_out: bool,
+    ) -> None:
+        self._outcome, self._by, groups = outcome, by[0] if by else None, by[1] if by else []
+        self.frame = _coverage(checks, alphas, sampling, groups)
+        if self.frame.empty:
+            raise CMCError(
+                "No row is complete enough to check. Look for missing values in newdata."
+            )
+        self.calibration = _calibration(outcome, checks, sampling, groups)
+        self._shares = small_cells.without_small_means(self.frame, [*SHARE_COLUMNS, "width"])
+        self._means = small_cells.without_small_means(self.calibration, _MEAN_COLUMNS)
+        self._leads_with_means = not (outcome.has_intervals or self.calibration.empty)
+        tables, printed = [self._coverage_table()], [self.frame]
+        notes = [f"The ends are 95% binomial intervals. Contrast: {outcome.contrast}."]
+        if "effect" not in set(self.frame["target"]):
+            notes.append(
+                "Nobody's effect is observed, so the coverage of effects cannot be measured."
+            )
+        if self._leads_with_means:
+            tables, printed = [self._calibration_table(), *tables], [*printed, self.calibration]
+            notes.append(
+                "Intervals on 0 and 1 mostly over-cover, so judge the risks by calibration."
+            )
+        elif held_out and by is None:
+            notes.append(
+                "Overall coverage is near nominal almost by design: try by= or newdata too."
+            )
+        title = f"Coverage for {outcome.name}, on {'held-out people' if held_out else 'new data'}"
+        super().__init__(title, tables, [*notes, small_cells.note_on_means(*printed)])
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        if self._leads_with_means:
+            return self.plot_calibration(ax)
+        if self._by is not None:
+            return self._plot_by_group(self._by, ax)
+        ax = figures.axes(ax)
+        ax.axline((0.5, 0.5), slope=1, **REFERENCE)
+        for target, part in self._shares.sort_values("nominal").groupby("target"):
+            bars, look = figures.error_bars(part, "coverage"), self._look(target)
+            ax.errorbar(part["nominal"], part["coverage"], bars, markersize=4, linewidth=1, **look)
+        title = f"Coverage for {self._outcome.name}"
+        return figures.finish(ax, title, "Nominal coverage", _COVERAGE_AXIS, columns=3)
+
+    def plot_calibration(self, ax: Axes | None = None) -> Figure:
+        """Observed against predicted means, in each arm."""
+        ax, middle = figures.axes(ax), self._means["predicted"].median()
+        ax.axline((middle, middle), slope=1, **REFERENCE)
+        for target, part in self._means.groupby("target"):
+            bars, look = figures.error_bars(part, "observed"), self._look(target)
+            ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=5, **look)
+        x = f"Predicted {self._outcome.words.mean_axis.format(self._outcome.name)}"
+        return figures.finish(ax, "Calibration of each arm", x, "Observed, 95% interval")
+
+    def _plot_by_group(self, by: str, ax: Axes | None) -> Figure:
+        nominal = self.frame["nominal"].iloc[(self.frame["nominal"] - 0.9).abs().argmin()]
+        frame = self._shares[self.frame["nominal"] == nominal]
+        groups, targets = list(frame["group"].unique()), list(frame["target"].unique())
+        ax = figures.row_axes(ax, groups, len(targets))
+        for place, target in enumerate(targets):
+            part, nudge = frame[frame["target"] == target], 0.22 * (place - (len(targets) - 1) / 2)
+            rows = [groups.index(group) + nudge for group in part["group"]]
+            bars = figures.error_bars(part, "coverage")
+            ax.errorbar(part["coverage"], rows, xerr=bars, linestyle="", **self._look(target))
+        ax.axvline(nominal, **REFERENCE)
+        title = f"Coverage of {level(1 - nominal)} prediction intervals"
+        return figures.finish(ax, title, _COVERAGE_AXIS, by, columns=3)
+
+    def _look(self, target: Any) -> dict[str, Any]:
+        return figures.series(target, self._outcome.label(target))
+
+    def _coverage_table(self) -> Table:
+        labels = (
+            {"target": "target"} if self._by is None else {"target": "target", "group": self._by}
+        )
+        widths = self._shares["width"]
+        scale, rows = widths[np.isfinite(widths)].max(), []
+        for row in self._shares.to_dict("records"):
+            cells = [*(str(row[name]) for name in labels), level(1 - row["nominal"])]
+            cells += [percent(row[name]) for name in SHARE_COLUMNS]
+            rows.append([*cells, number(row["width"], scale), small_cells.shown(row["n"])])
+        header = [*labels.values(), "nominal", "coverage", *ends(0.05), "width", "n"]
+        return Table("Share of values inside their prediction intervals", header, rows, len(labels))
+
+    def _calibration_table(self) -> Table:
+        rows = []
+        for row in self._means.to_dict("records"):
+            means = [number(row[name]) for name in _MEAN_COLUMNS]
+            rows.append([row["target"], str(row["group"]), *means, small_cells.shown(row["n"])])
+        header = ["arm", self._by or "fifth of risk", "predicted", "observed", *ends(0.05), "n"]
+        return Table("Calibration of the risks", header, rows, 2)
+
+
+def _coverage(
+    checks: Sequence[Check], alphas: Sequence[float], sampling: Sampling, groups: Groups
+) -> pd.DataFrame:
+    membership, records = np.zeros(sampling.n_people, dtype=int), []
+    for place, (_, rows) in enumerate(groups):
+        membership[rows] = place
+    for check in checks:
+        usable, places = check.usable(sampling), membership[check.rows]
+        for alpha in alphas:
+            lower, upper = check.interval(alpha)
+            inside = 1.0 * ((lower <= check.values) & (check.values <= upper))
+            for place in np.unique(places[usable]):
+                part = usable & (places == place)
+                own = sampling.take(check.rows[part])
+                group, share = (
+                    groups[place][0] if groups else None,
+                    share_interval(own, inside[part]),
+                )
+                width = weighted_mean((upper - lower)[part], own.weights)
+                records.append((check.target, group, 1 - alpha, *share, width, own.n_people))
+    columns = ["target", "group", "nominal", *SHARE_COLUMNS, "width", "n"]
+    frame = pd.DataFrame(records, columns=columns).round({"nominal": 12})
+    return frame if groups else frame.drop(columns="group")
+
+
+def _calibration(
+    outcome: Outcome, checks: Sequence[Check], sampling: Sampling, groups: Groups
+) -> pd.DataFrame:
+    records = []
+    for check in checks:
+        usable = check.usable(sampling)
+        if check.target == "effect" or check.mean is None or not usable.any():
+            continue
+        rows, values, mean = check.rows[usable], check.values[usable], check.mean[usable]
+        parts = [(label, np.isin(rows, members)) for label, members in groups]
+        if not groups:
+            fifths = equal_parts(mean, 5)
+            parts = [(fifth + 1, fifths == fifth) for fifth in range(5)]
+        for label, part in parts:
+            if part.any():
+                own = sampling.take(rows[part])
+                means = (
+                    weighted_mean(mean[part], own.weights),
+                    *outcome.mean_interval(own, values[part]),
+                )
+                records.append((check.target, label, *means, own.n_people))
+    return pd.DataFrame(records, columns=["target", "group", *_MEAN_COLUMNS, "n"])

@@ -1,0 +1,151 @@
+"""Does the effect vary, is the predicted variation real, and what does it vary with?"""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.display import figures, small_cells
+from cmcstats.display.figures import BLUE, INK, Axes, Figure
+from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
+from cmcstats.display.wording import ends, level, number, pvalue
+from cmcstats.estimation.averages import UNKNOWN
+from cmcstats.estimation.grouping import parts_within_folds
+from cmcstats.estimation.slopes import calibration_slope, regress_scores
+from cmcstats.inputs.study import Study
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.scaling import Scaler
+from cmcstats.methods.fit import Fit
+from cmcstats.outcomes import Outcome
+from cmcstats.reports.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
+
+_MOST_PROJECTED_TERMS, _PEOPLE_PER_TERM = 300, 5
+_MOST_PRINTED = 20
+
+
+class HeterogeneityReport(Report):
+    """`pvalue` tests one difference for everyone, and `ratio_pvalue` one odds ratio."""
+
+    def __init__(self, fit: Fit, alpha: float) -> None:
+        self._outcome, self._alpha, variation = fit.outcome, alpha, fit.variation
+        slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
+        # One-sided: only a positive slope is evidence of variation.
+        slope_pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.df))
+        self.frame = pd.DataFrame(
+            [slope.row(alpha) | {"pvalue": slope_pvalue}], ["calibration_slope"]
+        )
+        self.slope, self.pvalue = slope.value, fit.constant_difference_pvalue
+        is_relative = variation.calibrated and not fit.outcome.link.is_linear
+        self.ratio_pvalue = variation.pvalue if is_relative else np.nan
+        self.fifths = effect_by_fifths(fit, alpha)
+        self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)
+        notes = [
+            "A slope near 1 means that the learner's differences are real and of the right size; "
+            "near 0, that they are noise. A large p-value does not show that effects are equal. "
+            f"Intervals are {level(alpha)} confidence intervals, with no allowance for "
+            "multiple tests."
+        ]
+        if slope is UNKNOWN:
+            notes.append("The learner predicts one effect for everyone, so there is no slope.")
+        if (n_known := len(self.projection.dropna())) > _MOST_PRINTED:
+            notes.append(
+                f"Shown: the {_MOST_PRINTED} smallest p-values of the {n_known} in .projection."
+            )
+        elif not n_known and len(self.projection):
+            notes.append("There are too many terms, or too few people, for a projection.")
+        tables = self._tables(is_calibrated=variation.calibrated)
+        super().__init__(f"Does the effect on {fit.outcome.name} vary?", tables, notes)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        return draw_fifths(self.fifths, self._outcome, self._alpha, ax)
+
+    def _tables(self, *, is_calibrated: bool) -> list[Table]:
+        words, spread = self._outcome.words, ["std err", *ends(self._alpha)]
+        tests = [(words.effect, self.pvalue), (words.linked_effect, self.ratio_pvalue)]
+        test_rows = [
+            (f"One {name} for everyone", pvalue(p)) for name, p in tests if not np.isnan(p)
+        ]
+        slope = self.frame.iloc[0]
+        slope_row = "Calibration slope", *_cells(slope, 1), pvalue(slope["pvalue"])
+        against = "Observed against the learner's held-out effects"
+        if is_calibrated:
+            against += ", before calibration"
+        fifths = small_cells.without_small_means(self.fifths, ["predicted"])
+        scale, by_fifth = fifths["std_err"].min(), []
+        for row in fifths.to_dict("records"):
+            cells = number(row["predicted"], scale), *_cells(row, scale)
+            by_fifth.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
+        strongest = self.projection.dropna().nsmallest(_MOST_PRINTED, "pvalue").sort_index()
+        terms = [
+            (row["term"], *_cells(row, row["std_err"]), pvalue(row["pvalue"]))
+            for row in strongest.to_dict("records")
+        ]
+        header = ["fifth", "n", "predicted", "observed", *spread]
+        projected = "Best linear projection of the effect, per unit"
+        return [
+            Table("", ["Test", "p"], test_rows),
+            Table(against, ["", "coef", *spread, "P(slope<=0)"], [slope_row]),
+            Table("By fifth of the learner's effect", header, by_fifth),
+            Table(projected, ["", "coef", *spread, "P>|t|"], terms),
+        ]
+
+
+def effect_by_fifths(fit: Fit, alpha: float) -> pd.DataFrame:
+    """People are ranked by the learned effects, which no outcome of their own has moved."""
+    effects, weights = fit.effects, fit.study.weights
+    groups = list(enumerate(parts_within_folds(effects.learned, effects.folds, 5), start=1))
+    frame = subgroup_effects(fit.scores, groups, alpha)[0]
+    frame["predicted"] = [
+        weighted_mean(effects.reported[rows], weights[rows]) for _, rows in groups
+    ]
+    return frame[["group", "n", "predicted", *ESTIMATE_COLUMNS]]
+
+
+def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | None) -> Figure:
+    ax, frame = figures.axes(ax), small_cells.without_small_means(frame, ["predicted"])
+    bars, label = (
+        figures.error_bars(frame, "estimate"),
+        f"Observed, {level(alpha)} confidence interval",
+    )
+    ax.errorbar(frame["group"], frame["estimate"], bars, fmt="o", color=BLUE, label=label)
+    ax.plot(frame["group"], frame["predicted"], "x:", color=INK, label="Predicted")
+    ax.set_xticks(frame["group"])
+    title = "Predicted and observed effects"
+    return figures.finish(ax, title, "Fifth of the learner's effect", outcome.effect_axis)
+
+
+def _cells(row: dict | pd.Series, scale: float) -> list[str]:
+    return [number(row[name], scale) for name in ESTIMATE_COLUMNS]
+
+
+def _projection(scores: RobustScores, names: list[str], alpha: float) -> pd.DataFrame:
+    """The best linear projection on centred covariates. Redundant or rare terms are empty."""
+    study, estimates = scores.study, [UNKNOWN] * len(names)
+    if len(names) <= min(_MOST_PROJECTED_TERMS, len(study) / _PEOPLE_PER_TERM):
+        scaler = Scaler.standard(study.x)
+        x = scaler(study.x)
+        x -= np.average(x, axis=0, weights=study.weights)
+        kept = _independent_columns(x)
+        for column, slope in zip(kept, regress_scores(scores, x[:, kept]), strict=True):
+            if not _rests_on_few(study, study.x[:, column]):
+                estimates[column] = slope.times(1 / scaler.spread[column])
+    rows = [estimate.row(alpha) for estimate in estimates]
+    frame = pd.DataFrame(rows, columns=list(UNKNOWN.row(alpha)), dtype=float)
+    frame.insert(0, "term", pd.Series(names))
+    return frame
+
+
+def _rests_on_few(study: Study, column: Floats) -> bool:
+    """Whether an arm has hardly anyone off a column's usual value."""
+    unusual = np.abs(column - np.nanmedian(column)) > 0
+    return any(unusual[rows].sum() < LEAST_IN_GROUP_ARM for rows in study.arms)
+
+
+def _independent_columns(x: Floats) -> list[int]:
+    """Keep each column unless the earlier ones explain it."""
+    left, kept = x.T @ x / len(x), []
+    for column in range(len(left)):
+        if left[column, column] > 1e-8:
+            kept.append(column)
+            left = left - np.outer(left[column], left[column]) / left[column, column]
+    return kept

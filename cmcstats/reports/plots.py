@@ -1,0 +1,128 @@
+"""The plots of a fit that belong to no report."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import weighted_mean, weighted_quantiles
+from cmcstats.conformal.distributions import interval
+from cmcstats.conformal.system import Forecast
+from cmcstats.display import figures
+from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, SERIES, Axes, Figure
+from cmcstats.display.wording import level
+from cmcstats.estimation.grouping import MOST_NUMERIC_LEVELS, groups_of, read_grouping
+from cmcstats.inputs.columns import is_categorical
+from cmcstats.inputs.study import ARMS, TREATED
+from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.reports.coverage import CoverageReport
+from cmcstats.reports.heterogeneity import draw_fifths, effect_by_fifths
+from cmcstats.reports.subgroups import SubgroupReport
+
+# As many people as a plot can tell apart, and the points that their bars share.
+_MOST_DRAWN, _POINTS_OF_BARS = 150, 250
+_PEOPLE_PER_BIN, _BIN_LIMITS = 50, (4, 20)
+
+
+def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
+    ax, n_people = figures.axes(ax), len(people.effect)
+    ranks = np.unique(np.linspace(0, n_people - 1, _MOST_DRAWN).round().astype(int))
+    drawn = people.take(people.effect.argsort(kind="stable")[ranks])
+    effects = fit.system.effect(drawn, fit.options.rho)
+    places, width = 100 * (ranks + 0.5) / n_people, min(_POINTS_OF_BARS / len(ranks), 4)
+    fit.outcome.draw_ranges(ax, effects, places, width, alpha)
+    size = max(1.5 * width, 4)
+    ax.plot(places, effects.mean(), ".", color=BLUE, markersize=size, label="Expected effect")
+    ax.axhline(0, **REFERENCE | {"zorder": 3})
+    shown = f"{len(ranks)} of {n_people}" if len(ranks) < n_people else str(n_people)
+    title, x = f"Individual effects of {shown} people", "People, ranked by expected effect (%)"
+    return figures.finish(ax, title, x, fit.outcome.effect_axis, columns=3)
+
+
+def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
+    """Held-out effects in each level of a covariate, or along the bins of a number."""
+    column = read_grouping(name, raw)
+    has_levels = is_categorical(column) or column.nunique() <= MOST_NUMERIC_LEVELS
+    places, parts = zip(*(groups_of(name, raw) if has_levels else _bins(column)), strict=True)
+    effect, weights = fit.held_out.effect, fit.study.weights
+    mean = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
+    middle = np.transpose([weighted_quantiles(effect[r], weights[r], [0.1, 0.9]) for r in parts])
+    bands, unbounded = [(middle[0], middle[1], "#6FB1DC", "Middle 80% of expected effects")], ""
+    if fit.outcome.has_intervals:
+        lower, upper = (
+            np.array([weighted_quantiles(end[rows], weights[rows], 0.5) for rows in parts])
+            for end in interval(fit.system.effect(fit.held_out, fit.options.rho), alpha)
+        )
+        lower, upper, unbounded = figures.within_view(lower, upper, mean)
+        bands.insert(
+            0, (lower, upper, PALE, f"Typical {level(alpha)} prediction interval{unbounded}")
+        )
+    title, margin = f"Effects by {name}", 0 if unbounded else 0.05
+    line: dict[str, Any] = {"color": INK, "label": "Mean expected effect"}
+    if has_levels:
+        ax = figures.row_axes(ax, places)
+        for low, high, colour, label in bands:
+            ax.hlines(range(len(places)), low, high, colour, linewidth=8, label=label)
+        ax.plot(mean, range(len(places)), "o", markersize=5, **line)
+        ax.set_xmargin(margin)
+        ax.axvline(0, **REFERENCE)
+        return figures.finish(ax, title, fit.outcome.effect_axis, name)
+    ax = figures.axes(ax)
+    for low, high, colour, label in bands:
+        ax.fill_between(places, low, high, color=colour, linewidth=0, label=label)
+    ax.plot(places, mean, marker="o", markersize=3, **line)
+    ax.axhline(0, **REFERENCE)
+    ax.margins(y=margin)
+    return figures.finish(ax, title, name, fit.outcome.effect_axis)
+
+
+def _bins(column: pd.Series) -> list[tuple[Any, Any]]:
+    n_bins = int(np.clip(len(column) // _PEOPLE_PER_BIN, *_BIN_LIMITS))
+    bins = column.groupby(pd.qcut(column, n_bins, labels=False, duplicates="drop")).indices
+    return [(column.iloc[rows].median(), rows) for rows in bins.values()]
+
+
+def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
+    """Shows no one person, so that it can go into a shared report."""
+    ax, effects, weights = figures.axes(ax, 3.2), fit.held_out.effect, fit.study.weights
+    low, high = weighted_quantiles(effects, weights, [0.005, 0.995])
+    percents = 100 * weights / weights.sum()
+    ax.hist(effects, 30, range=(low, high), weights=percents, color=BLUE, rwidth=0.9)
+    ax.axvline(0, **REFERENCE)
+    title = "Expected effects of the middle 99% of people"
+    return figures.finish(ax, title, fit.outcome.effect_axis, "People (%)")
+
+
+def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
+    ax, propensity = figures.axes(ax), fit.nuisance.propensity[:, TREATED]
+    # Zoom in on a rare treatment.
+    top = 1 if propensity.max() > 0.25 else 2 * propensity.max()
+    for target, rows, sign in zip(ARMS, fit.study.arms, (-1, 1), strict=True):
+        weights = fit.study.weights[rows]
+        shares, edges = np.histogram(propensity[rows], 40, (0, top), weights=weights)
+        look = figures.series(target, fit.outcome.label(target))
+        heights = sign * 100 * shares / weights.sum()
+        ax.stairs(heights, edges, fill=True, color=SERIES[target]["color"], label=look["label"])
+    ax.axhline(0, color=INK, linewidth=0.8)
+    limits = [limit for limit in fit.nuisance.support.limits if limit < top]
+    ax.vlines(limits, *ax.get_ylim(), label="Flagged beyond", **REFERENCE)
+    ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
+    x = f"Propensity for {fit.outcome.arm_names[TREATED]}"
+    return figures.finish(ax, "Overlap", x, "Share of the arm (%)", columns=3)
+
+
+def diagnostics(fit: MonteCarloFit, coverage: CoverageReport, ax: Axes | None) -> Figure:
+    if ax is None:
+        places = list(figures.new_figure(10.5, 8).subplots(2, 2).flat)
+    else:
+        ax.set_axis_off()
+        places = [ax.inset_axes((x, y, 0.4, 0.32)) for y in (0.66, 0.1) for x in (0.06, 0.6)]
+    coverage.plot_calibration(places[0])
+    if fit.outcome.has_intervals:
+        coverage.plot(places[1])
+    elif fit.variation.found:
+        histogram(fit, places[1])
+    else:
+        SubgroupReport.by_baseline(fit, 0.05).plot(places[1])
+    overlap(fit, places[2])
+    return draw_fifths(effect_by_fifths(fit, 0.05), fit.outcome, 0.05, places[3])

@@ -1,0 +1,92 @@
+"""How the results rest on what data cannot check: `rho`, and no unmeasured confounding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, subsample, weighted_mean, weighted_quantiles
+from cmcstats.conformal.distributions import interval, signs
+from cmcstats.display import figures
+from cmcstats.display.figures import INK, Axes, Figure
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import level, number, percent
+from cmcstats.estimation.averages import Estimate
+from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.outcomes.outcome import LIKELY
+
+# Each person's bounds take a pass over a grid, and this many fix their mean to a printed digit.
+_ROWS_TO_BOUND = 20_000
+
+
+class SensitivityReport(Report):
+    """`bounds` are on the share of people with an effect above 0, under any dependence."""
+
+    def __init__(self, fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> None:
+        outcome = self._outcome = fit.outcome
+        self._assumed, self._alpha = fit.options.rho, alpha
+        self.frame, self.bounds = across_rho(fit, rhos, alpha), _share_bounds(fit)
+        log_ratio, caveat = outcome.log_risk_ratio(fit.study, fit.averages["ATE"])
+        self.e_value = e_values(log_ratio, alpha)
+        shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
+        if outcome.has_intervals:  # Otherwise the first table has these shares.
+            by_rho = self.frame[["rho", "p_positive"]].to_numpy()
+            shares = [*((f"rho = {rho:g}", percent(share)) for rho, share in by_rho), *shares]
+        title = f"Expected share of people with an effect {outcome.words.positive}"
+        header = ["", "estimate", f"{level(alpha)} confidence limit"]
+        e_row = ("E-value", *(number(value, 1) for value in self.e_value))
+        tables = [rho_table(fit, self.frame, alpha), Table(title, ["", "share"], shares)]
+        tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
+        notes = [
+            "rho is the correlation between a person's two potential outcomes, given the "
+            "covariates. Data cannot show it. It moves individual effects, but not the averages.",
+            "To explain the ATE away, a confounder would need risk ratios of the E-value with both "
+            f"the treatment and the outcome.{caveat}",
+        ]
+        super().__init__(f"Sensitivity of the effect on {outcome.name}", tables, notes)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        ax = figures.axes(ax)
+        y = self._outcome.draw_by_rho(ax, self.frame, self._alpha)
+        ax.axvline(self._assumed, color=INK, linestyle=":", label="Assumed")
+        x = "Correlation between a person's two outcomes (rho)"
+        return figures.finish(ax, "Sensitivity to the noise correlation", x, y, columns=3)
+
+
+def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
+    """A row for each rho, and for the fit's own."""
+    records, weights = [], fit.study.weights
+    for rho in sorted({*rhos, fit.options.rho}):
+        effect = fit.system.effect(fit.held_out, rho)
+        below, above = signs(effect)
+        shares = {"p_positive": above, "p_negative": below}
+        likely = {"likely_positive": above > LIKELY, "likely_negative": below > LIKELY}
+        record = {"rho": rho} | typical_interval(*interval(effect, alpha), weights)
+        means = {name: weighted_mean(part, weights) for name, part in (shares | likely).items()}
+        records.append(record | means)
+    return pd.DataFrame(records)
+
+
+def rho_table(fit: MonteCarloFit, by_rho: pd.DataFrame, alpha: float) -> Table:
+    labels = [f"rho = {r:g}{' (assumed)' if r == fit.options.rho else ''}" for r in by_rho["rho"]]
+    return fit.outcome.rho_table(by_rho, labels, alpha)
+
+
+def typical_interval(lower: Floats, upper: Floats, weights: Floats) -> dict[str, float]:
+    """The median of each end, and of the width."""
+    parts = {"pi_lower": lower, "pi_upper": upper, "width": upper - lower}
+    return {name: float(weighted_quantiles(part, weights, 0.5)) for name, part in parts.items()}
+
+
+def e_values(log_ratio: Estimate, alpha: float) -> pd.Series:
+    """For the estimate, and for its limit nearer to no effect (VanderWeele and Ding, 2017)."""
+    ratios = np.exp(np.abs([log_ratio.value, np.clip(0, *log_ratio.interval(alpha))]))
+    values = ratios + np.sqrt(ratios * (ratios - 1))
+    return pd.Series(values, index=["estimate", "ci_limit"], name="e_value")
+
+
+def _share_bounds(fit: MonteCarloFit) -> tuple[float, float]:
+    rows = subsample(np.arange(len(fit.study)), _ROWS_TO_BOUND)
+    forecast, weights = fit.held_out.take(rows), fit.study.weights[rows]
+    lower, upper = fit.system.bounds(forecast, np.zeros(len(rows)), fit.margins(forecast))
+    return weighted_mean(lower, weights), weighted_mean(upper, weights)

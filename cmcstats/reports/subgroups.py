@@ -1,0 +1,147 @@
+"""Average effects within groups, a test of whether they differ, and a forest plot."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.display import figures, small_cells
+from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
+from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
+from cmcstats.display.wording import ends, level, number, p_equals
+from cmcstats.estimation.averages import UNKNOWN, Contrast, Estimate, average_effect
+from cmcstats.estimation.grouping import MISSING, baseline_quarters
+from cmcstats.inputs.sampling import Sampling
+from cmcstats.inputs.study import CONTROL, TREATED
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.variation import CROSS_FIT_INFLATION
+from cmcstats.methods.fit import Fit
+
+Groups = Sequence[tuple[Any, Ints]]
+
+LEAST_IN_GROUP_ARM = 5
+_TOO_SMALL = Contrast((np.nan, np.nan), UNKNOWN, UNKNOWN)
+_RATIO_COLUMNS = ["risk_ratio", "ratio_ci_lower", "ratio_ci_upper"]
+
+
+class SubgroupReport(Report):
+    """`pvalue` tests equal differences, and `ratio_pvalue` equal risk ratios."""
+
+    def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
+        self._outcome, self._by, self._alpha = fit.outcome, by, alpha
+        self._overall = fit.averages["ATE"].difference.value
+        self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
+        tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
+        # The split's two models each learn from the people whom the other predicts.
+        is_mutual = fit.options.is_split and by not in fit.cohort.covariates
+        inflation = (
+            CROSS_FIT_INFLATION if is_mutual and _are_cut_from(fit.effects.reported, groups) else 1
+        )
+        sampling = fit.study.sampling
+        self.pvalue = _test_equality([c.difference for c in tested], sampling, inflation)
+        self.ratio_pvalue = _test_equality([c.log_ratio for c in tested], sampling, inflation)
+        test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
+        if fit.outcome.has_ratio:
+            test += f" Of equal risk ratios: {p_equals(self.ratio_pvalue)}."
+        notes = [test, f"Contrast: {fit.outcome.contrast}.", caveat]
+        if self.frame["estimate"].hasnans:
+            notes.append(
+                f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
+                "outcomes that vary and, with groups=, two clusters."
+            )
+        super().__init__(f"{fit.outcome.effect_axis}, by {by}", [self._table()], notes)
+
+    @classmethod
+    def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
+        baseline, folds = fit.scores.means[:, CONTROL], fit.nuisance.folds.labels
+        groups = baseline_quarters(fit.study, baseline, folds)
+        return cls(fit, fit.outcome.words.baseline, groups, alpha)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        frame = self.frame
+        labels = [
+            f"{group} (n={small_cells.shown(n)}{', too few' if np.isnan(estimate) else ''})"
+            for group, n, estimate in frame[["group", "n", "estimate"]].itertuples(index=False)
+        ]
+        ax, bars = figures.row_axes(ax, labels), figures.error_bars(frame, "estimate")
+        label = f"Estimate, {level(self._alpha)} confidence interval"
+        ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
+        ax.axvline(self._overall, color=INK, linestyle=":", label="Everyone")
+        ax.axvline(0, **REFERENCE)
+        return figures.finish(ax, f"Average effects by {self._by}", self._outcome.effect_axis, "")
+
+    def _table(self) -> Table:
+        outcome, limits = self._outcome, ends(self._alpha)
+        scale = self.frame["std_err"].min() * outcome.printed_errors
+        scales = dict.fromkeys(ESTIMATE_COLUMNS, scale)
+        header = [self._by, "n", outcome.words.subgroup_header, "std err", *limits]
+        if outcome.has_ratio:
+            scales, header = (
+                scales | dict.fromkeys(_RATIO_COLUMNS, 1),
+                [*header, "risk ratio", *limits],
+            )
+        rows = []
+        for row in self.frame.to_dict("records"):
+            cells = [number(row[name], size) for name, size in scales.items()]
+            rows.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
+        title = f"Average effects, with {level(self._alpha)} confidence intervals"
+        return Table(title, header, rows)
+
+
+def subgroup_effects(
+    scores: RobustScores, groups: Groups, alpha: float
+) -> tuple[pd.DataFrame, list[Contrast]]:
+    records, contrasts = [], []
+    for label, rows in groups:
+        part = scores.take(rows)
+        contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
+        record = {"group": label, "n": len(rows), "n_treated": int(part.study.arms[TREATED].sum())}
+        record |= contrast.difference.row(alpha)
+        if part.study.outcome.has_ratio:
+            record |= zip(("risk_control", "risk_treated"), contrast.means, strict=True)
+            record |= zip(_RATIO_COLUMNS, contrast.ratio(alpha), strict=True)
+        records.append(record)
+        contrasts.append(contrast)
+    return pd.DataFrame(records), contrasts
+
+
+def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
+    """Whether each group has its own stretch of the predictions."""
+    ranges = sorted((predicted[rows].min(), predicted[rows].max()) for _, rows in groups)
+    return all(before[1] <= after[0] for before, after in pairwise(ranges))
+
+
+def _is_estimable(part: RobustScores) -> bool:
+    arms = [part.study.sampling.take(rows) for rows in part.study.arms]
+    is_large = all(arm.n_people >= LEAST_IN_GROUP_ARM and arm.n_units > 1 for arm in arms)
+    return is_large and bool(np.ptp(part.study.y) > 0)
+
+
+def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: float) -> float:
+    """A Wald test, allowing for clusters that span groups and for noisy variances."""
+    known = [estimate for estimate in estimates if estimate.std_err > 0]
+    if len(known) < 2:
+        return np.nan
+    variances, df = np.array([(estimate.std_err**2, estimate.df) for estimate in known]).T
+    covariance, n_contrasts = np.diag(variances), len(known) - 1
+    # Welch's analysis of variance.
+    noise = ((1 - 1 / variances / (1 / variances).sum()) ** 2 / df).sum() / (len(known) ** 2 - 1)
+    shrinkage, residual_df = 1 / (1 + 2 * (n_contrasts - 1) * noise), 1 / (3 * noise + 1e-9)
+    if influences := [e.influence for e in known if e.influence is not None]:
+        units = np.array([np.pad(part, (0, sampling.n_units - len(part))) for part in influences])
+        covariance = sampling.covariance(units)
+        np.fill_diagonal(covariance, variances)
+        # Hotelling's correction, where the groups share their clusters.
+        spare = np.count_nonzero(units.any(axis=0)) - n_contrasts
+        if spare < 1:
+            return np.nan
+        shrinkage = min(shrinkage, spare / (spare + n_contrasts - 1))
+        residual_df = min(residual_df, spare)
+    contrasts = np.diff(np.eye(len(known)), axis=0)
+    gaps = contrasts @ [estimate.value for estimate in known]
+    wald = gaps @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ gaps / inflation**2
+    return float(stats.f.sf(shrinkage * wald / n_contrasts, n_contrasts, residual_df))

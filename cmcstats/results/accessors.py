@@ -1,0 +1,143 @@
+"""The accessors of a Conformal Monte Carlo fit: from people to their distributions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.conformal.distributions import Distribution, interval
+from cmcstats.conformal.system import Forecast
+from cmcstats.errors import check_choice, check_rho
+from cmcstats.inputs.frames import Frame, is_dask
+from cmcstats.inputs.reader import NewData
+from cmcstats.inputs.returning import NEW
+from cmcstats.inputs.study import ARMS
+from cmcstats.methods.forecasters import forecast
+from cmcstats.methods.montecarlo import Forecasts, MonteCarloFit
+from cmcstats.reports.coverage import Check
+from cmcstats.results.base import Results
+from cmcstats.results.partitions import PartitionedPrediction
+from cmcstats.results.prediction import Prediction
+
+
+class DistributionResults(Results[MonteCarloFit]):
+    """`get_prediction`, and the short cuts to it."""
+
+    def get_prediction(
+        self,
+        newdata: Any = None,
+        *,
+        which: str = "effect",
+        observed: bool = False,
+        rho: float | None = None,
+    ) -> Prediction:
+        """Each person's predictive distribution.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or Series, optional
+            pandas, polars or Dask. By default the rows given to the fit: each person in it is
+            predicted by models that did not see them, and rows that it left out are NaN. The fit's
+            people get those same predictions in `newdata`, where label or values identify them.
+        which : {"effect", "control", "treated"}
+            The effect, or the outcome under one arm.
+        observed : bool
+            Also condition on the person's own treatment and outcome, which `newdata` then needs.
+        rho : float, optional
+            Replaces the fit's `rho`, with no refit.
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("nie_wager_b", 300)
+        >>> res = cmc("y ~ x0 + x1 | w", df, estimator="linear")
+        >>> res.get_prediction(df.head(3), which="treated").interval(alpha=0.1).shape
+        (3, 2)
+        """
+        check_choice("which", which, ("effect", *ARMS))
+        fit = self._fit
+        rho = fit.options.rho if rho is None else rho
+        check_rho(rho)
+        if is_dask(newdata):
+            options = {"which": which, "observed": observed, "rho": rho}
+            return PartitionedPrediction(self, newdata, options)  # type: ignore[return-value]
+        is_effect = which == "effect" and not observed
+        source = fit.of_effects if is_effect else fit.of_outcomes
+        if newdata is None:
+            rows, predicted = fit.cohort.rows, source.people.forecast
+            y, arm = fit.study.y, fit.study.arm
+        else:
+            people = self._read(newdata, modifiers=is_effect, observed=observed)
+            if fit.options.is_split and which != "effect" and not observed:
+                fit.cohort.reader.warn_if_propensity_unknown(people)
+            rows, predicted = people.rows, self._forecast(people, source)
+            y, arm = people.y, people.arm
+        margins, given = fit.margins if is_effect else None, (y, arm) if observed else None
+        return Prediction(fit.outcome, fit.system, margins, rows, predicted, given, which, rho)
+
+    def predict(self, newdata: Any = None) -> pd.Series:
+        """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""
+        return self.get_prediction(newdata).mean()
+
+    def interval(self, newdata: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """`lower` and `upper` ends of each person's prediction interval at level ``1 - alpha``."""
+        return self.get_prediction(newdata).interval(alpha)
+
+    def quantile(self, q: float | Sequence[float], newdata: Any = None) -> Any:
+        """Quantiles of each person's effect: a Series, or a column for each level in a list."""
+        return self.get_prediction(newdata).quantile(q)
+
+    def ecdf(self, value: float | Sequence[float] | pd.Series, newdata: Any = None) -> Any:
+        """P(effect <= value): at a number, at each of a list, or each person at their own."""
+        return self.get_prediction(newdata).ecdf(value)
+
+    def _read(self, newdata: Any, *, modifiers: bool, observed: bool) -> NewData:
+        clip = not self._fit.options.is_split
+        return self._cohort.reader.read(newdata, modifiers=modifiers, observed=observed, clip=clip)
+
+    def _forecast(self, people: NewData, source: Forecasts) -> Forecast:
+        """People who were in the fit get their held-out forecast."""
+        is_new = people.fit_rows == NEW
+        x = people.x if is_new.all() else people.x[is_new]
+        new = forecast(source.forecaster, x, self._fit.options.n_jobs)
+        joined = Forecast.join([new, source.people.forecast.take(people.fit_rows[~is_new])])
+        predicted = joined.take(np.argsort(~is_new, kind="stable").argsort())
+        known, flags = people.propensity, predicted.low_overlap
+        propensity = np.where(np.isnan(known), predicted.propensity, known)
+        flags = None if flags is None else flags | people.beyond_range
+        return replace(predicted, propensity=propensity, low_overlap=flags)
+
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
+        system, source, checks = self._fit.system, self._fit.of_outcomes, []
+        if frame is None:
+            for arm, target in enumerate(ARMS):
+                rows, outcome = system.arms.held_out_outcome(source.people, arm)
+                checks.append(
+                    _check(target, np.flatnonzero(rows), self._fit.study.y[rows], outcome)
+                )
+            return checks
+        people = self._read(frame, modifiers=False, observed=True)
+        predicted = self._forecast(people, source)
+        for arm, target in enumerate(ARMS):
+            rows = people.arm == arm
+            outcome = system.arms.outcome(predicted.take(rows), arm)
+            checks.append(_check(target, people.rows.positions[rows], people.y[rows], outcome))
+        return checks
+
+    def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
+        prediction = self.get_prediction(frame)
+        rows = np.arange(self.nobs) if frame is None else prediction._rows.positions
+        return _check("effect", rows, truth[rows], prediction._distribution)
+
+
+def _check(target: str, rows: Ints, values: Floats, distribution: Distribution) -> Check:
+    bounds = partial(interval, distribution)
+    return Check(target, rows, values, bounds, distribution.mean(), distribution.invert)

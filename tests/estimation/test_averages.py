@@ -1,0 +1,317 @@
+"""Average effects and the reports built on them, against statsmodels and simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.inference import DESIGNS, population
+from benchmarks.weak_cases import weak_case
+from cmcstats import CMCError, cmc, datasets
+from cmcstats.estimation.averages import Estimate, crude_effect
+from cmcstats.reports.sensitivity import e_values
+from tests.conftest import (
+    FORMULA,
+    SIMULATED,
+    as_given,
+    assert_same,
+    binomial_margin,
+    make_cohort,
+    quick,
+)
+
+
+def test_nhefs_matches_the_published_analysis():
+    res = cmc(
+        "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
+        " + C(active) + wt71 | qsmk",
+        datasets.load("nhefs"),
+    )
+    assert res.nobs == 1566
+    assert res.params["ATE"] == pytest.approx(3.45, abs=0.25)
+    assert res.bse["ATE"] == pytest.approx(0.5, abs=0.05)
+    assert "2.541" in str(res.summary())
+
+
+def test_crude_contrasts_match_statsmodels(df):
+    df = df.assign(village=df.index // 10, event=(df["y"] > 7) * 1)
+    crude = crude_effect(quick(df)._fit.study).difference
+    ols = smf.ols("y ~ w", df).fit(cov_type="HC2")
+    assert (crude.value, crude.std_err) == pytest.approx((ols.params["w"], ols.bse["w"]))
+    crude = crude_effect(quick(df, groups="village", weights="age")._fit.study).difference
+    wls = smf.wls("y ~ w", df, weights=df["age"]).fit(
+        cov_type="cluster", cov_kwds={"groups": df["village"]}
+    )
+    assert crude.value == pytest.approx(wls.params["w"])
+    assert crude.std_err == pytest.approx(wls.bse["w"], rel=0.02)
+    ratio = crude_effect(quick(df, "event ~ age | w")._fit.study).log_ratio
+    poisson = smf.poisson("event ~ w", df).fit(cov_type="HC0", disp=False)
+    assert (ratio.value, ratio.std_err) == pytest.approx(
+        (poisson.params["w"], poisson.bse["w"]), rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"propensity": "e", "estimator": DummyRegressor()}, {"propensity": 0.3}]
+)
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+@pytest.mark.filterwarnings("ignore:propensity= does not match")
+def test_one_right_model_is_enough(options):
+    people = population("plain", 20_000, np.random.default_rng(0), varies=True)
+    res = quick(people, "y ~ a + np.abs(b) + g | w", **options)
+    truth = [people["effect"][rows].mean() for rows in (slice(None), people["w"], ~people["w"])]
+    assert (np.abs(res.params - truth) < 3 * res.bse + 0.01).all()
+    assert truth[1] - truth[2] > 5 * res.bse.max()
+
+
+def assert_standard_normal(z):
+    """The spread of errors over their standard errors is a sharper check than a count of misses."""
+    assert np.mean(np.square(z)) == pytest.approx(1, abs=3 * np.sqrt(2 / len(z)))
+    assert np.mean(np.abs(z) < 1.96) == pytest.approx(0.95, abs=binomial_margin(0.95, len(z)))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_intervals_cover_and_tests_keep_their_size(design):
+    runs, overall, in_groups, rejections = 100, [], [], []
+    truth = 0.15 if design == "binary" else 1
+    for seed in range(runs):
+        people = population(design, 900, np.random.default_rng(seed), varies=False)
+        options = {
+            "clusters": {"groups": "cluster"},
+            "weights": {"weights": np.exp(people["b"] / 2)},
+        }
+        propensity = "e" if seed % 10 else LogisticRegression()
+        res = quick(
+            people, "y ~ a + g | w", propensity=propensity, folds=2, **options.get(design, {})
+        )
+        groups = res.subgroups(people["cluster"] % 3)
+        overall.append((res.params - truth) / res.bse)
+        # Twenty clusters give Student's interval, so take the error in units of its half-width.
+        estimate, upper = groups.frame["estimate"], groups.frame["ci_upper"]
+        in_groups += list(1.96 * (estimate - truth) / (upper - estimate))
+        rejections.append([groups.pvalue < 0.05, res.heterogeneity().pvalue < 0.05])
+    for z in (*np.transpose(overall), in_groups):
+        assert_standard_normal(z)
+    assert (np.mean(rejections, axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_the_default_learners_intervals_cover():
+    z = []
+    for seed in range(25):
+        people = population("plain", 1500, np.random.default_rng(seed), varies=False)
+        res = cmc("y ~ a + b + g | w", people, folds=2, adaptive=False)
+        groups = res.subgroups(people["cluster"] % 10).frame
+        z += list((groups["estimate"] - 1) / groups["std_err"])
+    assert_standard_normal(z)
+
+
+@pytest.mark.parametrize("treated", [(0.2, 0.8), (0.5, 0.8)], ids=["one ratio", "one difference"])
+def test_ratios_and_differences_are_tested_apart(treated):
+    group, w, order = np.indices((2, 2, 400)).reshape(3, -1)
+    risks = np.array([(0.1, 0.4), treated])[w, group]
+    people = pd.DataFrame({"group": group, "w": w, "y": order < 400 * risks, "x": order % 7})
+    report = quick(people, "y ~ C(group) + x | w").subgroups("group")
+    same, other = (report.ratio_pvalue, report.pvalue)[:: 1 if treated[0] == 0.2 else -1]
+    assert same > 0.5
+    assert other < 0.001
+    poisson = smf.poisson("I(1 * y) ~ w * group", people).fit(cov_type="HC0", disp=False)
+    z = stats.norm.isf([report.ratio_pvalue / 2, poisson.pvalues["w:group"] / 2])
+    assert z[0] == pytest.approx(z[1], abs=0.2)
+
+
+def test_one_odds_ratio_is_told_from_one_risk_difference():
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=4000), rng.random(4000) < 0.5
+    for varies in (0, 1):
+        y = rng.random(4000) < stats.logistic.cdf(-2.5 + 1.5 * x + w * (1.2 - varies * x))
+        report = quick(pd.DataFrame({"x": x, "w": w, "y": y}), "y ~ x | w").heterogeneity()
+        assert (
+            report.ratio_pvalue < 0.001 if varies else report.pvalue < 0.001 < report.ratio_pvalue
+        )
+
+
+def test_real_variation_is_found(trial, default_fit):
+    report = default_fit.heterogeneity()
+    assert report.pvalue < 1e-6
+    assert report.slope == pytest.approx(1, abs=3 * report.frame["std_err"].item())
+    assert report.fifths["estimate"].is_monotonic_increasing
+    truth = smf.ols(SIMULATED.replace("y", "cate").removesuffix("| w"), trial[0]).fit().params[1:]
+    assert (
+        np.abs(report.projection["estimate"] - truth.to_numpy()) < 3 * report.projection["std_err"]
+    ).all()
+    groups = default_fit.subgroups("x0")
+    truth = trial[0].groupby(pd.qcut(trial[0]["x0"], 4, labels=False))["cate"].mean()
+    assert groups.pvalue < 1e-6
+    assert (np.abs(groups.frame["estimate"] - truth) < 3 * groups.frame["std_err"]).all()
+
+
+def test_repeating_rows_within_clusters_adds_no_information(df):
+    df["village"] = df.index // 3
+    once, repeated = (cmc(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8)))
+    assert repeated.bse["ATE"] == pytest.approx(once.bse["ATE"], rel=0.15)
+    assert (
+        pd.Series(as_given(repeated, repeated._fit.nuisance.folds.labels))
+        .groupby(np.tile(df["village"], 8))
+        .nunique()
+        .max()
+        == 1
+    )
+    assert_same(quick(df, groups="village"), quick(df, groups="v" + df["village"].astype(str)))
+
+
+def test_weights_have_no_scale_and_zero_leaves_a_person_out(df):
+    weights = np.exp(df["age"] / 20)
+    assert_same(cmc(FORMULA, df, weights=weights), cmc(FORMULA, df, weights=weights * 12345.678))
+    assert_same(quick(df, weights=weights * (df.index >= 20)), quick(df[20:], weights=weights))
+
+
+def test_weights_reach_the_averages_and_the_calibration():
+    rng = np.random.default_rng(0)
+    rare, w = rng.random((2, 4000)) < 0.5
+    people = pd.DataFrame(
+        {"w": w, "y": rng.normal(2 * rare * w, 1 + 2 * rare), "k": np.where(rare, 1, 99)}
+    )
+    res = quick(people, "y ~ 1 | w", weights="k")
+    assert res.params["ATE"] == pytest.approx(0.02, abs=3 * res.bse["ATE"])
+    assert res.interval(alpha=0.1)["upper"].mean() == pytest.approx(
+        stats.norm.isf(0.05) * 2**0.5, abs=0.2
+    )
+
+
+def test_table_one_matches_pandas():
+    df = make_cohort(2000)
+    df["age"] = df["age"].mask(df.index < 40)
+    report = cmc(FORMULA, df, estimator="linear").balance()
+    age, by_arm = report.frame.iloc[0], df.dropna().groupby("w")["age"]
+    assert [age["control"], age["treated"]] == pytest.approx(list(by_arm.mean()))
+    assert age["smd_before"] == pytest.approx(by_arm.mean().diff()[1] / by_arm.var().mean() ** 0.5)
+    assert abs(age["smd_after"]) < 0.1 < age["smd_before"]
+    assert age["missing_treated"] == df["w"][:40].sum()
+    assert report.frame["treated"][1:].sum() == pytest.approx(1)
+    holed = quick(df.assign(site=df["site"].mask(df.index % 2 == 0)), missing="impute").balance()
+    assert holed.frame.set_index("level")["treated"]["(missing)"] == pytest.approx(0.5, abs=0.05)
+    assert (report.sample_sizes["effective_after"] < report.sample_sizes["n"]).all()
+
+
+def test_subgroups_of_a_binary_outcome_have_both_scales(binary_fit):
+    report = binary_fit.subgroups("site")
+    frame = report.frame
+    assert list(frame["group"]) == ["East", "North", "South"]
+    np.testing.assert_allclose(frame["risk_ratio"], frame["risk_treated"] / frame["risk_control"])
+    assert np.average(frame["estimate"], weights=frame["n"]) == pytest.approx(
+        binary_fit.params["ATE"], abs=0.01
+    )
+    assert 0 <= report.ratio_pvalue <= 1
+    assert list(binary_fit.subgroups("baseline_risk").frame["n"]) == pytest.approx(
+        [150] * 4, abs=10
+    )
+
+
+def test_unusable_subgroups(df):
+    res = quick(df)
+    with pytest.raises(CMCError, match="baseline column"):
+        res.subgroups("y")
+    frame = res.subgroups(df["site"].mask(df.index < 3, "Tiny").mask(df.index > 250)).frame
+    assert frame.set_index("group")["estimate"].isna().to_dict() == {
+        **dict.fromkeys(["East", "North", "South", "(missing)"], False),
+        "Tiny": True,
+    }
+
+
+def test_e_values_match_the_published_example():
+    # VanderWeele and Ding: a risk ratio of 3.9 with a lower limit of 1.8 gives 7.26 and 3.0.
+    for sign in (1, -1):
+        ratio = Estimate(sign * np.log(3.9), np.log(3.9 / 1.8) / stats.norm.isf(0.025))
+        found = e_values(ratio, 0.05)
+        assert list(found) == pytest.approx([7.26, 3.0], abs=0.005)
+    assert e_values(Estimate(0.1, 1), 0.05)["ci_limit"] == 1
+
+
+def test_sensitivity_narrows_with_rho(default_fit):
+    report = default_fit.sensitivity()
+    width = report.frame.set_index("rho")["width"]
+    assert width[0.5] / width[0] == pytest.approx(0.5**0.5, abs=0.04)
+    assert report.frame["p_positive"].between(*report.bounds).all()
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
+def test_an_arm_with_no_events_is_not_certain():
+    rows = np.arange(4000)
+    people = pd.DataFrame({"w": rows % 10 == 0, "y": rows % 47 == 1, "site": rows // 800})
+    people.loc[people["w"] & (people["site"] == 0), "y"] = False
+    assert quick(people, "y ~ 1 | w", propensity=0.1).subgroups("site").frame["pvalue"][0] > 0.05
+
+
+def test_baseline_risk_invents_no_gradient():
+    gaps = []
+    for seed in range(60):
+        x, noise, coin = np.random.default_rng(seed).standard_normal((3, 300))
+        people = pd.DataFrame({"x": x, "w": coin > 0, "y": noise + (coin > 0)})
+        estimates = quick(people, "y ~ x | w").subgroups("baseline_risk").frame["estimate"]
+        gaps.append(estimates[3] - estimates[0])
+    assert abs(np.mean(gaps)) < 3 * stats.sem(gaps)
+
+
+def test_p_values_agree_with_the_confidence_intervals(df):
+    res = quick(df.assign(y=df["y"] - 2.3 * df["w"]))
+    for target, pvalue in res.pvalues.items():
+        assert res.conf_int(pvalue).loc[target].abs().min() == pytest.approx(0, abs=1e-9)
+
+
+def test_unequal_variances_get_welchs_interval():
+    y = np.random.default_rng(0).normal(0, [5] * 12 + [1] * 24)
+    res = cmc("y ~ 1 | w", pd.DataFrame({"y": y, "w": np.arange(36) < 12}))
+    welch = stats.ttest_ind(y[:12], y[12:], equal_var=False)
+    np.testing.assert_allclose(res.conf_int().loc["ATE"], welch.confidence_interval())
+
+
+@pytest.mark.parametrize("coding", [lambda y: y, lambda y: 100 - 7 * y])
+def test_a_rare_count_keeps_the_size_of_its_tests(coding):
+    runs, pvalues = 60, []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        count = (rng.random(1000) < 0.03) * (1 + rng.poisson(0.5, 1000))
+        people = pd.DataFrame({"x": rng.random(1000), "w": np.arange(1000) < 50})
+        res = quick(people.assign(y=coding(count)), "y ~ x | w", propensity=0.05, folds=2)
+        groups = res.subgroups(people["x"] > 0.5)
+        tests = [groups.pvalue, res.heterogeneity().pvalue]
+        pvalues.append([*res.pvalues, *groups.frame["pvalue"], *tests])
+    assert (np.mean(np.less(pvalues, 0.05), axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
+    assert np.nanmin(pvalues) > 1e-4
+
+
+def test_the_projection_allows_for_leverage():
+    runs, rejections = 60, 0
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        people = pd.DataFrame({"x": rng.lognormal(0, 2.5, 200), "w": rng.random(200) < 0.5})
+        people["y"] = rng.standard_normal(200)
+        res = quick(people, "y ~ x | w", estimator=DummyRegressor(), folds=2)
+        projection = res.heterogeneity().projection
+        rejections += projection["pvalue"].item() < 0.05
+    assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
+    control, treated = as_given(res, res._fit.scores.means).T
+    correction = np.where(people["w"], people["y"] - treated, control - people["y"]) / 0.5
+    people["score"] = treated - control + correction
+    ols = smf.ols("score ~ x", people).fit(cov_type="HC3")
+    assert list(projection.loc[0, ["estimate", "std_err"]]) == pytest.approx(
+        [ols.params["x"], ols.bse["x"]]
+    )
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_weighting_balances_many_mild_confounders_better_than_a_logistic_model():
+    case = weak_case("many_continuous", 7)
+    res = cmc(case.formula, case.train, estimator="linear", adaptive=False)
+    x, w = case.train[case.covariates], case.train["w"]
+    logistic = smf.logit(f"w ~ {' + '.join(x)}", case.train).fit(disp=False).predict()
+    gaps = [
+        np.abs(np.average(x, 0, w / e) - np.average(x, 0, (1 - w) / (1 - e))).mean()
+        for e in (res.propensity, logistic)
+    ]
+    assert gaps[0] < gaps[1]

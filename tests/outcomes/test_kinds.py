@@ -1,0 +1,38 @@
+"""A kind of outcome lives in its own class."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import cmcstats
+from cmcstats.outcomes.continuous import Continuous
+from tests.conftest import quick
+
+
+def test_only_the_outcomes_and_the_learners_ask_for_the_kind():
+    package = Path(cmcstats.__file__).parent
+    asking = {
+        path.relative_to(package).parts[0]
+        for path in package.rglob("*.py")
+        if re.search(r"\.(is_)?binary\b|\b(Binary|Continuous)(System)?\b", path.read_text("utf-8"))
+    }
+    assert asking == {"learning", "outcomes", "conformal"}
+    assert not [p for p in package.glob("conformal/*.py") if "is_binary" in p.read_text("utf-8")]
+
+
+class Cost(Continuous):
+    has_ratio = True
+    words = replace(Continuous.words, effect_axis="Extra {}", estimate_header="extra")
+
+
+def test_a_new_kind_needs_no_change_elsewhere(df, monkeypatch):
+    monkeypatch.setattr(cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new")))
+    res = quick(df)
+    control, treated = (
+        res.get_prediction(which=arm).mean().mean() for arm in ("control", "treated")
+    )
+    np.testing.assert_allclose(res.risk_ratio()["estimate"]["ATE"], treated / control)
+    assert re.search(r"extra +std err", str(res.summary()))
+    assert res.subgroups("site").title == "Extra cost, by site"

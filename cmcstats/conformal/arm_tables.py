@@ -102,7 +102,7 @@ def tabulate_scores(
 
 
 def mixture(people: HeldOut, predict: Callable[[Forecast], Distribution], rows: Ints) -> Scores:
-    """Of some people's distributions."""
+    """Pool draws from some people's distributions."""
     rows = subsample(rows, _MIXED_PEOPLE)
     levels = np.random.default_rng(0).random((len(rows), 1)) + np.arange(_MIXED_DRAWS)
     draws = predict(people.forecast.take(rows)).invert(levels / _MIXED_DRAWS)

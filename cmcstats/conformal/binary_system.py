@@ -73,7 +73,7 @@ class BinarySystem:
 
 
 def _matching_correlation(people: HeldOut, served: HeldOut, rho: float) -> float:
-    """That at which the modifiers' risks give as many events under both arms as all covariates'."""
+    """The correlation that gives the modifiers' risks the right share of events under both arms."""
     rows = subsample(np.arange(len(people.study)), _ROWS_TO_MATCH)
     risks, weights = served.forecast.means[rows], people.study.weights[rows]
     wanted = weighted_mean(both_events(people.forecast.means[rows], rho), weights)

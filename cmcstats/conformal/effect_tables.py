@@ -14,9 +14,11 @@ from cmcstats.conformal.system import Forecast, HeldOut
 from cmcstats.conformal.ties import NO_MASSES, PointMasses, WithTies
 from cmcstats.inputs.study import CONTROL, TREATED
 
+# People whose ratios of spreads are within about 5% share a table.
 _LOG_RATIO_STEP = 0.1
+# The quadrature's nodes, on the normal scale, reach tails of 3 in a million.
 _RANKS = np.linspace(-4.5, 4.5, 451)
-_MASSES = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
+_RANK_WEIGHTS = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
 # More draws than this change no printed digit, so large studies make fewer for each person.
 _MOST_DRAWS = 2**20
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -61,7 +63,9 @@ def convolve(control: Scores, treated: Scores, ratio: float, correlation: float)
     difference = ratio * paired - control.invert(ndtr(_RANKS))[:, None]
     spread = np.sqrt((ratio - 1) ** 2 + 2 * (1 - correlation) * ratio)
     size = 1 / control.new_share + 1 / treated.new_share
-    scores = Scores.of(difference.ravel() / spread, np.outer(_MASSES, _MASSES).ravel(), size)
+    scores = Scores.of(
+        difference.ravel() / spread, np.outer(_RANK_WEIGHTS, _RANK_WEIGHTS).ravel(), size
+    )
     return scores.condensed(min(control.n_scores, treated.n_scores))
 
 

@@ -40,9 +40,10 @@ def calibration_slope(scores: RobustScores, predicted: Floats, folds: Ints) -> E
 
 @dataclass(frozen=True)
 class Margins:
-    """How far an expected effect may be off, from the ATE's margin and from `doubtful` variation.
+    """How far an expected effect may be off, given the ATE's `margin` and the `doubtful` share
+    of its variation.
 
-    Both are per unit of the link's slope, since one odds ratio moves a middling risk the most.
+    They are per unit of the link's slope, since one odds ratio moves a middling risk the most.
     """
 
     link: Link

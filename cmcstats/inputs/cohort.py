@@ -40,6 +40,7 @@ class Cohort:
 
     @property
     def feature_names(self) -> list[str]:
+        """The design's columns, then the treatment, which the S-learner takes as one more."""
         return [*self.reader.design.names, self.reader.treatment.name]
 
     def column(self, option: Any, argument: str) -> pd.Series:

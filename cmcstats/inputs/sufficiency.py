@@ -20,8 +20,10 @@ from cmcstats.inputs.options import Options
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.study import ARMS, TREATED, Study
 
+# Two for each of five folds. The split scores three sixteenths of an arm, so that gives it six.
 _LEAST_IN_ARM = 10
 _LEAST_IN_SPLIT_ARM = 32
+# With fewer, leaving one out gives no variance.
 _LEAST_CLUSTERS_IN_ARM = 3
 _FEW_CLUSTERS = 15
 # In standard errors.

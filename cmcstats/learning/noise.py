@@ -21,6 +21,7 @@ _BLEND = Blend((multiplicative, additive, stumps), most_rows=40_000)
 # In typical spreads. A smaller prediction would give one person's score a huge size.
 _LEAST_SPREAD = 0.25
 _CAPPED_SHARE = 0.01
+# These only give shares of the variance, which need no more than two digits.
 _ROWS_FOR_VARIANCE = 600
 _ROWS_FOR_BIAS = 5_000
 _FOLDS_FOR_BIAS = 3

@@ -19,9 +19,9 @@ from cmcstats.links import Link
 from cmcstats.outliers import rare_value_variance, without_outlier
 
 SIGNIFICANT = 0.05
-# Each pair of people meets twice, once in each role, which can double a slope's variance.
+# Folds train each other's models, so their errors covary, which can double a slope's variance.
 CROSS_FIT_INFLATION = 2**0.5
-# Bonferroni's 2 would halve the size: the two tests overlap, and the model's is cautious.
+# Set by simulation to give a size of 5%. The two tests overlap, so Bonferroni's 2 would halve it.
 _TWO_TESTS = 1.25
 # Penalised learners understate variation a little, so their effects may be stretched a little.
 _MOST_SLOPE = 1.2
@@ -34,7 +34,7 @@ _LONGEST_STEP = 2.0
 class Variation:
     """`pvalue` tests a constant effect. `found` says that the predictions have real variation.
 
-    Effects that are `calibrated` have no other.
+    Predictions that are not `calibrated` differ by noise too.
     """
 
     pvalue: float
@@ -163,17 +163,20 @@ class ConstantEffect:
         if not self.link.is_linear:
             # Half an event keeps the odds ratio finite where an arm has none.
             y, scale, n_steps = (n * self.y + 0.5) / (n + 1), 1.0, _MOST_NEWTON_STEPS
-        line, least = np.zeros(design.shape[1]), np.r_[-np.inf, -np.inf, np.zeros(len(units))]
+        coefficients, least = (
+            np.zeros(design.shape[1]),
+            np.r_[-np.inf, -np.inf, np.zeros(len(units))],
+        )
         for _ in range(n_steps):
             fitted = self.link.inverse(index)
             gram = (design.T * weights * self.link.slope(fitted)) @ design
             root = np.linalg.cholesky(gram + 1e-9 * np.diag(np.diag(gram)))
             gradient = np.linalg.solve(root, (weights * (y - fitted) / scale) @ design)
-            step = scale * lsq_linear(root.T, gradient, (least - line, np.inf), "bvls").x
+            step = scale * lsq_linear(root.T, gradient, (least - coefficients, np.inf), "bvls").x
             length = np.abs(design @ step).max()
             if not self.link.is_linear:
                 step /= max(1, length / _LONGEST_STEP)
-            line, index = line + step, index + design @ step
+            coefficients, index = coefficients + step, index + design @ step
             if length < 1e-9:
                 break
-        return line[2:].clip(0) / units, self.link.inverse(index)
+        return coefficients[2:].clip(0) / units, self.link.inverse(index)

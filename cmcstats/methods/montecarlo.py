@@ -32,7 +32,7 @@ _NEARLY_PERFECT = 0.05
 
 
 @dataclass(frozen=True)
-class Forecasts:
+class ForecastModels:
     """From one set of covariates: for the fit's `people`, and a `forecaster` for new ones.
 
     `calibrated` is how their effects were calibrated. The split's are not.
@@ -47,8 +47,8 @@ class Forecasts:
 class MonteCarloFit(Fit):
     """`of_outcomes` uses every covariate. So does `of_effects`, unless there are modifiers."""
 
-    of_outcomes: Forecasts
-    of_effects: Forecasts
+    of_outcomes: ForecastModels
+    of_effects: ForecastModels
     system: System
 
     @property
@@ -99,7 +99,7 @@ class _Steps:
         """A dot may bring in covariates that were measured after treatment."""
         study, missed = self.study, self.scores.residuals
         if not (
-            study.x.shape[1] and (self.outcome.is_hard_to_predict or self.cohort.formula.implied)
+            study.x.shape[1] and (self.outcome.always_checks_leak or self.cohort.formula.implied)
         ):
             return
         within_arms = centre_within(study.y, study.arm, np.ones(len(study)))
@@ -112,7 +112,9 @@ class _Steps:
                 CMCWarning,
             )
 
-    def cross_fitted(self, *, has_second_stage: bool) -> tuple[Forecasts, Noise, CrossFit | None]:
+    def cross_fitted(
+        self, *, has_second_stage: bool
+    ) -> tuple[ForecastModels, Noise, CrossFit | None]:
         """Calibrate the effects, then score the outcomes around the calibrated arms."""
         nuisance = self.nuisance
         second_stage = self._second_stage(offsets=None) if has_second_stage else None
@@ -121,9 +123,9 @@ class _Steps:
         arms = calibrated.arms(nuisance.arms, nuisance.propensity_model)
         people, noise, forecaster = self._score(arms, calibrated.final.effect(arms.held_out))
         forecaster = replace(forecaster, calibration=calibrated.final)
-        return Forecasts(people, forecaster, calibrated), noise, second_stage
+        return ForecastModels(people, forecaster, calibrated), noise, second_stage
 
-    def split(self, *, has_second_stage: bool) -> tuple[Forecasts, Noise, CrossFit | None]:
+    def split(self, *, has_second_stage: bool) -> tuple[ForecastModels, Noise, CrossFit | None]:
         """The paper's order: score the outcomes, then fit any second stage to the draws."""
         arms, second_stage = self.nuisance.arms, None
         people, noise, forecaster = self._score(arms, difference(arms.held_out))
@@ -134,11 +136,11 @@ class _Steps:
             means, effect = self.outcome.reconcile(arms.held_out, effect, self.nuisance.propensity)
             people = replace(people, forecast=replace(people.forecast, means=means, effect=effect))
             forecaster = replace(forecaster, second_stage=second_stage.final)
-        return Forecasts(people, forecaster, None), noise, second_stage
+        return ForecastModels(people, forecaster, None), noise, second_stage
 
     def from_modifiers(
         self, x: Floats, people: HeldOut, noise: Noise, second_stage: CrossFit
-    ) -> Forecasts:
+    ) -> ForecastModels:
         """Project each arm's means, the effect and its spread on the modifiers `x`."""
         study, workers, outcome = self.study, self.workers, self.outcome
         folds, seed = second_stage.folds, derive_seed(self.options.seed, "modifiers")
@@ -163,7 +165,7 @@ class _Steps:
         forecaster = ModifierForecaster(
             outcome, arms.final, spread, calibration, second_stage.final
         )
-        return Forecasts(replace(people, forecast=held_out), forecaster, calibrated)
+        return ForecastModels(replace(people, forecast=held_out), forecaster, calibrated)
 
     def _calibrate(
         self, x: Floats, arms: Arms, propensity: Floats, second_stage: CrossFit | None

@@ -22,6 +22,7 @@ from cmcstats.learning.noise import Noise
 from cmcstats.links import LOGIT
 from cmcstats.outcomes.outcome import CAUSAL, Outcome, Words
 
+# The usual rule of thumb for a normal approximation to a count.
 _FEW_EVENTS = 10
 _BARS = [
     "-1: event only\nif not treated",
@@ -32,7 +33,7 @@ _BARS = [
 
 class Binary(Outcome):
     link, mean_limits, printed_errors = LOGIT, (1e-6, 1 - 1e-6), 10
-    is_binary = has_ratio = is_hard_to_predict = True
+    is_binary = has_ratio = always_checks_leak = True
     has_intervals = False
     words = Words(
         effect="risk difference",

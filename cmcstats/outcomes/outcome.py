@@ -55,8 +55,8 @@ class Outcome(Family):
     # Whether a prediction interval says anything. If not, reports lead with calibration.
     has_intervals: ClassVar[bool] = True
     # Whether covariates that foretell the outcome are suspect, even where they were typed.
-    is_hard_to_predict: ClassVar[bool] = False
-    # Estimates show three digits of this many standard errors.
+    always_checks_leak: ClassVar[bool] = False
+    # Estimates get the decimals that show three digits of their standard error times this.
     printed_errors: ClassVar[float] = 1
 
     # Calibration.

@@ -17,7 +17,7 @@ from cmcstats.inputs.reader import NewData
 from cmcstats.inputs.returning import NEW
 from cmcstats.inputs.study import ARMS
 from cmcstats.methods.forecasters import forecast
-from cmcstats.methods.montecarlo import Forecasts, MonteCarloFit
+from cmcstats.methods.montecarlo import ForecastModels, MonteCarloFit
 from cmcstats.reports.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.partitions import PartitionedPrediction
@@ -103,7 +103,7 @@ class DistributionResults(Results[MonteCarloFit]):
         clip = not self._fit.options.is_split
         return self._cohort.reader.read(newdata, modifiers=modifiers, observed=observed, clip=clip)
 
-    def _forecast(self, people: NewData, source: Forecasts) -> Forecast:
+    def _forecast(self, people: NewData, source: ForecastModels) -> Forecast:
         """People who were in the fit get their held-out forecast."""
         is_new = people.fit_rows == NEW
         x = people.x if is_new.all() else people.x[is_new]

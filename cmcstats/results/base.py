@@ -28,7 +28,7 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 
 @dataclass(frozen=True)
 class Validation:
-    """Rows count through `frame`, or through the people in the fit where that is None."""
+    """The people whom a check is about: those in `frame` or, with none, those in the fit."""
 
     cohort: Cohort
     frame: Frame | None
@@ -146,7 +146,7 @@ class Results(Generic[AnyFit]):
         return self._cohort.rows.series(self._fit.nuisance.propensity[:, TREATED], "propensity")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Their confidence intervals at level ``1 - alpha``, in columns 0 and 1."""
+        """The average effects' confidence intervals at level ``1 - alpha``: columns 0 and 1."""
         check_alpha(alpha)
         estimates = self._estimates
         return pd.DataFrame([each.interval(alpha) for each in estimates.values()], list(estimates))

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cmcstats.errors import CMCError
 from cmcstats.inputs.frames import is_dask
 
 
@@ -27,6 +28,12 @@ class PartitionedPrediction:
     results: Any
     frame: Any
     options: dict[str, Any]
+
+    def __reduce__(self) -> Any:
+        raise CMCError(
+            "A lazy prediction needs the whole fit, with everyone's data. Compute its results, or "
+            "pickle the fit itself."
+        )
 
     def _lazily(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         given: dict[Any, Any] = dict(enumerate(arguments)) | keywords

@@ -315,3 +315,11 @@ def test_weighting_balances_many_mild_confounders_better_than_a_logistic_model()
         for e in (res.propensity, logistic)
     ]
     assert gaps[0] < gaps[1]
+
+
+def test_the_ates_error_includes_that_of_who_was_sampled():
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(0, 5, 4000), rng.random(4000) < 0.5
+    res = quick(pd.DataFrame({"x": x, "w": w, "y": w * x + rng.normal(size=4000)}), "y ~ x | w")
+    # The efficient variance: the effect's own, and the noise over each arm's share.
+    assert res.bse["ATE"] == pytest.approx(np.sqrt((25 + 2 + 2) / 4000), rel=0.05)

@@ -2,11 +2,12 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import cmc, conformal_meta
+from cmcstats import CMCError, cmc, conformal_meta
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.crossfit import Learner
 from tests.conftest import FORMULA, make_cohort, quick
@@ -51,3 +52,8 @@ def test_nothing_is_fitted_after_the_fit(df, monkeypatch):
     assert "rho = 0.5" in str(res.summary()) + str(res.sensitivity())
     assert meta.predict().notna().all()
     assert "DR-learner" in str(meta.summary())
+
+
+def test_a_lazy_prediction_will_not_carry_the_study_away(clean, df):
+    with pytest.raises(CMCError, match="everyone's data"):
+        pickle.dumps(clean.get_prediction(dd.from_pandas(df[:3])))

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
+from cmcstats.conformal.binary_system import BinarySystem
 from cmcstats.conformal.system import Forecast
 from tests.conftest import binomial_margin, covered, quick
 
@@ -49,3 +51,14 @@ def test_a_folds_own_errors_do_not_set_its_held_out_intervals(clean):
     (rows, before), (_, after) = (tables.held_out_outcome(each, 1) for each in (people, wild))
     is_same = before.quantile(0.9) == after.quantile(0.9)
     np.testing.assert_array_equal(is_same, own[rows])
+
+
+def test_an_observed_event_moves_the_other_arms_risk():
+    risks, rho = np.tile([0.3, 0.6], (2, 1)), 0.7
+    forecast, seen = (
+        Forecast(risks, risks, np.zeros(2), risks, None),
+        (np.array([0.0, 1]), np.zeros(2, int)),
+    )
+    both = stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).cdf(stats.norm.ppf(risks[0]))
+    found = BinarySystem(None).given(forecast, seen, "treated", rho).mean()
+    np.testing.assert_allclose(found, [(0.6 - both) / 0.7, both / 0.3], atol=1e-4)

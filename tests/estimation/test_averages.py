@@ -323,3 +323,16 @@ def test_the_ates_error_includes_that_of_who_was_sampled():
     res = quick(pd.DataFrame({"x": x, "w": w, "y": w * x + rng.normal(size=4000)}), "y ~ x | w")
     # The efficient variance: the effect's own, and the noise over each arm's share.
     assert res.bse["ATE"] == pytest.approx(np.sqrt((25 + 2 + 2) / 4000), rel=0.05)
+
+
+def test_groups_that_share_their_clusters_errors_are_compared_within_them():
+    rng = np.random.default_rng(0)
+    site, (g, w) = np.arange(4000) // 100, rng.random((2, 4000)) < 0.5
+    y = w * (rng.normal(0, 2, 40)[site] + 0.4 * g) + rng.normal(size=4000)
+    people = pd.DataFrame({"site": site, "g": g, "w": w, "y": y})
+    report = quick(people, "y ~ g | w", groups="site").subgroups("g")
+    ols = smf.ols("y ~ w * g", people).fit(
+        cov_type="cluster", cov_kwds={"groups": site}, use_t=True
+    )
+    assert report.frame["ci_upper"][0] > report.frame["estimate"][1]
+    assert np.log(report.pvalue) == pytest.approx(np.log(ols.pvalues.iloc[-1]), rel=0.1)

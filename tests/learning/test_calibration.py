@@ -3,12 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy.special import expit, logit
 from sklearn.dummy import DummyRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.weak_cases import weak_case
 from cmcstats import CMCWarning, cmc, conformal_meta
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.variation import ConstantEffect
+from cmcstats.links import IDENTITY
 from tests.conftest import FORMULA, binomial_margin, make_cohort, quick
 
 LEARNERS = ["T", "S", "X", "auto"]
@@ -166,3 +170,15 @@ def test_bounds_reach_zero_for_a_treatment_that_does_nothing(binary):
         res = quick(coin_toss(seed, binary=binary), "y ~ a + b + c | w")
         missed += res.sensitivity(0).bounds[0] > 0.002
     assert missed / runs < 0.05 + binomial_margin(0.05, runs)
+
+
+def test_weak_evidence_keeps_less_than_the_least_squares_slope():
+    rng = np.random.default_rng(1)
+    t, w = rng.normal(size=2000), rng.random(2000) < 0.5
+    people = pd.DataFrame({"t": t, "w": w, "y": 0.1 * t * (w - 0.5) + rng.normal(size=2000)})
+    study, zeros = quick(people, "y ~ t | w")._fit.study, np.zeros((2000, 2))
+    [kept] = ConstantEffect(RobustScores(study, zeros, zeros + 0.5), IDENTITY).slopes(study.x)
+    ols = smf.ols("y ~ u + u:t", people.assign(u=w - 0.5)).fit(cov_type="HC0")
+    slope, z = ols.params["u:t"], ols.tvalues["u:t"]
+    assert 1 < z < 4
+    assert kept == pytest.approx(slope * z**2 / (z**2 + 2), rel=0.01)

@@ -9,14 +9,14 @@ from sklearn.linear_model import Ridge
 
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.learning.blend import Blend, best_mixture
-from cmcstats.learning.crossfit import Problem
+from cmcstats.learning.crossfit import Constant, CrossFit, Problem
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.members.additive import additive, interacting, linear, multiplicative
 from cmcstats.learning.members.kernel import kernel
 from cmcstats.learning.members.sample import Sample
 from cmcstats.learning.members.shrinkage import _Quadratic, shrinkage_path
 from cmcstats.learning.members.trees import trees
-from cmcstats.learning.platt import Platt
+from cmcstats.learning.platt import Platt, platt_scale
 from cmcstats.learning.workers import Workers
 
 RNG = np.random.default_rng(0)
@@ -108,3 +108,17 @@ def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():
     glm = sm.GLM(events, design, sm.families.Binomial(), var_weights=weights).fit()
     np.testing.assert_allclose(Platt.fit(predicted, events, weights)(predicted), glm.mu, atol=1e-3)
     assert Platt.fit(predicted, 1 - events, weights).slope == 0
+
+
+def test_no_fold_platt_scales_its_own_model():
+    folds, everyone = Folds.cross_fitting(np.arange(1500) % 3), np.full(1500, True)
+    fit, own, events = (
+        CrossFit([Constant(0.5)] * 3, folds),
+        folds.labels == 0,
+        1.0 * (X[:, 0] > NOISE),
+    )
+    before, after = (
+        platt_scale(fit, expit(X[:, 0]), y, WEIGHTS, everyone)[1]
+        for y in (events, np.where(own, 1, events))
+    )
+    np.testing.assert_array_equal(before == after, own)

@@ -6,6 +6,7 @@ nav:
   - index.md
   - output.md
   - data.md
+  - outcomes.md
   - files.md
   - methods.md
   - migrating.md

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.cohorts import cohorts
 from benchmarks.inference import dependence, inference
+from benchmarks.limited import limited
 from benchmarks.replication import replication
 from benchmarks.runner import Settings
 from benchmarks.sharpness import awkward, sharpness
@@ -17,6 +18,7 @@ STUDIES = {
         sharpness,
         weak,
         bias,
+        limited,
         awkward,
         dependence,
         inference,

@@ -41,6 +41,7 @@ def cmc(
     rho: float = 0.0,
     groups: Any = None,
     weights: Any = None,
+    limits: tuple[float | None, float | None] | None = None,
     **unknown: Any,
 ) -> CMCResults:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
@@ -63,7 +64,8 @@ def cmc(
         Pipeline is cloned, and its unset seeds are set.
     method : {"pseudo-mc", "mc", "convolution"}
         Pseudo-effects pair each observed outcome with draws of the other, or draw both.
-        Convolution takes the difference of the arms' distributions with no draws.
+        Convolution takes the difference of the arms' distributions with no draws. An outcome with
+        limits or ties goes on a grid, which needs none either.
     n_draws : int
         Draws for each person. Large studies use fewer, so that there are about a million in all.
     folds : int or "split"
@@ -97,6 +99,9 @@ def cmc(
         Clusters. They stay whole within folds, and standard errors are cluster-robust.
     weights : str or Series, optional
         Sampling weights, on any scale.
+    limits : (low, high), optional
+        The outcome's possible range, with None for an open end. By default it is inferred, and
+        shown in the summary.
 
     Returns
     -------
@@ -175,7 +180,7 @@ def conformal_meta(
     score : {"quantile", "absolute"}
         Widen two boosted quantile models, or the base learner's mean.
     **options
-        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers` and `rho`.
+        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `rho` and `limits`.
 
     Returns
     -------
@@ -209,7 +214,7 @@ def weighted_conformal(
         Subtract the two arms' intervals, or regress on counterfactual intervals with a second
         conformal step (exact) or without one (inexact, which has no guarantee).
     **options
-        Those of `cmc`, except `n_draws`, `modifiers` and `rho`.
+        Those of `cmc`, except `n_draws`, `modifiers`, `rho` and `limits`.
 
     Returns
     -------
@@ -231,5 +236,8 @@ def weighted_conformal(
 
 
 def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
-    options = Options.checked(given, without=("method", "n_draws", "modifiers", "rho", *unused))
-    return Model(prepare.from_formula(formula, data, options, kind_of), options)
+    options = Options.checked(
+        given, without=("method", "n_draws", "modifiers", "rho", "limits", *unused)
+    )
+    kind = partial(kind_of, as_published=True)
+    return Model(prepare.from_formula(formula, data, options, kind), options)

@@ -11,6 +11,7 @@ from cmcstats.arrays import Ends, Floats, Mask, subsample, weighted_mean
 from cmcstats.conformal.distributions import Discrete, Distribution
 from cmcstats.conformal.system import ByRho, Forecast, HeldOut, Observed
 from cmcstats.inputs.study import CONTROL, TREATED
+from cmcstats.links import LOGIT
 
 _EFFECTS = np.array([-1.0, 0.0, 1.0])
 _ROWS_TO_MATCH = 5_000
@@ -55,6 +56,9 @@ class BinarySystem:
         if which == "effect":
             return _difference(if_control * (1 - if_treated), if_treated * (1 - if_control))
         return _event(if_treated if which == "treated" else if_control)
+
+    def slope(self, forecast: Forecast) -> Floats:
+        return LOGIT.slope(forecast.means.mean(axis=1))
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         """Frechet's bounds."""

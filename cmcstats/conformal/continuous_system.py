@@ -10,9 +10,9 @@ from cmcstats.arrays import Ends, Floats
 from cmcstats.conformal.arm_tables import ArmTables
 from cmcstats.conformal.distributions import Conditional, Distribution
 from cmcstats.conformal.effect_tables import EffectTable, PseudoEffects, error_correlation
-from cmcstats.conformal.system import ByRho, Forecast, HeldOut, Observed
-from cmcstats.conformal.ties import NO_MASSES, WithTies
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
+from cmcstats.conformal.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
+from cmcstats.conformal.within import Within
+from cmcstats.inputs.study import CONTROL, TREATED
 from cmcstats.learning.arms import with_effect
 from cmcstats.links import IDENTITY
 
@@ -21,6 +21,12 @@ _CHANCE_GAP = 2.0
 _MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
 # The shape changes slowly with rho, and fastest near 1. The spread is exact at any value.
 _STORED_RHOS = [*(tenths / 10 for tenths in range(-10, 11)), -0.75, -0.25, 0.25, 0.75, 0.95, 0.99]
+
+
+def chance_allowance(control: Floats | float, treated: Floats, inverse_size: float) -> Floats:
+    """How far two arms' cumulative probabilities may differ by chance alone."""
+    pooled = (control + treated) / 2
+    return _CHANCE_GAP * np.sqrt(pooled * (1 - pooled) * inverse_size)
 
 
 @dataclass(frozen=True)
@@ -34,34 +40,32 @@ class ContinuousSystem:
 
     @classmethod
     def of(cls, draws: PseudoEffects, served: HeldOut) -> "ContinuousSystem":
-        served_arms = draws.arms if served is draws.people else ArmTables.of(served)
+        served_arms = (
+            draws.arms if served is draws.people else ArmTables.of(served, draws.arms.possible)
+        )
         return cls(draws.arms, served_arms, ByRho(partial(draws.table, served)), draws.noise_share)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
-        return self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))
+        effect = self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))
+        return Within(effect, self.arms.possible.differences)
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
         people, other, tables = np.arange(len(y)), 1 - arm, self.arms
         standard = (y - forecast.means[people, arm]) / forecast.spreads[people, arm]
         rank = ndtri(np.choose(arm, [scores.ecdf(standard) for scores in tables.factual]))
-        mean, spread = forecast.means[people, other], forecast.spreads[people, other]
+        mean, spread = tables.means(forecast)[people, other], forecast.spreads[people, other]
         # Each arm's people read the other arm's tables.
-        shapes, masses, origin = tables.counterfactual[::-1], tables.masses[::-1], np.zeros_like(y)
+        shapes, (sign, shift) = tables.counterfactual[::-1], in_terms_of_unseen(seen, which)
         if which == "effect":
-            sign = np.where(arm == TREATED, -1.0, 1.0)
-            mean, rank, origin = sign * (mean - y), sign * rank, -sign * y
-            shapes[TREATED], masses[TREATED] = (
-                shapes[TREATED].mirrored(),
-                masses[TREATED].mirrored(),
-            )
-        else:
-            is_seen = arm == ARMS.index(which)
-            mean, spread = np.where(is_seen, y, mean), np.where(is_seen, 0, spread)
-            masses[ARMS.index(which)] = NO_MASSES
+            rank, shapes[TREATED] = sign * rank, shapes[TREATED].mirrored()
         correlation = error_correlation(rho, self.noise_share)
-        without_ties = Conditional(mean, spread, shapes, arm, rank=rank, correlation=correlation)
-        return WithTies(without_ties, masses, arm, origin)
+        centre, scale = sign * mean + shift, np.abs(sign) * spread
+        given = Conditional(centre, scale, shapes, arm, rank=rank, correlation=correlation)
+        return Within(given, tables.possible.moved(sign, shift))
+
+    def slope(self, forecast: Forecast) -> Floats:
+        return np.ones(len(forecast.effect))
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
@@ -83,8 +87,7 @@ class ContinuousSystem:
             if self.arms.is_tied:
                 at_most, below = if_control.ecdf(outcome), if_control.ecdf(outcome, inclusive=False)
             short = if_treated.ecdf(outcome + threshold)
-            pooled = (level + short) / 2
-            allowance = _CHANCE_GAP * np.sqrt(pooled * (1 - pooled) * inverse_size)
+            allowance = chance_allowance(level, short, inverse_size)
             lower = np.maximum(lower, at_most - short - allowance)
             upper = np.minimum(upper, 1 + below - short + allowance)
         return lower, upper

@@ -1,31 +1,40 @@
 """Many people's predictive distributions, held as a few numbers for each."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Ends, Floats, Ints
-from cmcstats.conformal.scores import Scores
+from cmcstats.conformal.scores import Scores, resolves
 
 
-class Distribution(Protocol):
+class Distribution(ABC):
     """Each method gives one value for each person."""
 
     @property
+    @abstractmethod
     def n_scores(self) -> float:
         """The number of scores that limits the tails."""
 
+    @abstractmethod
     def mean(self) -> Floats: ...
 
+    @abstractmethod
     def quantile(self, level: float) -> Floats: ...
 
+    @abstractmethod
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats: ...
 
+    @abstractmethod
     def invert(self, levels: Floats) -> Floats:
         """Turn uniform numbers, with a row for each person, into finite draws."""
+
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+        return self.invert(rng.random(shape))
 
 
 def interval(distribution: Distribution, alpha: float) -> Ends:
@@ -39,7 +48,7 @@ def signs(distribution: Distribution) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Shifted:
+class Shifted(Distribution):
     """``centre + scale * score``, with scores from ``shapes[bin]`` (a Mondrian system)."""
 
     centre: Floats
@@ -57,7 +66,7 @@ class Shifted:
 
     def quantile(self, level: float) -> Floats:
         def read(scores: Scores, rows: Any) -> Floats | float:
-            if not scores.resolves(min(level, 1 - level)):
+            if not resolves(scores.n_scores, min(level, 1 - level)):
                 return -np.inf if level < 0.5 else np.inf
             bound = scores.lower if level < 0.5 else scores.upper
             return bound(self._to_scores(level, rows), self._own(rows))
@@ -129,7 +138,7 @@ class Conditional(Shifted):
 
 
 @dataclass(frozen=True)
-class Discrete:
+class Discrete(Distribution):
     """`probabilities` has a row for each person and a column for each value in `support`."""
 
     support: Floats

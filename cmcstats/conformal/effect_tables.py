@@ -1,17 +1,15 @@
 """Calibrate the effect's distribution on pseudo-effects: a treated less a control outcome."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.conformal.arm_tables import ArmTables, mixture, tabulate_scores
+from cmcstats.conformal.arm_tables import ArmTables, tabulate_scores
 from cmcstats.conformal.distributions import Distribution, Shifted
 from cmcstats.conformal.scores import Scores
 from cmcstats.conformal.system import Forecast, HeldOut
-from cmcstats.conformal.ties import NO_MASSES, PointMasses, WithTies
 from cmcstats.inputs.study import CONTROL, TREATED
 
 # People whose ratios of spreads are within about 5% share a table.
@@ -23,7 +21,7 @@ _RANK_WEIGHTS = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
 _MOST_DRAWS = 2**20
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # At 1, equal spreads would leave the effect none.
-_MOST_CORRELATION = 0.999
+MOST_CORRELATION = 0.999
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def draws_per_person(n_draws: int, n_people: int) -> int:
 
 def error_correlation(rho: float, noise_share: float) -> float:
     """Only noise is correlated between the arms: `rho` must not cancel the models' errors."""
-    return float(np.clip(rho * noise_share, -_MOST_CORRELATION, _MOST_CORRELATION))
+    return float(np.clip(rho * noise_share, -MOST_CORRELATION, MOST_CORRELATION))
 
 
 @dataclass(frozen=True)
@@ -83,15 +81,13 @@ class EffectTable:
     """The shape of the effect's distribution at one correlation."""
 
     scores: Scores | Convolution
-    masses: PointMasses = NO_MASSES
 
     def effect(self, forecast: Forecast, correlation: float) -> Distribution:
         if isinstance(self.scores, Convolution):
             shapes, bins = self.scores.shapes(forecast.spreads, correlation)
         else:
             shapes, bins = [self.scores], None
-        without_ties = Shifted(forecast.effect, forecast.effect_spread(correlation), shapes, bins)
-        return WithTies(without_ties, [self.masses])
+        return Shifted(forecast.effect, forecast.effect_spread(correlation), shapes, bins)
 
 
 @dataclass(frozen=True)
@@ -113,26 +109,17 @@ class PseudoEffects:
         correlation = error_correlation(rho, self.noise_share)
         rows, weights = served.folds.calibrating, served.study.weights
         if self.method == "convolution" and served is self.people:
-            table = EffectTable(Convolution.of(self.arms.scores, served.forecast.spreads))
-        else:
-            forecast = served.forecast.take(rows)
-            errors = self.draw(rows, rho) - forecast.effect[:, None]
-            standard = errors / forecast.effect_spread(correlation)[:, None]
-            scores = tabulate_scores(served, rows, standard, weights[rows])
-            table = EffectTable(scores.condensed(min(self.arms.n_scores)))
-        if not self.arms.is_tied:
-            return table
-        draws = self.draw(rows, rho, with_ties=True)
-        predict = partial(table.effect, correlation=correlation)
-        without_ties = partial(mixture, served, predict, np.arange(len(weights)))
-        masses = PointMasses.find(draws.ravel(), weights.repeat(draws.shape[1]), without_ties)
-        return EffectTable(table.scores, masses)
+            return EffectTable(Convolution.of(self.arms.scores, served.forecast.spreads))
+        forecast = served.forecast.take(rows)
+        errors = self.draw(rows, rho) - forecast.effect[:, None]
+        standard = errors / forecast.effect_spread(correlation)[:, None]
+        scores = tabulate_scores(served, rows, standard, weights[rows])
+        return EffectTable(scores.condensed(min(self.arms.n_scores)))
 
-    def draw(self, rows: Mask, rho: float, *, with_ties: bool = False) -> Floats:
+    def draw(self, rows: Mask, rho: float) -> Floats:
         """A row of pseudo-effects for each person."""
         y, arms = self.people.study.y[rows], self.people.study.arm[rows]
         forecast, scores = self.people.forecast.take(rows), self.arms.scores
-        masses = self.arms.masses if with_ties else [NO_MASSES] * len(scores)
         rng, correlation = (
             np.random.default_rng(self.seed),
             error_correlation(rho, self.noise_share),
@@ -144,7 +131,7 @@ class PseudoEffects:
             shape = (len(means), effects.shape[1])
             if self.method == "mc":
                 level = rng.permuted(self._uniforms(shape, rng), axis=1)
-                own = masses[arm].snap(means[:, arm] + spreads[:, arm] * scores[arm].invert(level))
+                own = means[:, arm] + spreads[:, arm] * scores[arm].invert(level)
             else:
                 own = y[members, None]
                 level = scores[arm].ecdf((own - means[:, arm]) / spreads[:, arm])
@@ -152,7 +139,6 @@ class PseudoEffects:
             if correlation:
                 paired = copula_level(ndtri(level), ndtri(paired), correlation)
             unseen = means[:, other] + spreads[:, other] * scores[other].invert(paired)
-            unseen = masses[other].snap(unseen)
             effects[members] = own - unseen if arm == TREATED else unseen - own
         return effects
 

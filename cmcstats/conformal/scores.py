@@ -14,6 +14,11 @@ _SLACK = 1e-10
 _CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
 
 
+def resolves(n_scores: float, tail: float) -> bool:
+    """Whether so many scores can bound a tail of this probability."""
+    return tail * (n_scores + 1) >= 1 - 1e3 * _SLACK
+
+
 @dataclass(frozen=True)
 class Scores:
     """Weighted scores, to which a new person adds one more of unknown value.
@@ -81,7 +86,7 @@ class Scores:
         return bound if own is None else np.where(allowed < 0, -np.inf, bound)
 
     def resolves(self, tail: float) -> bool:
-        return tail * (self.n_scores + 1) >= 1 - 1e3 * _SLACK
+        return resolves(self.n_scores, tail)
 
     def ecdf(self, values: ArrayLike, own: Floats | None = None, phi: float = 0.5) -> Floats:
         """The conformal p-value. `phi` is the part of the tied weight that counts as below."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmcstats.arrays import Ends, Floats, Ints, Mask
 from cmcstats.conformal.distributions import Distribution
-from cmcstats.inputs.study import Study
+from cmcstats.inputs.study import ARMS, TREATED, Study
 from cmcstats.learning.folds import Folds
 
 Table = TypeVar("Table")
@@ -18,15 +18,29 @@ Observed = tuple[Floats, Ints]
 _MOST_CACHED = 64
 
 
+def in_terms_of_unseen(seen: Observed, which: str) -> tuple[Floats, Floats]:
+    """The sign and the shift that make the effect, or an arm's outcome, from the unseen outcome."""
+    y, arm = seen
+    if which == "effect":
+        sign = np.where(arm == TREATED, -1.0, 1.0)
+        return sign, -sign * y
+    is_seen = arm == ARMS.index(which)
+    return 1.0 * ~is_seen, y * is_seen
+
+
 @dataclass(frozen=True)
 class Forecast:
-    """`means`, `spreads` and `propensity` are by arm. `low_overlap` is None where unknown."""
+    """`means`, `spreads` and `propensity` are by arm. `low_overlap` is None where unknown.
+
+    A distribution on a grid is made from its `indices`.
+    """
 
     means: Floats
     spreads: Floats
     effect: Floats
     propensity: Floats
     low_overlap: Mask | None
+    indices: Any = None
 
     def take(self, rows: Mask | Ints) -> "Forecast":
         parts: list[Any] = [None if v is None else v[rows] for v in vars(self).values()]
@@ -83,6 +97,9 @@ class System(Protocol):
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         """Condition on each person's own arm and outcome, so that only the other is in doubt."""
+
+    def slope(self, forecast: Forecast) -> Floats:
+        """How far a change in everyone's shared effect moves each person's expected effect."""
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         """On P(effect > threshold) under any dependence, for expected effects within `margins`."""

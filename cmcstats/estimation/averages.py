@@ -7,6 +7,7 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, effective_size
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import CONTROL, TREATED, Study
 from cmcstats.learning.doubly_robust import RobustScores
@@ -66,9 +67,14 @@ def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, fl
 class Contrast:
     """The mean outcome under each arm, compared."""
 
-    means: tuple[float, float]
+    means: list[Estimate]
     difference: Estimate
     log_ratio: Estimate
+
+    def mean_rows(self, alpha: float, possible: Possible) -> list[list[float]]:
+        """Each arm's mean with the ends of its interval, which stop at the outcome's limits."""
+        rows = [[mean.value, *mean.interval(alpha)] for mean in self.means]
+        return np.clip(rows, possible.low, possible.high).tolist()
 
     def ratio(self, alpha: float) -> tuple[float, float, float]:
         with np.errstate(over="ignore"):
@@ -92,7 +98,9 @@ def _contrast(
     """`means` has each arm's with its influences. `weights` are those on the `residuals`."""
     (control, on_control), (treated, on_treated) = means
     extra = [study.outcome.extra_variance(study, a, weights, residuals) for a in (CONTROL, TREATED)]
-    df = _satterthwaite(study, weights, residuals, np.array(extra))
+    sizes = [effective_size(study.sampling.by_unit(weights * rows)) for rows in study.arms]
+    arm_df = (np.array(sizes) - 1).clip(1)
+    df = _satterthwaite(study, weights, residuals, np.array(extra), arm_df)
 
     def estimate(value: float, influence: Floats, added: float = 0.0) -> Estimate:
         std_err = (study.sampling.variance(influence) + added) ** 0.5
@@ -103,17 +111,32 @@ def _contrast(
         estimate(treated - control, on_treated - on_control, sum(extra)),
         UNKNOWN,
     )
-    has_ratio = study.outcome.has_ratio and all(study.y[rows].any() for rows in study.arms)
+    possible = study.outcome.possible
+    has_ratio = possible.low >= 0 and all(study.y[rows].any() for rows in study.arms)
     if has_ratio and min(control, treated) > 0:
-        log_ratio = estimate(np.log(treated / control), on_treated / treated - on_control / control)
-    return Contrast((control, treated), difference, log_ratio)
+        # The logarithm of a count of events is cautious enough already.
+        added = (
+            0.0 if study.outcome.is_binary else float(extra @ np.array([control, treated]) ** -2)
+        )
+        influence = on_treated / treated - on_control / control
+        log_ratio = estimate(np.log(treated / control), influence, added)
+    by_arm = [
+        Estimate(
+            float(np.clip(mean, possible.low, possible.high)),
+            (study.sampling.variance(influence) + added) ** 0.5,
+            own_df,
+        )
+        for (mean, influence), added, own_df in zip(means, extra, arm_df, strict=True)
+    ]
+    return Contrast(by_arm, difference, log_ratio)
 
 
-def _satterthwaite(study: Study, weights: Floats, residuals: Floats, extra: Floats) -> float:
+def _satterthwaite(
+    study: Study, weights: Floats, residuals: Floats, extra: Floats, arm_df: Floats
+) -> float:
     """Degrees of freedom: the arm with the larger variance counts for more."""
     sampling, by_arm = study.sampling, [weights * rows for rows in study.arms]
     variances = extra + [sampling.variance(sampling.mean(residuals, own)[1]) for own in by_arm]
-    sizes = np.array([effective_size(sampling.by_unit(own)) for own in by_arm])
-    shares = variances / variances.sum() if variances.any() else np.full(len(sizes), 1 / len(sizes))
-    df = float(1 / (shares**2 / (sizes - 1).clip(1)).sum())
+    shares = variances / variances.sum() if variances.any() else np.full(len(extra), 1 / len(extra))
+    df = float(1 / (shares**2 / arm_df).sum())
     return min(df, sampling.n_units - 1)

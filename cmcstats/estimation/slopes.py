@@ -10,7 +10,6 @@ from cmcstats.estimation.averages import UNKNOWN, Estimate, average_effect
 from cmcstats.inputs.study import difference
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
-from cmcstats.links import Link
 
 _MARGIN_ALPHA = 0.05
 
@@ -43,23 +42,23 @@ class Margins:
     """How far an expected effect may be off, given the ATE's `margin` and the `doubtful` share
     of its variation.
 
-    They are per unit of the link's slope, since one odds ratio moves a middling risk the most.
+    They are per unit of each person's `slope`, since one odds ratio moves a middling risk the most.
     """
 
-    link: Link
     average: float
     margin: float
     doubtful: float
 
     @classmethod
-    def of(cls, scores: RobustScores, held_out: Forecast, folds: Ints) -> "Margins":
-        average, link = average_effect(scores).difference, scores.study.outcome.link
-        unit = weighted_mean(link.slope(held_out.means.mean(axis=1)), scores.study.weights)
+    def of(cls, scores: RobustScores, held_out: Forecast, slope: Floats, folds: Ints) -> "Margins":
+        average, unit = (
+            average_effect(scores).difference,
+            weighted_mean(slope, scores.study.weights),
+        )
         least_slope = calibration_slope(scores, held_out.effect, folds).interval(_MARGIN_ALPHA)[0]
         margin = average.interval(_MARGIN_ALPHA)[1] - average.value
         doubtful = 1 - float(np.clip(np.nan_to_num(least_slope), 0, 1))
-        return cls(link, average.value / unit, margin / unit, doubtful)
+        return cls(average.value / unit, margin / unit, doubtful)
 
-    def __call__(self, forecast: Forecast) -> Floats:
-        slope = self.link.slope(forecast.means.mean(axis=1))
+    def __call__(self, forecast: Forecast, slope: Floats) -> Floats:
         return self.margin * slope + self.doubtful * np.abs(forecast.effect - self.average * slope)

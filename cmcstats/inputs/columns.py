@@ -45,7 +45,7 @@ def read_column(
                 f"{alternative} If they are numbers, convert them with pandas.to_numeric."
             )
         return read_numbers(name, raw)
-    if not text_as_labels:
+    if not (text_as_labels or (is_response and _is_scale(raw))):
         labels.refuse_spoilt_numbers(name, texts, labels.advice(raw) + alternative)
     texts = labels.merge_yes_and_no(texts) if is_response else texts
     labels.refuse_two_spellings(name, texts)
@@ -106,6 +106,12 @@ def read_identifiers(name: str, raw: pd.Series) -> Floats:
 def _level_key(value: Any) -> tuple[str, bool]:
     # 0 and 1 may be the codes of any two labels, so they do not stand for no and yes here.
     return key(value), labels.is_yes_or_no(value)
+
+
+def _is_scale(raw: pd.Series) -> bool:
+    """Ordered levels, such as 0, 1, 2 and 3+, of which only some may have words."""
+    is_ordered = is_categorical(raw) and bool(raw.cat.ordered)
+    return is_ordered and not any(labels.are_stray(list(raw.cat.categories)))
 
 
 def _holds_numbers(raw: pd.Series) -> bool:

@@ -15,6 +15,15 @@ from cmcstats.errors import CMCError, listing
 
 _TRUTH = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _MISSING_MARKS = {".", "n/a", "#n/a", "nan", "<na>", "null"}
+# A category with more levels than this, all of them numbers, is a measurement.
+MOST_NUMERIC_LEVELS = 15
+_NON_ANSWER = re.compile(
+    r"\W*(-?\d+\W*)?"
+    r"(do(n.?t| not) know|dk|refus(ed|al)|(refused|declined?|prefer not) to \w+|missing|unknown|na|"
+    r"no (answer|response|data)|not (applicable|answered|asked|stated|known|recorded|ascertained))"
+    r"(\W*|\s*(/|,|\(|or ).*)",
+    re.IGNORECASE,
+)
 _VALUE_LABELS = (
     " If these are value labels on some of its numbers, read the file with "
     "convert_categoricals=False, and set any codes for missing values to NaN."
@@ -68,6 +77,11 @@ def is_yes_or_no(value: Any) -> bool:
     return label(value).casefold() in _TRUTH
 
 
+def is_non_answer(text: str) -> bool:
+    """Such as "Don't know" or "Refused", which survey files list after the real levels."""
+    return text.casefold() in _MISSING_MARKS or bool(_NON_ANSWER.fullmatch(text))
+
+
 def to_number(value: Any) -> float | None:
     if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
@@ -94,6 +108,11 @@ def refuse_two_spellings(name: str, texts: list[str]) -> None:
                 f"{name!r} spells one label in several ways: {listing(sorted(variants))}. "
                 "Make them the same, or rename them if they differ."
             )
+
+
+def are_stray(levels: Sequence[Any]) -> list[bool]:
+    """Among ordered labels, a bare number is a point on the scale only in its own place."""
+    return [to_number(level) not in (None, place, place + 1) for place, level in enumerate(levels)]
 
 
 def refuse_spoilt_numbers(name: str, texts: list[str], alternative: str) -> None:

@@ -1,10 +1,10 @@
-"""Numbers as they were typed, before a file format changed them. Each is read alone."""
+"""Numbers as they were typed, before a file format changed them."""
 
 from typing import Any
 
 import numpy as np
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 
 # What pandas.read_sas gives for each 0 of a transport file. A CSV may have rounded it since.
 _SAS_ZERO = 16.0**-65
@@ -13,12 +13,17 @@ _SINGLE_DIGITS = (6, 7)
 LARGEST, SMALLEST = 1e50, 1e-50
 # Up to here a float holds every whole number.
 MOST_EXACT = 2**53
+# Decimals, and means of up to a hundred items.
+_DENOMINATORS = (*range(1, 101), 1000)
+# In steps. Subtracting in single precision, as Stata does, leaves errors nearly this large.
+_ROUNDING_ERROR = 1e-3
 
 
 def as_typed(numbers: Floats) -> Floats:
     """Single precision stores 6.1 as 6.0999999, which would fail a test of >= 6.1.
 
     Some readers widen such a column, so the values themselves must show it, and not the type.
+    Each is read alone.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         typed = np.where(np.abs(numbers - _SAS_ZERO) < _SAS_ZERO / 100, 0.0, numbers)
@@ -32,6 +37,25 @@ def as_typed(numbers: Floats) -> Floats:
         fits = short.astype(np.float32) == single
         typed[rows[fits]] = short[fits]
     return typed
+
+
+def common_denominator(numbers: Floats) -> int | None:
+    """Of a computed column, such as a change in tenths, whose ties rounding errors may hide."""
+    values = np.unique(numbers)
+    for denominator in _DENOMINATORS:
+        if all(_is_near_whole(part * denominator).all() for part in (values[:20], values)):
+            # Numbers that are merely tiny all lie near 0.
+            return denominator if len(np.unique(np.round(values * denominator))) > 2 else None
+    return None
+
+
+def as_fractions(numbers: Floats, denominator: int) -> Floats:
+    steps = numbers * denominator
+    return np.where(_is_near_whole(steps), np.round(steps) / denominator + 0.0, numbers)
+
+
+def _is_near_whole(steps: Floats) -> Mask:
+    return np.abs(steps - np.round(steps)) < _ROUNDING_ERROR
 
 
 def constant_as_typed(value: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cmcstats.errors import CMCError, check_choice, check_count, check_rho, is_number, listing
 from cmcstats.inputs.estimator_parts import copy_estimator
+from cmcstats.inputs.possible import read_limits
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Options:
     rho: float = 0.0
     groups: Any = None
     weights: Any = None
+    limits: Any = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -41,7 +43,7 @@ class Options:
                 f"Unknown option {listing(unknown)}. The options are {listing(valid, most=30)}."
             )
         models = {name: copy_estimator(given.get(name)) for name in ("estimator", "propensity")}
-        options = cls(**given | models)
+        options = replace(cls(**given | models), limits=read_limits(given.get("limits")))
         options._check_values()
         options._check_models()
         return replace(options, random_state=_resolve_seed(options.random_state))

@@ -16,7 +16,7 @@ from cmcstats.inputs.columns import is_categorical, read_column, read_identifier
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
-from cmcstats.inputs.labels import label, to_number
+from cmcstats.inputs.labels import MOST_NUMERIC_LEVELS, label, to_number
 from cmcstats.inputs.options import Options, is_per_person
 from cmcstats.inputs.order import canonical_order, find_repeats
 from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
@@ -27,10 +27,9 @@ from cmcstats.inputs.source import Source
 from cmcstats.inputs.study import ARMS, Family, Study, both_arms
 from cmcstats.inputs.terms import refuse_flag_or_blank
 
-# Picks the kind of outcome, given the outcome and the treatment.
-KindOf = Callable[[Response, Response], Family]
+# Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
+KindOf = Callable[[Response, Response, Floats, Options], Family]
 
-_MOST_NUMERIC_LEVELS = 15
 _ARMS = [*ARMS, "unknown"]
 _PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
 
@@ -119,7 +118,7 @@ def _prepare(
     arms = arm.cat.codes[kept].to_numpy()
     sufficiency.check_arm_sizes(treatment, arms, options)
 
-    outcome, y = learn_outcome(formula.outcome, outcomes[kept], frame, options.event)
+    outcome, y = learn_outcome(formula.outcome, outcomes[kept], frame, options)
     covariates = _without_unused_levels(covariates[kept])
     codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes[kept], covariates])
     design = Design.fit(formula.covariates, covariates, frame)
@@ -130,7 +129,7 @@ def _prepare(
         design.encode(covariates),
         y,
         arms,
-        kind_of(outcome, treatment),
+        kind_of(outcome, treatment, y, options),
         Sampling(len(y), _normalise(values.get("weights")), clusters),
         known_propensity=both_arms(values["propensity"]) if "propensity" in values else None,
         modifiers=None if modifiers is None else modifiers.encode(covariates),
@@ -241,7 +240,7 @@ def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
 def _refuse_numbers_as_levels(name: str, column: pd.Series) -> None:
     """read_stata and read_spss make a category of any number that has a label for some value."""
     levels = column.cat.categories if is_categorical(column) else []
-    if len(levels) > _MOST_NUMERIC_LEVELS and all(to_number(v) is not None for v in levels):
+    if len(levels) > MOST_NUMERIC_LEVELS and all(to_number(v) is not None for v in levels):
         raise CMCError(
             f"{name!r} is a category with {len(levels)} levels that are all numbers, such as "
             f"{listing(map(label, levels[:3]))}. If they are codes, write C({quoted(name)}). If "

@@ -1,20 +1,32 @@
 """The treatment and the outcome: which level counts as 1, at the fit and in new data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, compress, count, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.codes import in_formula
 from cmcstats.inputs.columns import is_categorical, read_column, read_like, read_numbers
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import Frame
-from cmcstats.inputs.labels import advice, key, label, unseen_levels
-from cmcstats.inputs.numbers import SMALLEST, constant_as_typed
+from cmcstats.inputs.labels import (
+    MOST_NUMERIC_LEVELS,
+    advice,
+    are_stray,
+    is_non_answer,
+    key,
+    label,
+    to_number,
+    unseen_levels,
+)
+from cmcstats.inputs.numbers import SMALLEST, as_fractions, common_denominator, constant_as_typed
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.possible import Limits, refuse_outside
 from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
 _MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
@@ -22,12 +34,18 @@ _MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for
 
 @dataclass(frozen=True)
 class Response:
-    """`levels` are the labels coded 0 and 1, then any that are left out. Numbers have none."""
+    """`levels` are the labels coded 0 and 1, then any that are left out. Numbers have none.
+
+    Ordered levels are all scored, from 1. `limits` are those that the caller gave.
+    """
 
     expression: Expression
     levels: tuple[str, ...]
     dtypes: dict[str, Any]
     needs_other_rows: bool
+    is_ordered: bool = False
+    limits: Limits | None = None
+    denominator: int | None = None
 
     @property
     def name(self) -> str:
@@ -36,9 +54,15 @@ class Response:
     def code(self, values: pd.Series) -> Floats:
         """Numbers, or 0 and 1. NaN marks a missing value or a level that is left out."""
         if not self.levels:
-            return read_numbers(self.name, values).to_numpy()
+            numbers = read_numbers(self.name, values).to_numpy()
+            if self.denominator is not None:
+                numbers = as_fractions(numbers, self.denominator)
+            if self.limits is not None:
+                refuse_outside(self.name, numbers, self.limits)
+            return numbers
         codes, found = pd.factorize(values)
-        known = {key(level): i if i < 2 else np.nan for i, level in enumerate(self.levels)}
+        scores = count(1) if self.is_ordered else chain([0, 1], repeat(np.nan))
+        known = dict(zip(map(key, self.levels), scores, strict=False))
         if unseen := [value for value in found if key(value) not in known]:
             raise unseen_levels(self.name, unseen, self.levels)
         return np.array([*(known[key(value)] for value in found), np.nan], dtype=float)[codes]
@@ -99,32 +123,69 @@ def learn_treatment(
 
 
 def learn_outcome(
-    expression: Expression, data: pd.DataFrame, frame: Frame, event: Any
+    expression: Expression, data: pd.DataFrame, frame: Frame, options: Options
 ) -> tuple[Response, Floats]:
     values, needs_other_rows = _learn_values(expression, data, frame)
     levels: tuple[str, ...] = ()
+    event, is_ordered = options.event, False
     if values.nunique() <= 2 or event is not None:
         levels = _outcome_levels(expression.name, _count_levels(values), event)
+    elif levels := _ordered_levels(expression, values, frame):
+        is_ordered = True
     elif is_categorical(values) and not all(key(v).lstrip("-").isdigit() for v in values.unique()):
         raise CMCError(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
-            f"be a number or have two levels, as in I({expression.name} == 'level')."
+            f"be a number or have two levels, as in I({expression.name} == 'level'). If the levels "
+            "have an order, give it with pandas.Categorical(..., categories=[...], ordered=True)."
             + advice(frame[next(iter(expression.columns))])
         )
-    response = Response(expression, levels, dict(data.dtypes), needs_other_rows)
+    response = Response(expression, levels, dict(data.dtypes), needs_other_rows, is_ordered)
+    if not levels:
+        denominator = common_denominator(response.code(values))
+        response = replace(response, limits=options.limits, denominator=denominator)
     y = response.code(values)
     if np.ptp(y) < SMALLEST:
         raise CMCError(
             f"The outcome {expression.name!r} spans {np.ptp(y):g}; the limit is {SMALLEST:g}. "
             "Rescale it."
         )
-    if not expression.vouched and (codes := _missing_codes(y)):
+    if not (expression.vouched or is_ordered) and (codes := _missing_codes(y)):
         raise CMCError(
             f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. "
             f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN. "
             f"If it is real, {in_formula(next(iter(expression.columns)))}."
         )
     return response, y
+
+
+def _ordered_levels(expression: Expression, values: pd.Series, frame: Frame) -> tuple[str, ...]:
+    """All the levels of an ordered category, with those that nobody in the fit has."""
+    if not (is_categorical(values) and values.cat.ordered):
+        return ()
+    raw = frame[next(iter(expression.columns))] if expression.is_column else values
+    levels = [label(level) for level in raw.cat.categories]
+    if len(levels) > MOST_NUMERIC_LEVELS and all(to_number(level) is not None for level in levels):
+        return ()
+    used = {key(level) for level in values.unique()}
+    if None in (numbers := [to_number(level) for level in levels]):
+        is_code = np.array([is_non_answer(level) for level in levels]) | are_stray(levels)
+    else:
+        is_code = _are_survey_codes(np.array(numbers, dtype=float))
+    if codes := [level for level in compress(levels, is_code) if key(level) in used]:
+        raise CMCError(
+            f"The outcome {expression.name!r} has the ordered level {listing(codes)}, which looks "
+            "like a missing value and has no place on the scale. Set it to NaN or, if it is real, "
+            "rename it."
+        )
+    return tuple(level for level, code in zip(levels, is_code, strict=True) if not code)
+
+
+def _are_survey_codes(levels: Floats) -> Mask:
+    """As 8 and 9 are, apart from a scale of 1, 2, 3, 4, 5."""
+    scale = np.sort(levels[~np.isin(levels, list(_MISSING_CODES))])
+    runs = np.split(np.sort(levels), np.flatnonzero(np.diff(np.sort(levels)) != 1) + 1)
+    longest = max(runs, key=len)
+    return ~np.isin(levels, longest) & np.isin(scale, longest).all()
 
 
 def _missing_codes(y: Floats) -> list[float]:
@@ -159,11 +220,11 @@ def _learn_values(
 
 def _count_levels(values: pd.Series) -> dict[str, int]:
     counts = values.value_counts().sort_index()
-    return {label(level): int(count) for level, count in counts.items() if count}
+    return {label(level): int(n) for level, n in counts.items() if n}
 
 
 def _describe(counts: dict[str, int]) -> str:
-    shown = ", ".join(f"{level!r} ({count} rows)" for level, count in list(counts.items())[:8])
+    shown = ", ".join(f"{level!r} ({n} rows)" for level, n in list(counts.items())[:8])
     if len(counts) == 1:
         return f"only the level {shown}"
     return f"{len(counts)} levels: {shown}{', ...' if len(counts) > 8 else ''}"

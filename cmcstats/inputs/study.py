@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.links import Link
 
@@ -21,8 +22,7 @@ class Family(ABC):
     link: ClassVar[Link]
     # For the learners alone: whether to classify.
     is_binary: ClassVar[bool]
-    # Whether the arms' means are also compared by their ratio.
-    has_ratio: ClassVar[bool]
+    possible: Possible
 
     @abstractmethod
     def check(self, study: "Study") -> None:

@@ -1,4 +1,4 @@
-"""The fitted models, put together to forecast new people. They hold no study."""
+"""The fitted models, put together to forecast new people."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,15 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.conformal.system import Forecast
+from cmcstats.conformal.system import Forecast, HeldOut
 from cmcstats.inputs.study import difference, even_propensity
 from cmcstats.learning.arms import with_effect
 from cmcstats.learning.crossfit import Predictor, chunks
 from cmcstats.learning.effect_calibration import Calibration
 from cmcstats.learning.noise import Spread
 from cmcstats.learning.support import Support
+from cmcstats.learning.variation import Variation
 from cmcstats.learning.workers import Workers
 from cmcstats.outcomes import Outcome
+
+
+@dataclass(frozen=True)
+class ForecastModels:
+    """From one set of covariates: for the fit's `people`, and a `forecaster` for new ones.
+
+    `learned` has the held-out effects before calibration. The split has no test of `variation`.
+    """
+
+    people: HeldOut
+    forecaster: Callable[[Floats], Forecast]
+    learned: Floats
+    variation: Variation | None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from cmcstats.learning.folds import divide, require_both_arms
 from cmcstats.learning.nuisance import Nuisance, fit_nuisance
 from cmcstats.learning.workers import on_one_thread, start_workers
 from cmcstats.methods.fit import Fit, HeldOutEffects
-from cmcstats.outcomes import Outcome
 
 _REFITS = 5
 
@@ -80,11 +79,10 @@ def expected_effect(model: IntervalModel, x: Floats, propensity: Floats) -> Floa
 
 def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -> IntervalFit:
     study, seed = cohort.study, derive_seed(options.seed, "rotations")
-    if not cast(Outcome, study.outcome).has_intervals:
+    if (outcome := cohort.reader.outcome).levels:
         raise CMCError(
-            f"The outcome {cohort.reader.outcome.name!r} is binary, so an effect is -1, 0 or 1, "
-            "and an interval built from residuals would mean nothing. Use cmc(), which gives the "
-            "probability of each."
+            f"The outcome {outcome.name!r} is binary or ordered, so an interval built from "
+            "residuals would mean nothing. Use cmc(), which gives the probability of each effect."
         )
     folds = divide(study, _REFITS, derive_seed(options.seed, "fifths"))
     parts = [(np.full(len(study), True), derive_seed(options.seed, "procedure"))]

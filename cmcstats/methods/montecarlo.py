@@ -24,23 +24,17 @@ from cmcstats.learning.scaling import Scaler
 from cmcstats.learning.variation import ConstantEffect, Variation
 from cmcstats.learning.workers import Workers, start_workers
 from cmcstats.methods.fit import Fit, HeldOutEffects
-from cmcstats.methods.forecasters import Forecaster, ModifierForecaster, modifier_forecast
+from cmcstats.methods.forecasters import (
+    Forecaster,
+    ForecastModels,
+    ModifierForecaster,
+    modifier_forecast,
+)
+from cmcstats.methods.grid_steps import GridSteps
 from cmcstats.outcomes import Outcome
 
 # The share of the outcome's variance, within arms, that the covariates leave unexplained.
 _NEARLY_PERFECT = 0.05
-
-
-@dataclass(frozen=True)
-class ForecastModels:
-    """From one set of covariates: for the fit's `people`, and a `forecaster` for new ones.
-
-    `calibrated` is how their effects were calibrated. The split's are not.
-    """
-
-    people: HeldOut
-    forecaster: Forecaster | ModifierForecaster
-    calibrated: CalibratedEffects | None
 
 
 @dataclass(frozen=True)
@@ -57,34 +51,40 @@ class MonteCarloFit(Fit):
 
     @property
     def effects(self) -> HeldOutEffects:
-        reported, calibrated = self.held_out.effect, self.of_effects.calibrated
-        learned = reported if calibrated is None else calibrated.learned
-        return HeldOutEffects(reported, learned, self.nuisance.folds.labels)
+        return HeldOutEffects(
+            self.held_out.effect, self.of_effects.learned, self.nuisance.folds.labels
+        )
 
     @property
     def variation(self) -> Variation:
-        calibrated = self.of_effects.calibrated
-        return super().variation if calibrated is None else calibrated.variation
+        return self.of_effects.variation or super().variation
 
     @cached_property
     def margins(self) -> Margins:
-        return Margins.of(self.scores, self.held_out, self.nuisance.folds.labels)
+        return Margins.of(
+            self.scores, self.held_out, self.system.slope(self.held_out), self.nuisance.folds.labels
+        )
 
 
 def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> MonteCarloFit:
     with start_workers(options.n_jobs, options.progress) as workers:
         nuisance = fit_nuisance(cohort, options, learner, workers)
+        cohort = _settled(cohort, nuisance)
         steps = _Steps(cohort, options, nuisance, workers)
         steps.warn_of_leak()
-        fit_design = steps.split if options.is_split else steps.cross_fitted
-        of_outcomes, noise, second_stage = fit_design(has_second_stage=learner == "X")
-        of_effects, modifiers = of_outcomes, cohort.study.modifiers
-        if second_stage is not None and modifiers is not None:
-            of_effects = steps.from_modifiers(modifiers, of_outcomes.people, noise, second_stage)
-        system = steps.outcome.system(of_outcomes.people, of_effects.people, noise, options)
+        parts = steps.fit(has_second_stage=learner == "X")
     settings = steps.outcome.settings(options, int(nuisance.folds.calibrating.sum()))
-    method = ", ".join([f"{learner}-learner", *settings])
-    return MonteCarloFit(cohort, options, nuisance, method, of_outcomes, of_effects, system)
+    return MonteCarloFit(
+        cohort, options, nuisance, ", ".join([f"{learner}-learner", *settings]), *parts
+    )
+
+
+def _settled(cohort: Cohort, nuisance: Nuisance) -> Cohort:
+    """Whether an outcome's limits matter depends on how well it can be predicted."""
+    study = cohort.study
+    scores = RobustScores(study, nuisance.arms.held_out, nuisance.propensity)
+    outcome = cast(Outcome, study.outcome).settled(scores)
+    return replace(cohort, study=replace(study, outcome=outcome))
 
 
 class _Steps:
@@ -94,6 +94,20 @@ class _Steps:
         self.cohort, self.options, self.nuisance, self.workers = cohort, options, nuisance, workers
         self.study, self.outcome = cohort.study, cast(Outcome, cohort.study.outcome)
         self.scores = RobustScores(self.study, nuisance.arms.held_out, nuisance.propensity)
+
+    def fit(self, *, has_second_stage: bool) -> tuple[ForecastModels, ForecastModels, System]:
+        """The forecasts of outcomes and of effects, and their system."""
+        if (grid := self.outcome.grid) is not None:
+            second_stage = self._second_stage(offsets=None) if has_second_stage else None
+            steps = GridSteps(self.study, grid, self.options, self.nuisance, self.workers)
+            return steps.fit(second_stage)
+        fit_design = self.split if self.options.is_split else self.cross_fitted
+        of_outcomes, noise, second_stage = fit_design(has_second_stage=has_second_stage)
+        of_effects, modifiers = of_outcomes, self.study.modifiers
+        if second_stage is not None and modifiers is not None:
+            of_effects = self.from_modifiers(modifiers, of_outcomes.people, noise, second_stage)
+        system = self.outcome.system(of_outcomes.people, of_effects.people, noise, self.options)
+        return of_outcomes, of_effects, system
 
     def warn_of_leak(self) -> None:
         """A dot may bring in covariates that were measured after treatment."""
@@ -123,7 +137,11 @@ class _Steps:
         arms = calibrated.arms(nuisance.arms, nuisance.propensity_model)
         people, noise, forecaster = self._score(arms, calibrated.final.effect(arms.held_out))
         forecaster = replace(forecaster, calibration=calibrated.final)
-        return ForecastModels(people, forecaster, calibrated), noise, second_stage
+        return (
+            ForecastModels(people, forecaster, calibrated.learned, calibrated.variation),
+            noise,
+            second_stage,
+        )
 
     def split(self, *, has_second_stage: bool) -> tuple[ForecastModels, Noise, CrossFit | None]:
         """The paper's order: score the outcomes, then fit any second stage to the draws."""
@@ -136,7 +154,7 @@ class _Steps:
             means, effect = self.outcome.reconcile(arms.held_out, effect, self.nuisance.propensity)
             people = replace(people, forecast=replace(people.forecast, means=means, effect=effect))
             forecaster = replace(forecaster, second_stage=second_stage.final)
-        return ForecastModels(people, forecaster, None), noise, second_stage
+        return ForecastModels(people, forecaster, people.forecast.effect, None), noise, second_stage
 
     def from_modifiers(
         self, x: Floats, people: HeldOut, noise: Noise, second_stage: CrossFit
@@ -165,7 +183,10 @@ class _Steps:
         forecaster = ModifierForecaster(
             outcome, arms.final, spread, calibration, second_stage.final
         )
-        return ForecastModels(replace(people, forecast=held_out), forecaster, calibrated)
+        served = replace(people, forecast=held_out)
+        if calibrated is None:
+            return ForecastModels(served, forecaster, held_out.effect, None)
+        return ForecastModels(served, forecaster, calibrated.learned, calibrated.variation)
 
     def _calibrate(
         self, x: Floats, arms: Arms, propensity: Floats, second_stage: CrossFit | None

@@ -1,13 +1,39 @@
 """One class for each kind of outcome. Nothing else but the learners asks which kind it is."""
 
+from cmcstats.arrays import Floats
+from cmcstats.errors import CMCError
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.responses import Response
 from cmcstats.outcomes.binary import Binary
 from cmcstats.outcomes.continuous import Continuous
+from cmcstats.outcomes.limited import Limited, Ordered
 from cmcstats.outcomes.outcome import Outcome
 
 
-def kind_of(outcome: Response, treatment: Response) -> Outcome:
+def kind_of(
+    outcome: Response,
+    treatment: Response,
+    y: Floats,
+    options: Options,
+    *,
+    as_published: bool = False,
+) -> Outcome:
+    """The split and the methods `as_published` infer no limits for their predictions."""
+    name, limits = outcome.name, options.limits
     arm_names = tuple(f"{treatment.name} = {level}" for level in treatment.levels[:2])
+    if outcome.levels and limits is not None:
+        raise CMCError(f"limits= is for numbers, but the levels of {name!r} set its own. Omit it.")
+    if outcome.is_ordered:
+        if options.is_split:
+            raise CMCError(
+                f"folds='split' is the paper's algorithm for numbers, but {name!r} has ordered "
+                "categories. Use the default folds, or score them yourself."
+            )
+        return Ordered(
+            name, arm_names, Possible(1.0, len(outcome.levels), 1.0), levels=outcome.levels
+        )
     if outcome.levels:
-        return Binary(f"{outcome.name} = {outcome.levels[1]}", arm_names)
-    return Continuous(outcome.name, arm_names)
+        return Binary(f"{name} = {outcome.levels[1]}", arm_names, Possible(0.0, 1.0, 1.0))
+    kind = Continuous if options.is_split or as_published else Limited
+    return kind(name, arm_names, Possible.inferred(y, limits), limits)

@@ -33,7 +33,7 @@ _BARS = [
 
 class Binary(Outcome):
     link, mean_limits, printed_errors = LOGIT, (1e-6, 1 - 1e-6), 10
-    is_binary = has_ratio = always_checks_leak = True
+    is_binary = tabulates_ratio = always_checks_leak = True
     has_intervals = False
     words = Words(
         effect="risk difference",
@@ -45,6 +45,8 @@ class Binary(Outcome):
         baseline="baseline risk",
         effect_axis="Risk difference for {}",
         mean_axis="risk of {}",
+        mean="risk",
+        ratio="risk ratio",
     )
 
     def check(self, study: Study) -> None:
@@ -97,8 +99,8 @@ class Binary(Outcome):
     def has_masked_counts(self, study: Study) -> bool:
         return any(map(is_masked, np.bincount(self.fold_strata(study))))
 
-    def averages_note(self, everyone: Contrast) -> str:
-        control, treated = map(percent, everyone.means)
+    def averages_note(self, everyone: Contrast, alpha: float) -> str:
+        control, treated = (percent(mean.value) for mean in everyone.means)
         return f"Adjusted risk if everyone were treated: {treated}; if nobody were: {control}."
 
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
@@ -111,11 +113,10 @@ class Binary(Outcome):
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
 
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        below, above = by_rho["p_negative"], by_rho["p_positive"]
-        columns = [map(percent, shares) for shares in (below, 1 - below - above, above)]
-        rows = list(zip(labels, *columns, strict=True))
-        header = ["Noise correlation", "effect -1", "effect 0", "effect +1"]
-        return Table("Expected share of people with each effect", header, rows)
+        names = ["effect -1", "effect 0", "effect +1"]
+        return self.chances_table(
+            "Expected share of people with each effect", names, by_rho, labels
+        )
 
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
         arms = [means[means["target"] == arm] for arm in ARMS]

@@ -1,24 +1,24 @@
-"""A measurement, a count or a cost: a mean and a spread, with conformal scores for the shape."""
+"""A measurement: a mean and a spread, with conformal scores for the shape."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
 
 from cmcstats.arrays import Floats, Ints, derive_seed, effective_size, weighted_sd
 from cmcstats.conformal.arm_tables import ArmTables
 from cmcstats.conformal.continuous_system import ContinuousSystem
-from cmcstats.conformal.distributions import Distribution, interval, signs
+from cmcstats.conformal.distributions import Distribution, interval
 from cmcstats.conformal.effect_tables import PseudoEffects, draws_per_person
 from cmcstats.conformal.system import HeldOut, System
 from cmcstats.display import figures
-from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, Axes, Figure
+from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import level, number, percent
 from cmcstats.errors import CMCWarning, warn
 from cmcstats.estimation.averages import Contrast, Estimate
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.possible import Limits, Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import Study
 from cmcstats.learning.arms import Arms
@@ -26,17 +26,21 @@ from cmcstats.learning.noise import Noise, fit_noise
 from cmcstats.learning.workers import Workers
 from cmcstats.links import IDENTITY
 from cmcstats.outcomes.outcome import CAUSAL, LIKELY, Outcome, Words
+from cmcstats.outcomes.person_plot import draw_effect
 from cmcstats.outliers import has_dominant_outlier, rare_value_variance
 
 # VanderWeele and Ding's approximate log risk ratio for a difference of one standard deviation.
 _LOG_RATIO_PER_SD = 0.91
-_LEVELS = (np.arange(1000) + 0.5) / 1000
-_DRAWS_IN_A_MASS = 30
 
 
+@dataclass(frozen=True)
 class Continuous(Outcome):
+    """`limits` are those that the caller gave."""
+
+    limits: Limits | None = None
+
     link = IDENTITY
-    is_binary = has_ratio = False
+    is_binary = False
     words = Words(
         effect="effect",
         linked_effect="effect",
@@ -47,7 +51,14 @@ class Continuous(Outcome):
         baseline="expected outcome untreated",
         effect_axis="Effect on {}",
         mean_axis="{}",
+        mean="mean",
+        ratio="ratio",
     )
+
+    @property
+    def enforced(self) -> Possible:
+        """The papers' methods know of no limits, so they keep only to those that were given."""
+        return Possible(*self.limits or ())
 
     def check(self, study: Study) -> None:
         if has_dominant_outlier(study.y):
@@ -72,18 +83,20 @@ class Continuous(Outcome):
         return fit_noise(study, arms, propensity, options, workers)
 
     def draw_offsets(self, people: HeldOut) -> Floats:
-        return people.forecast.spreads * [scores.mean() for scores in ArmTables.of(people).scores]
+        return people.forecast.spreads * [
+            scores.mean() for scores in ArmTables.of(people, self.enforced).scores
+        ]
 
     def effect_errors(
         self, people: HeldOut, effect: Floats, noise: Noise, options: Options
     ) -> Floats:
-        draws = _pseudo_effects(people, noise, options).draw(
+        draws = self._pseudo_effects(people, noise, options).draw(
             np.full(len(effect), True), options.rho
         )
         return np.abs(draws - effect[:, None]).mean(axis=1)
 
     def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
-        return ContinuousSystem.of(_pseudo_effects(people, noise, options), served)
+        return ContinuousSystem.of(self._pseudo_effects(people, noise, options), served)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         mean, influence = sampling.mean(y, sampling.weights)
@@ -94,6 +107,21 @@ class Continuous(Outcome):
             _LOG_RATIO_PER_SD / weighted_sd(study.y, study.weights)
         )
         return estimate, " This one is approximate, from the standardised difference."
+
+    def facts(self, study: Study) -> dict[str, str]:
+        if self.enforced == Possible() and self.limits is None:
+            return {}
+        source = "inferred; limits= overrides" if self.limits is None else "limits as given"
+        return {"Outcome": f"{self.name}: {self.enforced} ({source})"}
+
+    def averages_note(self, everyone: Contrast, alpha: float) -> str:
+        if not self.has_ratio:
+            return ""
+        scale = everyone.difference.std_err
+        control, treated = (number(mean.value, scale) for mean in everyone.means)
+        ratio, lower, upper = (number(value, 1) for value in everyone.ratio(alpha))
+        note = f"Adjusted mean if everyone were treated: {treated}; if nobody were: {control}."
+        return f"{note} Ratio {ratio} ({lower} to {upper})." if ratio else note
 
     def settings(self, options: Options, n_calibrating: int) -> list[str]:
         settings = [options.method]
@@ -140,9 +168,8 @@ class Continuous(Outcome):
         ]
 
     def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
-        _draw_density(ax, effect, alpha)
-        title = "One person's predictive distribution"
-        return figures.finish(ax, title, self.effect_axis, "Density (smoothed)")
+        y = draw_effect(ax, effect, alpha, self.enforced.step)
+        return figures.finish(ax, "One person's predictive distribution", self.effect_axis, y)
 
     def draw_ranges(
         self, ax: Axes, effects: Distribution, x: Floats, lw: float, alpha: float
@@ -161,43 +188,6 @@ class Continuous(Outcome):
         ax.margins(y=0 if unbounded else 0.05)
         return self.effect_axis
 
-
-def _pseudo_effects(people: HeldOut, noise: Noise, options: Options) -> PseudoEffects:
-    arms, seed = ArmTables.of(people), derive_seed(options.seed, "draws")
-    return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise.share)
-
-
-def _draw_density(ax: Axes, person: Distribution, alpha: float) -> None:
-    mean, [above] = person.mean(), signs(person)[1]
-    draws = person.invert(_LEVELS[None])[0]
-    lower, upper, unbounded = figures.within_view(*interval(person, alpha), draws)
-    spread = max(
-        np.subtract(*np.quantile(draws, [0.9, 0.1])), draws.std() / 10, 1e-9 * abs(mean[0]), 1e-300
-    )
-    # Show the interval, and all but the outer 0.4% of each tail.
-    start, stop = min(draws[4], lower[0]) - spread / 5, max(draws[-5], upper[0]) + spread / 5
-    grid = np.union1d(
-        np.linspace(start, stop, 400), [lower[0], upper[0], np.clip(2e-9 * spread, start, stop)]
-    )
-    # A fourteenth of the middle 80% is about 0.2 standard deviations.
-    bumps = norm.pdf(grid[:, None], draws, spread / 14) / len(draws)
-    density, has_masses = (
-        bumps.sum(axis=1),
-        np.unique(draws, return_counts=True)[1].max() >= _DRAWS_IN_A_MASS,
-    )
-
-    def shade(low: float, high: float, label: str, **look: Any) -> None:
-        # Smoothing spreads a point mass across an edge, so shade each wholly or not at all.
-        whole = bumps @ ((low <= draws) & (draws <= high))
-        cut = np.where((low <= grid) & (grid <= high), density, np.nan)
-        ax.fill_between(grid, whole if has_masses else cut, label=label, linewidth=0, **look)
-
-    span = unbounded or f": {number(lower[0], spread)} to {number(upper[0], spread)}"
-    shade(lower[0], upper[0], f"{level(alpha)} prediction interval{span}", color=PALE)
-    hatching = {"facecolor": "none", "edgecolor": BLUE, "hatch": "///"}
-    shade(1e-9 * spread, np.inf, f"P(effect > 0) = {above:.2f}", **hatching)
-    ax.plot(grid, density, color=INK, linewidth=1.2)
-    ax.axvline(
-        mean[0], color=INK, linestyle=":", label=f"Expected effect: {number(mean[0], spread)}"
-    )
-    ax.set_ylim(bottom=0)
+    def _pseudo_effects(self, people: HeldOut, noise: Noise, options: Options) -> PseudoEffects:
+        arms, seed = ArmTables.of(people, self.enforced), derive_seed(options.seed, "draws")
+        return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise.share)

@@ -1,7 +1,7 @@
 """What a kind of outcome must say: how it is calibrated, its scales, its words and its plots."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -12,11 +12,15 @@ from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.system import Forecast, HeldOut, System
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Table
+from cmcstats.display.wording import percent
 from cmcstats.estimation.averages import Contrast, Estimate
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Family, Study
 from cmcstats.learning.arms import Arms
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.grid import Grid
 from cmcstats.learning.noise import CONSTANT_SPREAD, Noise
 from cmcstats.learning.workers import Workers
 
@@ -38,6 +42,8 @@ class Words:
     baseline: str
     effect_axis: str
     mean_axis: str
+    mean: str
+    ratio: str
 
 
 @dataclass(frozen=True)
@@ -49,17 +55,32 @@ class Outcome(Family):
 
     name: str
     arm_names: tuple[str, ...]
+    possible: Possible
+    grid: Grid | None = field(default=None, kw_only=True)
 
     words: ClassVar[Words]
     mean_limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     # Whether a prediction interval says anything. If not, reports lead with calibration.
     has_intervals: ClassVar[bool] = True
+    # Whether the summary puts the chances of each direction before the averages.
+    leads_with_chances: ClassVar[bool] = False
+    # Whether ratios stand beside the differences in the summary's table.
+    tabulates_ratio: ClassVar[bool] = False
     # Whether covariates that foretell the outcome are suspect, even where they were typed.
     always_checks_leak: ClassVar[bool] = False
     # Estimates get the decimals that show three digits of their standard error times this.
     printed_errors: ClassVar[float] = 1
 
+    @property
+    def has_ratio(self) -> bool:
+        """Whether reports also compare the arms' means by their ratio."""
+        return self.possible.low >= 0
+
     # Calibration.
+
+    def settled(self, scores: RobustScores) -> "Outcome":
+        """The kind of outcome, once it is known how well the covariates predict it."""
+        return self
 
     def fit_noise(
         self, study: Study, arms: Arms, propensity: Floats, options: Options, workers: Workers
@@ -127,8 +148,16 @@ class Outcome(Family):
         """The options that mattered to the distributions."""
         return []
 
-    def averages_note(self, everyone: Contrast) -> str:
-        return ""
+    @abstractmethod
+    def averages_note(self, everyone: Contrast, alpha: float) -> str: ...
+
+    def chances_table(
+        self, title: str, names: list[str], by_rho: pd.DataFrame, labels: list[str]
+    ) -> Table:
+        """The expected shares with an effect below, at and above 0."""
+        below, above = by_rho["p_negative"], by_rho["p_positive"]
+        columns = [map(percent, shares) for shares in (below, (1 - below - above).clip(0), above)]
+        return Table(title, ["Noise correlation", *names], list(zip(labels, *columns, strict=True)))
 
     @abstractmethod
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:

@@ -78,10 +78,10 @@ def _losses(check: Check, alpha: float) -> Floats:
     values, unknown = check.values, np.full(len(check.values), np.nan)
     squares = unknown if check.mean is None else (values - check.mean) ** 2
     crps = unknown
-    if check.invert is not None:
+    if check.distribution is not None:
         # The CRPS is twice the mean pinball loss over all levels.
         crps = np.zeros(len(values))
         for at in _CRPS_LEVELS:
-            miss = values - check.invert(np.full(len(values), at))
+            miss = values - check.distribution.invert(np.full(len(values), at))
             crps += 2 * miss * (at - (miss < 0)) / len(_CRPS_LEVELS)
     return np.array([(lower <= values) & (values <= upper), upper - lower, squares, crps])

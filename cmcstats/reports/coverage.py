@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, weighted_mean
+from cmcstats.conformal.distributions import Distribution
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
@@ -16,7 +17,14 @@ from cmcstats.errors import CMCError
 from cmcstats.estimation.averages import share_interval
 from cmcstats.estimation.grouping import equal_parts
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.outcomes import Outcome
+from cmcstats.learning.grid import needs_grid
+from cmcstats.methods.fit import Fit
+from cmcstats.reports.probabilities import (
+    COLUMNS,
+    check_events,
+    events_to_check,
+    probabilities_table,
+)
 from cmcstats.reports.subgroups import Groups
 
 SHARE_COLUMNS = ["coverage", "ci_lower", "ci_upper"]
@@ -33,19 +41,21 @@ class Check:
     values: Floats
     interval: Callable[[float], tuple[Floats, Floats]]
     mean: Floats | None = None
-    # Turns one uniform number for each person into a draw, where there is a whole distribution.
-    invert: Callable[[Floats], Floats] | None = None
+    distribution: Distribution | None = None
 
     def usable(self, sampling: Sampling) -> Mask:
         return (sampling.weights[self.rows] > 0) & ~np.isnan(self.values)
 
 
 class CoverageReport(Report):
-    """`calibration` has observed against predicted means, `by` group or by fifth of those."""
+    """`calibration` has observed against predicted means, `by` group or by fifth of those.
+
+    `probabilities` has the same for the chances of a low and of a high outcome.
+    """
 
     def __init__(
         self,
-        outcome: Outcome,
+        fit: Fit,
         checks: Sequence[Check],
         sampling: Sampling,
         alphas: Sequence[float],
@@ -53,13 +63,14 @@ class CoverageReport(Report):
         *,
         held_out: bool,
     ) -> None:
-        self._outcome, self._by, groups = outcome, by[0] if by else None, by[1] if by else []
+        outcome = self._outcome = fit.outcome
+        self._by, groups = by[0] if by else None, by[1] if by else []
         self.frame = _coverage(checks, alphas, sampling, groups)
         if self.frame.empty:
             raise CMCError(
                 "No row is complete enough to check. Look for missing values in newdata."
             )
-        self.calibration = _calibration(outcome, checks, sampling, groups)
+        self.calibration, self.probabilities = _calibration(fit, checks, sampling, groups)
         self._shares = small_cells.without_small_means(self.frame, [*SHARE_COLUMNS, "width"])
         self._means = small_cells.without_small_means(self.calibration, _MEAN_COLUMNS)
         self._leads_with_means = not (outcome.has_intervals or self.calibration.empty)
@@ -73,6 +84,13 @@ class CoverageReport(Report):
             tables, printed = [self._calibration_table(), *tables], [*printed, self.calibration]
             notes.append(
                 "Intervals on 0 and 1 mostly over-cover, so judge the risks by calibration."
+            )
+        elif len(self.probabilities) and (
+            outcome.grid or needs_grid(fit.study.y, outcome.possible, 0.0)
+        ):
+            tables.append(probabilities_table(self.probabilities, self._by or "fifth of mean"))
+            notes.append(
+                "An interval includes its ends, so ties make it cover more than its level."
             )
         elif held_out and by is None:
             notes.append(
@@ -103,6 +121,19 @@ class CoverageReport(Report):
             ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=5, **look)
         x = f"Predicted {self._outcome.words.mean_axis.format(self._outcome.name)}"
         return figures.finish(ax, "Calibration of each arm", x, "Observed, 95% interval")
+
+    def plot_probabilities(self, ax: Axes | None = None) -> Figure:
+        """Observed against predicted chances of a low and of a high outcome, in each arm."""
+        ax, shown = (
+            figures.axes(ax),
+            small_cells.without_small_means(self.probabilities, _MEAN_COLUMNS),
+        )
+        ax.axline((0.5, 0.5), slope=1, **REFERENCE)
+        for target, part in shown.groupby("target"):
+            bars, look = figures.error_bars(part, "observed"), self._look(target)
+            ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=4, **look)
+        x = f"Predicted chance of an outcome {', '.join(shown['event'].unique())}"
+        return figures.finish(ax, "Calibration of the chances", x, "Observed share, 95% interval")
 
     def _plot_by_group(self, by: str, ax: Axes | None) -> Figure:
         nominal = self.frame["nominal"].iloc[(self.frame["nominal"] - 0.9).abs().argmin()]
@@ -169,24 +200,33 @@ def _coverage(
 
 
 def _calibration(
-    outcome: Outcome, checks: Sequence[Check], sampling: Sampling, groups: Groups
-) -> pd.DataFrame:
-    records = []
+    fit: Fit, checks: Sequence[Check], sampling: Sampling, groups: Groups
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of the means, and of the chances."""
+    means, chances, events = [], [], events_to_check(fit.study.y)
     for check in checks:
-        usable = check.usable(sampling)
-        if check.target == "effect" or check.mean is None or not usable.any():
+        if check.target == "effect" or check.mean is None or not check.usable(sampling).any():
             continue
-        rows, values, mean = check.rows[usable], check.values[usable], check.mean[usable]
-        parts = [(label, np.isin(rows, members)) for label, members in groups]
-        if not groups:
-            fifths = equal_parts(mean, 5)
-            parts = [(fifth + 1, fifths == fifth) for fifth in range(5)]
-        for label, part in parts:
-            if part.any():
-                own = sampling.take(rows[part])
-                means = (
-                    weighted_mean(mean[part], own.weights),
-                    *outcome.mean_interval(own, values[part]),
-                )
-                records.append((check.target, label, *means, own.n_people))
-    return pd.DataFrame(records, columns=["target", "group", *_MEAN_COLUMNS, "n"])
+        parts = _parts(check, check.mean, sampling, groups)
+        for label, rows, own in parts:
+            observed = fit.outcome.mean_interval(own, check.values[rows])
+            predicted = weighted_mean(check.mean[rows], own.weights)
+            means.append((check.target, label, predicted, *observed, own.n_people))
+        if check.distribution is not None:
+            records = check_events(events, check.distribution, check.values, parts)
+            chances += [(check.target, *record) for record in records]
+    columns = ["target", "group", *_MEAN_COLUMNS, "n"]
+    return pd.DataFrame(means, columns=columns), pd.DataFrame(chances, columns=COLUMNS)
+
+
+def _parts(
+    check: Check, mean: Floats, sampling: Sampling, groups: Groups
+) -> list[tuple[Any, Mask, Sampling]]:
+    """A check's usable people, in the groups or else in fifths of their predicted `mean`."""
+    usable = check.usable(sampling)
+    parts = [(label, usable & np.isin(check.rows, members)) for label, members in groups]
+    if not groups:
+        fifths = np.full(len(usable), -1)
+        fifths[usable] = equal_parts(mean[usable], 5)
+        parts = [(fifth + 1, fifths == fifth) for fifth in range(5)]
+    return [(label, rows, sampling.take(check.rows[rows])) for label, rows in parts if rows.any()]

@@ -24,7 +24,7 @@ _MOST_PRINTED = 20
 
 
 class HeterogeneityReport(Report):
-    """`pvalue` tests one difference for everyone, and `ratio_pvalue` one odds ratio."""
+    """`pvalue` tests one difference for everyone, and `ratio_pvalue` one standardised effect."""
 
     def __init__(self, fit: Fit, alpha: float) -> None:
         self._outcome, self._alpha, variation = fit.outcome, alpha, fit.variation
@@ -35,7 +35,8 @@ class HeterogeneityReport(Report):
             [slope.row(alpha) | {"pvalue": slope_pvalue}], ["calibration_slope"]
         )
         self.slope, self.pvalue = slope.value, fit.constant_difference_pvalue
-        is_relative = variation.calibrated and not fit.outcome.link.is_linear
+        words = fit.outcome.words
+        is_relative = variation.calibrated and words.linked_effect != words.effect
         self.ratio_pvalue = variation.pvalue if is_relative else np.nan
         self.fifths = effect_by_fifths(fit, alpha)
         self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, subsample, weighted_mean, weighted_quantiles
 from cmcstats.conformal.distributions import interval, signs
+from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures
 from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.tables import Report, Table
@@ -15,8 +16,8 @@ from cmcstats.estimation.averages import Estimate
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.outcomes.outcome import LIKELY
 
-# Each person's bounds take a pass over a grid, and this many fix their mean to a printed digit.
-_ROWS_TO_BOUND = 20_000
+# A person's bounds or quantiles take a pass over a grid, and this many fix a printed digit.
+_MOST_PEOPLE = 20_000
 
 
 class SensitivityReport(Report):
@@ -29,7 +30,9 @@ class SensitivityReport(Report):
         log_ratio, caveat = outcome.log_risk_ratio(fit.study, fit.averages["ATE"])
         self.e_value = e_values(log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
-        if outcome.has_intervals:  # Otherwise the first table has these shares.
+        if (
+            outcome.has_intervals and not outcome.leads_with_chances
+        ):  # Otherwise the first table has these shares.
             by_rho = self.frame[["rho", "p_positive"]].to_numpy()
             shares = [*((f"rho = {rho:g}", percent(share)) for rho, share in by_rho), *shares]
         title = f"Expected share of people with an effect {outcome.words.positive}"
@@ -55,9 +58,9 @@ class SensitivityReport(Report):
 
 def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
     """A row for each rho, and for the fit's own."""
-    records, weights = [], fit.study.weights
+    records, (forecast, weights) = [], _some_people(fit)
     for rho in sorted({*rhos, fit.options.rho}):
-        effect = fit.system.effect(fit.held_out, rho)
+        effect = fit.system.effect(forecast, rho)
         below, above = signs(effect)
         shares = {"p_positive": above, "p_negative": below}
         likely = {"likely_positive": above > LIKELY, "likely_negative": below > LIKELY}
@@ -85,8 +88,13 @@ def e_values(log_ratio: Estimate, alpha: float) -> pd.Series:
     return pd.Series(values, index=["estimate", "ci_limit"], name="e_value")
 
 
+def _some_people(fit: MonteCarloFit) -> tuple[Forecast, Floats]:
+    rows = subsample(np.arange(len(fit.study)), _MOST_PEOPLE)
+    return fit.held_out.take(rows), fit.study.weights[rows]
+
+
 def _share_bounds(fit: MonteCarloFit) -> tuple[float, float]:
-    rows = subsample(np.arange(len(fit.study)), _ROWS_TO_BOUND)
-    forecast, weights = fit.held_out.take(rows), fit.study.weights[rows]
-    lower, upper = fit.system.bounds(forecast, np.zeros(len(rows)), fit.margins(forecast))
+    forecast, weights = _some_people(fit)
+    margins = fit.margins(forecast, fit.system.slope(forecast))
+    lower, upper = fit.system.bounds(forecast, np.zeros(len(weights)), margins)
     return weighted_mean(lower, weights), weighted_mean(upper, weights)

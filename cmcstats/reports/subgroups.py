@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,20 @@ from cmcstats.display.wording import ends, level, number, p_equals
 from cmcstats.estimation.averages import UNKNOWN, Contrast, Estimate, average_effect
 from cmcstats.estimation.grouping import MISSING, baseline_quarters
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import CONTROL, TREATED
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.fit import Fit
+from cmcstats.outcomes import Outcome
 
 Groups = Sequence[tuple[Any, Ints]]
 
 LEAST_IN_GROUP_ARM = 5
-_TOO_SMALL = Contrast((np.nan, np.nan), UNKNOWN, UNKNOWN)
-_RATIO_COLUMNS = ["risk_ratio", "ratio_ci_lower", "ratio_ci_upper"]
+_TOO_SMALL = Contrast([UNKNOWN, UNKNOWN], UNKNOWN, UNKNOWN)
 
 
 class SubgroupReport(Report):
-    """`pvalue` tests equal differences, and `ratio_pvalue` equal risk ratios."""
+    """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios."""
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
         self._outcome, self._by, self._alpha = fit.outcome, by, alpha
@@ -46,7 +46,7 @@ class SubgroupReport(Report):
         self.ratio_pvalue = _test_equality([c.log_ratio for c in tested], sampling, inflation)
         test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
         if fit.outcome.has_ratio:
-            test += f" Of equal risk ratios: {p_equals(self.ratio_pvalue)}."
+            test += f" Of equal {fit.outcome.words.ratio}s: {p_equals(self.ratio_pvalue)}."
         notes = [test, f"Contrast: {fit.outcome.contrast}.", caveat]
         if self.frame["estimate"].hasnans:
             notes.append(
@@ -81,8 +81,8 @@ class SubgroupReport(Report):
         header = [self._by, "n", outcome.words.subgroup_header, "std err", *limits]
         if outcome.has_ratio:
             scales, header = (
-                scales | dict.fromkeys(_RATIO_COLUMNS, 1),
-                [*header, "risk ratio", *limits],
+                scales | dict.fromkeys(_ratio_columns(outcome), 1),
+                [*header, outcome.words.ratio, *limits],
             )
         rows = []
         for row in self.frame.to_dict("records"):
@@ -95,18 +95,24 @@ class SubgroupReport(Report):
 def subgroup_effects(
     scores: RobustScores, groups: Groups, alpha: float
 ) -> tuple[pd.DataFrame, list[Contrast]]:
-    records, contrasts = [], []
+    records, contrasts, outcome = [], [], cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
         contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
         record = {"group": label, "n": len(rows), "n_treated": int(part.study.arms[TREATED].sum())}
         record |= contrast.difference.row(alpha)
-        if part.study.outcome.has_ratio:
-            record |= zip(("risk_control", "risk_treated"), contrast.means, strict=True)
-            record |= zip(_RATIO_COLUMNS, contrast.ratio(alpha), strict=True)
+        for arm, row in zip(ARMS, contrast.mean_rows(alpha, outcome.possible), strict=True):
+            names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"
+            record |= zip(names, row, strict=True)
+        if outcome.has_ratio:
+            record |= zip(_ratio_columns(outcome), contrast.ratio(alpha), strict=True)
         records.append(record)
         contrasts.append(contrast)
     return pd.DataFrame(records), contrasts
+
+
+def _ratio_columns(outcome: Outcome) -> list[str]:
+    return [outcome.words.ratio.replace(" ", "_"), "ratio_ci_lower", "ratio_ci_upper"]
 
 
 def _are_cut_from(predicted: Floats, groups: Groups) -> bool:

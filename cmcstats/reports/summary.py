@@ -35,7 +35,8 @@ def distribution_summary(fit: MonteCarloFit, coverage: CoverageReport, alpha: fl
     if outcome.has_masked_counts(fit.study):
         checks = []
     tables = _common_tables(fit, alpha)
-    tables += [rho_table(fit, by_rho, alpha), _checks_table(fit, checks)]
+    tables.insert(1 if outcome.leads_with_chances else len(tables), rho_table(fit, by_rho, alpha))
+    tables.append(_checks_table(fit, checks))
     noise = "correlated" if rho else "independent"
     claim = "approximate"
     if fit.options.is_split and fit.can_guarantee:
@@ -77,15 +78,15 @@ def _averages_table(fit: Fit, alpha: float) -> Table:
         estimate = contrast.difference
         values = estimate.value, estimate.std_err, *estimate.interval(alpha)
         cells = [*(number(value, scale) for value in values), pvalue(estimate.pvalue)]
-        if outcome.has_ratio:  # The ratios leave no room for the long names.
+        if outcome.tabulates_ratio:  # The ratios leave no room for the long names.
             rows.append([name, *cells, *(number(value, 1) for value in contrast.ratio(alpha))])
         else:
             rows.append([_LONG_NAMES[name], *cells])
     header = ["", outcome.words.estimate_header, "std err", *ends(alpha), "P>|t|"]
-    if outcome.has_ratio:
+    if outcome.tabulates_ratio:
         header += ["risk ratio", *ends(alpha)]
     title = f"Average effects, with {level(alpha)} confidence intervals"
-    return Table(title, header, rows, note=outcome.averages_note(contrasts["ATE"]))
+    return Table(title, header, rows, note=outcome.averages_note(contrasts["ATE"], alpha))
 
 
 def _variation_table(fit: Fit, alpha: float) -> Table:

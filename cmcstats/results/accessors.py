@@ -16,8 +16,8 @@ from cmcstats.inputs.frames import Frame, is_dask
 from cmcstats.inputs.reader import NewData
 from cmcstats.inputs.returning import NEW
 from cmcstats.inputs.study import ARMS
-from cmcstats.methods.forecasters import forecast
-from cmcstats.methods.montecarlo import ForecastModels, MonteCarloFit
+from cmcstats.methods.forecasters import ForecastModels, forecast
+from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.partitions import PartitionedPrediction
@@ -140,4 +140,4 @@ class DistributionResults(Results[MonteCarloFit]):
 
 def _check(target: str, rows: Ints, values: Floats, distribution: Distribution) -> Check:
     bounds = partial(interval, distribution)
-    return Check(target, rows, values, bounds, distribution.mean(), distribution.invert)
+    return Check(target, rows, values, bounds, distribution.mean(), distribution)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.errors import check_alpha
+from cmcstats.errors import CMCError, check_alpha
 from cmcstats.estimation.averages import Estimate
 from cmcstats.estimation.grouping import groups_of, read_grouping
 from cmcstats.inputs.codes import refuse_codes
@@ -18,12 +18,14 @@ from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.reader import read_weights
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import TREATED
+from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.inputs.sufficiency import possible_folds
 from cmcstats.methods.fit import Fit
 from cmcstats.reports.coverage import Check, CoverageReport
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
+
+_ENDS = ["estimate", "ci_lower", "ci_upper"]
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,53 @@ class Results(Generic[AnyFit]):
         estimates = self._estimates
         return pd.DataFrame([each.interval(alpha) for each in estimates.values()], list(estimates))
 
+    def means(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The adjusted mean or risk if everyone got each arm, with its confidence interval.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `ci_lower`, `ci_upper` and `std_err`, with rows `control` and `treated`.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+        >>> list(res.means().index)
+        ['control', 'treated']
+        """
+        check_alpha(alpha)
+        everyone = self._fit.averages["ATE"]
+        frame = pd.DataFrame(everyone.mean_rows(alpha, self._fit.outcome.possible), ARMS, _ENDS)
+        return frame.assign(std_err=[mean.std_err for mean in everyone.means])
+
+    def ratio(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The treated over the control mean, for an outcome that cannot be negative.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `ci_lower` and `ci_upper`, with rows as `params`. A row is NaN where an
+            arm's outcomes are all 0.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("I(y**2) ~ x0 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+        >>> list(res.ratio().index)
+        ['ATE', 'ATT', 'ATC']
+        """
+        check_alpha(alpha)
+        outcome, averages = self._fit.outcome, self._fit.averages
+        if outcome.possible.low < 0:
+            raise CMCError(
+                f"A ratio needs an outcome that cannot be negative, unlike {outcome.name!r} "
+                f"({outcome.possible}). params has the differences."
+            )
+        return pd.DataFrame(
+            [each.ratio(alpha) for each in averages.values()], list(averages), _ENDS
+        )
+
     def coverage(
         self,
         newdata: Any = None,
@@ -176,7 +225,8 @@ class Results(Generic[AnyFit]):
         -------
         Report
             `frame` has `target`, `group` (with `by`), `nominal`, `coverage`, `ci_lower`,
-            `ci_upper`, `width` and `n`. `calibration` sets observed against predicted outcomes.
+            `ci_upper`, `width` and `n`. `calibration` sets observed against predicted means, and
+            `probabilities` does so for the chances of a low and of a high outcome.
 
         Examples
         --------
@@ -197,8 +247,9 @@ class Results(Generic[AnyFit]):
         if by is not None:
             name, column = people.grouping(by, "by")
             by = name, groups_of(name, column)
-        outcome, sampling = self._fit.outcome, people.sampling()
-        return CoverageReport(outcome, checks, sampling, alphas, by, held_out=newdata is None)
+        return CoverageReport(
+            self._fit, checks, people.sampling(), alphas, by, held_out=newdata is None
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"

@@ -49,13 +49,12 @@ class CMCResults(DistributionResults):
         return distribution_summary(self._fit, self.coverage(alpha=alpha), alpha)
 
     def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
-        """For a binary outcome: `estimate`, `ci_lower` and `ci_upper`, with rows as `params`."""
-        check_alpha(alpha)
-        outcome, averages = self._fit.outcome, self._fit.averages
-        if not outcome.has_ratio:
-            raise CMCError(f"A risk ratio needs a binary outcome, unlike {outcome.name!r}.")
-        ratios = [contrast.ratio(alpha) for contrast in averages.values()]
-        return pd.DataFrame(ratios, list(averages), ["estimate", "ci_lower", "ci_upper"])
+        """`ratio`, for a binary outcome."""
+        if not (outcome := self._fit.outcome).tabulates_ratio:
+            raise CMCError(
+                f"A risk ratio needs a binary outcome, unlike {outcome.name!r}. Use ratio()."
+            )
+        return self.ratio(alpha)
 
     def balance(self) -> BalanceReport:
         """Table 1 by arm, with standardised differences before and after weighting.
@@ -81,8 +80,9 @@ class CMCResults(DistributionResults):
         Returns
         -------
         Report
-            `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and risk ratios for
-            a binary outcome. The tests are `pvalue` and `ratio_pvalue`. The plot is a forest plot.
+            `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and each arm's
+            adjusted mean or risk. An outcome that cannot be negative adds their ratio. The tests
+            are `pvalue` and `ratio_pvalue`. The plot is a forest plot.
 
         Examples
         --------
@@ -110,10 +110,11 @@ class CMCResults(DistributionResults):
         Returns
         -------
         Report
-            `pvalue` tests one difference for everyone and, for a binary outcome, `ratio_pvalue`
-            one odds ratio. `frame` and `slope` have the slope of doubly robust scores on the
-            learner's held-out effects, before calibration. `fifths` has observed against predicted
-            effects, and `projection` the best linear projection on the covariates.
+            `pvalue` tests one difference for everyone. `ratio_pvalue` tests one odds ratio or, with
+            limits or ties, one standardised effect. `frame` and `slope` have the slope of doubly
+            robust scores on the learner's held-out effects, before calibration. `fifths` has
+            observed against predicted effects, and `projection` the best linear projection on the
+            covariates.
         """
         check_alpha(alpha)
         return HeterogeneityReport(self._fit, alpha)

@@ -47,7 +47,7 @@ def compare(
     ):
         raise CMCError("fits must be a dict of names and results, such as {'T': cmc(...)}.")
     outcomes = {name: results._fit.outcome for name, results in fits.items()}
-    if len(set(outcomes.values())) > 1:
+    if len({(outcome.name, outcome.contrast) for outcome in outcomes.values()}) > 1:
         described = "; ".join(f"{name}: {o.name}, {o.contrast}" for name, o in outcomes.items())
         raise CMCError(f"The fits must share their outcome and contrast, unlike {described}.")
     scores = {name: _score(results, newdata, truth, alpha) for name, results in fits.items()}
@@ -65,5 +65,5 @@ def _score(fit: Results, newdata: Any, truth: Any, alpha: float) -> dict[str, fl
         return score_checks([effect], alpha, sampling) | {"n": n}
     outcomes = fit._outcome_checks(people.frame) if people.has_outcomes else []
     scores = score_checks([check for check in outcomes if check.mean is not None], alpha, sampling)
-    width = score_checks([replace(effect, invert=None)], alpha, sampling)["width"]
+    width = score_checks([replace(effect, distribution=None)], alpha, sampling)["width"]
     return scores | {"effect_width": width, "n": n}

@@ -86,8 +86,9 @@ class Prediction:
         if self._margins is None:
             raise CMCError("prob_bounds() is for which='effect' with observed=False.")
         at = self._per_person(threshold, "threshold")
-        known = np.nan_to_num(at, posinf=np.inf, neginf=-np.inf)
-        lower, upper = self._system.bounds(self._forecast, known, self._margins(self._forecast))
+        known = np.where(np.isnan(at), 0.0, at)
+        margins = self._margins(self._forecast, self._system.slope(self._forecast))
+        lower, upper = self._system.bounds(self._forecast, known, margins)
         # The fit's own answer is one of the possibilities, though it is calibrated apart.
         own = 1 - self._distribution.ecdf(known)
         bounds = np.column_stack([np.minimum(lower, own), np.maximum(upper, own)])
@@ -100,8 +101,8 @@ class Prediction:
         check_count("n", n, least=1)
         if n * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
-        levels = np.random.default_rng(random_state).random((len(self._forecast.effect), n))
-        return self._rows.frame(self._distribution.invert(levels), range(n))
+        shape, rng = (len(self._forecast.effect), n), np.random.default_rng(random_state)
+        return self._rows.frame(self._distribution.sample(shape, rng), range(n))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each person.
@@ -111,8 +112,8 @@ class Prediction:
         DataFrame
             `mean`; the prediction interval `pi_lower` and `pi_upper`; `p_positive` and
             `p_negative`, the chances of a value above and below 0; and `low_overlap`, true where
-            one arm has few people like this one. A binary or tied outcome adds `p_zero`, and
-            a binary one `risk_control` and `risk_treated`.
+            one arm has few people like this one. An outcome with ties or limits adds `p_zero`,
+            and a binary one `risk_control` and `risk_treated`.
         """
         check_alpha(alpha)
         distribution, forecast = self._distribution, self._forecast
@@ -121,7 +122,7 @@ class Prediction:
         columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
         if self._system.arms.is_tied:
-            columns["p_zero"] = at_most - below
+            columns["p_zero"] = (at_most - below).clip(0)
         if self.which == "effect":
             columns |= self._outcome.extra_columns(forecast)
         frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
@@ -178,7 +179,8 @@ class Prediction:
     def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
         if is_series(value) or not np.ndim(value):
             at = self._per_person(value, argument)
-            return self._rows.series(np.where(np.isnan(at), np.nan, read(at)), name)
+            answers = read(np.where(np.isnan(at), 0.0, at))
+            return self._rows.series(np.where(np.isnan(at), np.nan, answers), name)
         values = _as_list(value, lambda item: _check_number(argument, item))
         if len(values) * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"{argument}= is too long. For each person's own value, pass a Series.")

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmcstats.conformal.distributions import Conditional, Discrete, Shifted
+from cmcstats.conformal.on_grid import GridEffect, OnGrid
 from cmcstats.conformal.scores import Scores
-from cmcstats.conformal.ties import PointMasses, WithTies
+from cmcstats.conformal.within import Moved, Within
+from cmcstats.inputs.possible import Possible
+from cmcstats.learning.grid import Grid
 
 # Whole numbers bring ties.
 VALUES = st.lists(st.integers(-9, 9) | st.floats(-100, 100, width=16), min_size=2, max_size=60)
@@ -22,15 +25,30 @@ def scores(draw):
 
 
 @st.composite
+def on_one_grid(draw):
+    """Two distributions of one person."""
+    y, rng = (
+        np.array([0, 1, *draw(VALUES)], dtype=float),
+        np.random.default_rng(draw(st.integers(0, 99))),
+    )
+    grid = Grid.of(y, Possible.inferred(y, None))
+    edges = np.pad(rng.dirichlet(np.ones(len(grid)), 2).cumsum(axis=1), ((0, 0), (1, 0)))
+    return [OnGrid(grid, lambda _, row=row: row[None] / row[-1], 1) for row in edges]
+
+
+@st.composite
 def distributions(draw):
     centre, scale = (np.array([draw(st.floats(low, 9, width=16))]) for low in (-9, 0.125))
     shapes, chances = [draw(scores())], np.array([draw(st.tuples(*[st.integers(1, 9)] * 3))])
     rank, correlation = np.array([draw(st.floats(-2, 2))]), draw(st.floats(-0.9, 0.9))
-    masses = PointMasses(np.array([0.0, 3]), np.array([-0.7, 2.1]), np.array([0.9, 3.3]))
+    control, treated = draw(on_one_grid())
     kinds = [
         Shifted(centre, scale, shapes),
         Conditional(centre, scale, shapes, rank=rank, correlation=correlation),
-        WithTies(Shifted(centre, scale, shapes), [masses]),
+        Within(Shifted(centre, scale, shapes), Possible(-4, 30, draw(st.sampled_from([0, 0.5])))),
+        control,
+        Moved(control, np.array([draw(st.sampled_from([-1.0, 0, 1]))]), centre),
+        GridEffect(control, treated, correlation, treated.mean() - control.mean()),
         Discrete(np.array([-1.0, 0, 1]), chances / chances.sum()),
     ]
     return draw(st.sampled_from(kinds))

@@ -111,7 +111,7 @@ def test_other_outcome_levels_need_event(df, levels):
     [
         (lambda y: 0 * y + 3, "constant"),
         (lambda y: y.mask(y.index == 0, np.inf), "'y' has 1 infinite"),
-        (lambda y: pd.cut(y, 3, labels=["low", "mid", "high"]), "must be a number"),
+        (lambda y: pd.cut(y, 3, labels=["low", "mid", "high"], ordered=False), "must be a number"),
         (lambda y: (y > 7).astype(int).mask(y.index < 3, 9), "code for a missing value"),
         (lambda y: y.astype(str).mask(y.index == 0, "refused"), "'refused'"),
     ],

@@ -15,6 +15,7 @@ from cmcstats import (
     datasets,
     weighted_conformal,
 )
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import Study
 from cmcstats.learning.doubly_robust import RobustScores
@@ -77,7 +78,9 @@ def test_pseudo_outcomes_average_to_the_effect(kind):
     people = datasets.simulate("nie_wager_c", 200_000)
     control = 2 * np.logaddexp(0, people[["x0", "x1", "x2"]].sum(axis=1)) - 0.5
     y, arm, e = (people[name].to_numpy() for name in ("y", "w", "propensity"))
-    study = Study(np.empty((len(y), 0)), y, arm, Continuous("y", ("0", "1")), Sampling(len(y)))
+    study = Study(
+        np.empty((len(y), 0)), y, arm, Continuous("y", ("0", "1"), Possible()), Sampling(len(y))
+    )
     pseudo = pseudo_outcome(kind, RobustScores(study, np.c_[control, control + 1], np.c_[1 - e, e]))
     assert pseudo.mean() == pytest.approx(1, abs=3 * stats.sem(pseudo))
 

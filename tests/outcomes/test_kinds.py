@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import cmcstats
+from cmcstats.inputs.possible import Possible
 from cmcstats.outcomes.continuous import Continuous
 from tests.conftest import quick
 
@@ -16,23 +17,27 @@ def test_only_the_outcomes_and_the_learners_ask_for_the_kind():
     asking = {
         path.relative_to(package).parts[0]
         for path in package.rglob("*.py")
-        if re.search(r"\.(is_)?binary\b|\b(Binary|Continuous)(System)?\b", path.read_text("utf-8"))
+        if re.search(
+            r"\.(is_)?binary\b|\b(Binary|Continuous|Limited|Gridded)(System)?\b",
+            path.read_text("utf-8"),
+        )
     }
     assert asking == {"learning", "outcomes", "conformal"}
     assert not [p for p in package.glob("conformal/*.py") if "is_binary" in p.read_text("utf-8")]
 
 
 class Cost(Continuous):
-    has_ratio = True
     words = replace(Continuous.words, effect_axis="Extra {}", estimate_header="extra")
 
 
 def test_a_new_kind_needs_no_change_elsewhere(df, monkeypatch):
-    monkeypatch.setattr(cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new")))
+    monkeypatch.setattr(
+        cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new"), Possible(0))
+    )
     res = quick(df)
     control, treated = (
         res.get_prediction(which=arm).mean().mean() for arm in ("control", "treated")
     )
-    np.testing.assert_allclose(res.risk_ratio()["estimate"]["ATE"], treated / control)
+    np.testing.assert_allclose(res.ratio()["estimate"]["ATE"], treated / control)
     assert re.search(r"extra +std err", str(res.summary()))
     assert res.subgroups("site").title == "Extra cost, by site"

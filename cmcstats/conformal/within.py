@@ -1,0 +1,69 @@
+"""Distributions made from others: held to the possible values, or moved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmcstats.arrays import Floats
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.inputs.possible import Possible
+
+
+@dataclass(frozen=True)
+class Within(Distribution):
+    """Every value becomes the nearest possible one."""
+
+    inner: Distribution
+    possible: Possible
+
+    @property
+    def n_scores(self) -> float:
+        return self.inner.n_scores
+
+    def mean(self) -> Floats:
+        return self.inner.mean().clip(self.possible.low, self.possible.high)
+
+    def quantile(self, level: float) -> Floats:
+        return self.possible.nearest(self.inner.quantile(level))
+
+    def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
+        edges = self.possible.edge(values, inclusive=inclusive)
+        reaches = np.greater_equal if inclusive else np.greater
+        levels = self.inner.ecdf(edges, inclusive=inclusive) * reaches(edges, self.possible.low)
+        return np.where(reaches(edges, self.possible.high), 1.0, levels)
+
+    def invert(self, levels: Floats) -> Floats:
+        return self.possible.nearest(self.inner.invert(levels).T).T
+
+
+@dataclass(frozen=True)
+class Moved(Distribution):
+    """``sign * inner + shift``, with a sign of -1, 0 or 1 for each person."""
+
+    inner: Distribution
+    sign: Floats
+    shift: Floats
+
+    @property
+    def n_scores(self) -> float:
+        return self.inner.n_scores
+
+    def mean(self) -> Floats:
+        return self._moved(self.inner.mean())
+
+    def quantile(self, level: float) -> Floats:
+        rising, falling = self.inner.quantile(level), self.inner.quantile(1 - level)
+        return self._moved(np.where(self.sign < 0, falling, rising))
+
+    def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
+        gaps = np.where(self.sign < 0, -1, 1) * (values - self.shift)
+        rising = self.inner.ecdf(gaps, inclusive=inclusive)
+        falling = 1 - self.inner.ecdf(gaps, inclusive=not inclusive)
+        certain = gaps >= 0 if inclusive else gaps > 0
+        return np.select([self.sign > 0, self.sign < 0], [rising, falling], certain)
+
+    def invert(self, levels: Floats) -> Floats:
+        return self._moved(self.inner.invert(np.where(self.sign < 0, 1 - levels.T, levels.T).T).T).T
+
+    def _moved(self, values: Floats) -> Floats:
+        return self.sign * np.where(self.sign == 0, 0, values) + self.shift

@@ -1,0 +1,150 @@
+"""Each person's chance of each cell of a grid, from a few indices that learners made of them.
+
+Hurdles, such as having any cost, may come first. An ordered probit shares out the other cells.
+The arms differ only in the ways that the data support.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from scipy.stats import chi2
+
+from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.learning.grid import Grid
+from cmcstats.learning.ordinal import Ordinal, OrdinalProblem, Terms
+
+# The columns of a person's indices. Any others follow these, and bear on the location.
+BASELINE, PROPENSITY, VARIATION, SPREAD, N_NAMED = range(5)
+
+# The baseline's line may bend at these quantiles, since a floor or a ceiling flattens it.
+_BEND_LEVELS = np.array([0.1, 0.3, 0.7, 0.9])
+# Precisions of the coefficients' priors, on the normal scale. The last leaves a term out.
+_WEAK, _FIRM, _STIFF, _LEFT_OUT = 0.1, 1.0, 10.0, 1e14
+# A shift is expected of a treatment. Anything more needs stronger evidence.
+_SHIFT_ALPHA, _SHAPE_ALPHA = 0.05, 0.01
+
+
+class Difference(IntEnum):
+    """How far the arms' distributions differ. Each includes the one before."""
+
+    NONE, SHIFT, SCALE, SHAPE = range(4)
+
+
+@dataclass(frozen=True)
+class Form:
+    grid_size: int
+    bends: Floats
+    treated_share: float
+    hurdles: tuple[int, ...] = ()
+    difference: Difference = Difference.SHIFT
+    may_vary: bool = True
+
+    @property
+    def rest(self) -> Ints:
+        return np.delete(np.arange(self.grid_size), self.hurdles)
+
+    def terms(self, indices: Floats, arm: Ints, *, is_hurdle: bool) -> Terms:
+        """The first term of the location is the treatment, and the second its variation."""
+        baseline, propensity, variation, spread = indices.T[:N_NAMED]
+        treated = arm - self.treated_share
+        bends = ((baseline[:, None] - self.bends) * np.sign(_BEND_LEVELS - 0.5)).clip(0)
+        leaning = propensity - self.treated_share
+        # The baseline mixes the arms, so it holds some of the variation, which these can undo.
+        mixed = [leaning, variation, leaning * variation]
+        location = [treated, (arm - propensity) * variation, *mixed]
+        return Terms(
+            np.column_stack([*location, baseline, indices[:, N_NAMED:], bends]),
+            np.column_stack([treated, spread, baseline]),
+            arm * (self.difference == Difference.SHAPE and not is_hurdle),
+        )
+
+
+@dataclass(frozen=True)
+class CellModel:
+    """`parts` has a model of stopping at each hurdle, and last one of the remaining cells."""
+
+    form: Form
+    parts: list[Ordinal]
+
+    def cumulative(self, indices: Floats, arm: Ints) -> Floats:
+        """For each person, at the edges between the cells."""
+        form, left = self.form, np.ones((len(indices), 1))
+        shares = np.empty((len(indices), form.grid_size))
+        for cell, part in zip(form.hurdles, self.parts, strict=False):
+            passing = part.cumulative(form.terms(indices, arm, is_hurdle=True))
+            shares[:, [cell]], left = left * (1 - passing), left * passing
+        rest = self.parts[-1].cumulative(form.terms(indices, arm, is_hurdle=False))
+        shares[:, form.rest] = left * np.diff(rest, prepend=0, append=1)
+        return shares[:, :-1].cumsum(axis=1).clip(0, 1)
+
+    def with_variation(self, factor: float) -> "CellModel":
+        factors = np.where(np.arange(len(self.parts[0].location)) == 1, factor, 1)
+        return replace(self, parts=[replace(p, location=p.location * factors) for p in self.parts])
+
+
+@dataclass(frozen=True)
+class CellProblem:
+    """The `weights` sum to the effective size."""
+
+    indices: Floats
+    arm: Ints
+    cells: Ints
+    weights: Floats
+
+    def take(self, rows: Mask | Ints) -> "CellProblem":
+        return CellProblem(*(part[rows] for part in vars(self).values()))
+
+    def choose(self, grid: Grid) -> CellModel:
+        """The simplest model that no likelihood ratio test rejects."""
+        bends = np.quantile(self.indices[:, BASELINE], _BEND_LEVELS)
+        form = Form(len(grid), bends, float(np.average(self.arm, weights=self.weights)))
+        fits = self._by_difference(form)
+        if grid.hurdles:
+            n_terms = len(grid.hurdles) * len(fits[0][1].parts[0].location)
+            in_parts = self._by_difference(replace(form, hurdles=grid.hurdles))
+            fits += [(cost + chi2.isf(_SHAPE_ALPHA, n_terms), model) for cost, model in in_parts]
+        return min(fits, key=lambda fit: fit[0])[1]
+
+    def _by_difference(self, form: Form) -> list[tuple[float, CellModel]]:
+        """Each model, with its deviance plus the critical value of its test against a shift."""
+        shifted, deviance = self.fit(form)
+        costs = {
+            Difference.SCALE: chi2.isf(_SHAPE_ALPHA, 1),
+            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, max(len(form.rest) - 1, 2)),
+        }
+        if not self.indices[:, VARIATION].any():
+            costs[Difference.NONE] = -chi2.isf(_SHIFT_ALPHA, len(shifted.parts))
+        fits = [(deviance, shifted)]
+        for difference, cost in costs.items():
+            model, deviance = self.fit(replace(form, difference=difference), shifted)
+            fits.append((deviance + cost, model))
+        return fits
+
+    def fit(self, form: Form, start: CellModel | None = None) -> tuple[CellModel, float]:
+        """The model, and its deviance. A `start` has the same hurdles."""
+        left, problems = self, []
+        for cell in form.hurdles:
+            problems.append(left._part(form, (left.cells == cell).astype(int), is_hurdle=True))
+            left = left.take(left.cells != cell)
+        problems.append(left._part(form, np.searchsorted(form.rest, left.cells), is_hurdle=False))
+        starts = [None] * len(problems) if start is None else start.parts
+        parts, deviances = zip(*map(OrdinalProblem.fit, problems, starts), strict=True)
+        return CellModel(form, list(parts)), sum(deviances)
+
+    def _part(self, form: Form, cells: Ints, *, is_hurdle: bool) -> OrdinalProblem:
+        terms = form.terms(self.indices, self.arm, is_hurdle=is_hurdle)
+        n_cells = 2 if is_hurdle else len(form.rest)
+        location = np.full(terms.location.shape[1], _WEAK)
+        location[-len(form.bends) :] = _FIRM
+        scale = np.array([_FIRM, _FIRM, _STIFF])
+        if form.difference < Difference.SHIFT:
+            location[0] = _LEFT_OUT
+        if not form.may_vary:
+            location[1] = _LEFT_OUT
+        if form.difference < Difference.SCALE:
+            scale[0] = _LEFT_OUT
+        if n_cells == 2:  # One threshold cannot tell a scale from a location.
+            scale[:] = _LEFT_OUT
+        n_sets = 2 if form.difference == Difference.SHAPE and not is_hurdle else 1
+        return OrdinalProblem(terms, cells, self.weights, n_sets, n_cells, np.r_[location, scale])

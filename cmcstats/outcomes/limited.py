@@ -1,0 +1,102 @@
+"""Numbers whose limits or ties may matter, and ordered categories. Either can go on a grid."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from cmcstats.arrays import weighted_sd
+from cmcstats.display.tables import Table
+from cmcstats.display.wording import percent
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.possible import Possible
+from cmcstats.inputs.study import Study
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.grid import Grid, needs_grid
+from cmcstats.outcomes.continuous import Continuous
+from cmcstats.outcomes.outcome import CAUSAL, Outcome
+from cmcstats.outliers import winsorize, without_outlier
+
+_TIES_TO_SHOW = 0.0005
+
+
+@dataclass(frozen=True)
+class Limited(Continuous):
+    """A number under cross-fitting, whose predictions are all possible values."""
+
+    @property
+    def enforced(self) -> Possible:
+        return self.possible
+
+    def settled(self, scores: RobustScores) -> Outcome:
+        study = scores.study
+        error = weighted_sd(winsorize(scores.residuals), study.weights)
+        if not needs_grid(study.y, self.possible, error):
+            return self
+        grid = Grid.of(without_outlier(study.y), self.possible, error)
+        return Gridded(self.name, self.arm_names, self.possible, self.limits, grid=grid)
+
+
+@dataclass(frozen=True)
+class Gridded(Limited):
+    """A cost, a count, a rating or a capped score: each person has their own shape."""
+
+    words = replace(Continuous.words, linked_effect="standardised effect")
+
+    def settings(self, options: Options, n_calibrating: int) -> list[str]:
+        is_default = (options.method, options.n_draws) == (Options.method, Options.n_draws)
+        settings = ["on a grid" if is_default else "on a grid, which needs no draws"]
+        return settings if options.adaptive else [*settings, "no model of spread"]
+
+    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+        return super().summary_notes(dependence, f"{coverage}, and above its level with ties")
+
+    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
+        return (
+            "everyone gets the same one. Expected effects then follow the expected outcome: 90% "
+            f"lie from {centiles[0]} to {centiles[-1]}."
+        )
+
+    def calibration_sentence(self, options: Options) -> str:
+        return (
+            f"Each person's distribution of the outcome ({self.possible}) came from an ordered "
+            "probit model of held-out predictions, was conformally recalibrated, and was joined "
+            "across the arms by a Gaussian copula."
+        )
+
+    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+        table = super().rho_table(by_rho, labels, alpha)
+        if (shares := 1 - by_rho["p_positive"] - by_rho["p_negative"]).max() < _TIES_TO_SHOW:
+            return table
+        rows = [[*row, percent(share)] for row, share in zip(table.rows, shares, strict=True)]
+        return replace(table, header=[*table.header, "no change"], rows=rows)
+
+
+@dataclass(frozen=True)
+class Ordered(Gridded):
+    """Categories, scored 1, 2, ... in the order of their `levels`."""
+
+    levels: tuple[str, ...] = field(kw_only=True)
+
+    leads_with_chances, has_ratio = True, False
+    words = replace(Gridded.words, effect_axis="Effect on {}, in categories")
+
+    def settled(self, scores: RobustScores) -> Outcome:
+        return replace(self, grid=Grid.of(scores.study.y, self.possible))
+
+    def facts(self, study: Study) -> dict[str, str]:
+        scored = ", ".join(f"{score} = {level}" for score, level in enumerate(self.levels, start=1))
+        return {"Outcome": f"{self.name} (ordered), scored {scored}"}
+
+    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+        title = "Expected share of people whom treatment puts in each direction"
+        return self.chances_table(
+            title, ["lower category", "the same", "higher category"], by_rho, labels
+        )
+
+    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+        return [
+            "Average and expected effects are in categories, and count every step as equal. The "
+            "chances of a higher and a lower category do not.",
+            f"{CAUSAL}. The chances are approximate and also assume {dependence}, which data "
+            "cannot check.",
+        ]

@@ -7,6 +7,7 @@ nav:
   - output.md
   - data.md
   - outcomes.md
+  - survival.md
   - files.md
   - methods.md
   - migrating.md

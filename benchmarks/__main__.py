@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from benchmarks.censored import censored, censored_averages
 from benchmarks.cohorts import cohorts
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
@@ -19,6 +20,8 @@ STUDIES = {
         weak,
         bias,
         limited,
+        censored,
+        censored_averages,
         awkward,
         dependence,
         inference,
@@ -33,7 +36,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="\n".join(f"{name:12} {study.__doc__}" for name, study in STUDIES.items()),
+        epilog="\n".join(f"{name:18} {study.__doc__}" for name, study in STUDIES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("study", choices=STUDIES)

@@ -71,7 +71,19 @@ def actg(data):
     formula = "cd420 ~ age + wtkg + karnof + cd40 + cd80 + gender + race + symptom + str2 | arms"
     res = cmc(formula, people, treated=1, control=0, propensity=0.5)
     crude = people.groupby("arms")["cd420"].mean().diff()[1]
-    return [_row("ACTG 175, CD4, arm 1 against 0", res, f"{crude:.2f}, randomised difference")]
+    rows = [_row("ACTG 175, CD4, arm 1 against 0", res, f"{crude:.2f}, randomised difference")]
+    res = cmc("Surv(days, cens) ~ 1 | arms", people, treated=1, control=0, horizon=1000)
+    references = {
+        "risk": "0.3704 (0.0223); 0.2078 (0.0187)",
+        "time": "827.88 (12.10); 920.95 (8.40)",
+    }
+    for (scale, reference), digits in zip(references.items(), (4, 2), strict=True):
+        means = res.with_scale(scale).means()[["estimate", "std_err"]].to_numpy()
+        ours = "; ".join(f"{mean:.{digits}f} ({error:.{digits}f})" for mean, error in means)
+        analysis = f"ACTG 175, {scale} to day 1000 (SE) in arms 0 and 1"
+        row = {"analysis": analysis, "people": str(res.nobs), "ours": ours}
+        rows.append(row | {"reference": f"{reference}, Kaplan-Meier in R"})
+    return rows
 
 
 def nhanes(data):

@@ -22,7 +22,7 @@ CONSTANT = [
 _GRF = """
 given <- commandArgs(TRUE)
 d <- read.csv(given[1])
-fit <- grf::causal_forest(d[-(1:2)], d$y, d$w, num.threads = 1, seed = as.integer(given[2]))
+fit <- grf::{}, num.threads = 1, seed = as.integer(given[2]))
 writeLines(format(predict(fit)$predictions, digits = 10))
 """
 
@@ -32,12 +32,12 @@ def has_grf():
     return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
 
 
-def grf(case, seed):
-    """The out-of-bag effects of R's causal forest, with its defaults."""
+def run_grf(call, people, seed):
+    """The out-of-bag effects of one of R's forests, with its defaults. `call` lacks its end."""
     with tempfile.TemporaryDirectory() as folder:
         script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
-        script.write_text(_GRF)
-        case.train[["y", "w", *case.covariates]].to_csv(table, index=False)
+        script.write_text(_GRF.format(call))
+        people.to_csv(table, index=False)
         printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
     return np.array(printed.split(), dtype=float)
 
@@ -45,7 +45,8 @@ def grf(case, seed):
 def score_effects(settings, method, setup, seed):
     case = weak_case(setup, seed)
     if method == "grf":
-        effects = grf(case, seed)
+        table = case.train[["y", "w", *case.covariates]]
+        effects = run_grf("causal_forest(d[-(1:2)], d$y, d$w", table, seed)
     else:
         effects = cmc(case.formula, case.train, method, adaptive=False).predict()
     return [{"error": float(np.sqrt(np.mean((effects - case.train["cate"]) ** 2)))}]

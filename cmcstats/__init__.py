@@ -12,6 +12,7 @@ from cmcstats.errors import (
     OverlapWarning,
     SmallSampleWarning,
 )
+from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
 from cmcstats.results.interval_results import MetaResults, WeightedResults
@@ -23,6 +24,7 @@ __all__ = [
     "CMCError",
     "CMCResults",
     "CMCWarning",
+    "CensoredResults",
     "MetaResults",
     "MissingDataWarning",
     "OverlapWarning",

@@ -8,12 +8,14 @@ import numpy as np
 from cmcstats.errors import CMCError, check_choice
 from cmcstats.inputs import prepare
 from cmcstats.inputs.options import Options
+from cmcstats.methods.censored import fit_censored
 from cmcstats.methods.intervals import fit_intervals
 from cmcstats.methods.meta import build_meta_learner
 from cmcstats.methods.montecarlo import fit_monte_carlo
 from cmcstats.methods.weighted import build_weighted
 from cmcstats.outcomes import kind_of
 from cmcstats.results.base import Model
+from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.interval_results import MetaResults, WeightedResults
 
@@ -42,6 +44,9 @@ def cmc(
     groups: Any = None,
     weights: Any = None,
     limits: tuple[float | None, float | None] | None = None,
+    horizon: float | None = None,
+    scale: str | None = None,
+    censored: Any = None,
     **unknown: Any,
 ) -> CMCResults:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
@@ -53,6 +58,7 @@ def cmc(
     ----------
     formula : str
         ``"outcome ~ covariates | treatment"``. It is run as code, so never take it from a stranger.
+        A censored outcome is ``Surv(time, status)``.
     data : DataFrame
         pandas or polars. It is not changed.
     learner : {"T", "S", "X", "auto"}
@@ -92,7 +98,7 @@ def cmc(
     progress : bool or "auto"
         ``"auto"`` shows a bar in notebooks and terminals after two seconds.
     event : optional
-        The level of a two-level outcome that counts as the event.
+        The level of a two-level outcome, or of a status, that counts as the event.
     rho : float
         The assumed correlation between a person's two potential outcomes, given the covariates.
     groups : str or Series, optional
@@ -102,10 +108,19 @@ def cmc(
     limits : (low, high), optional
         The outcome's possible range, with None for an open end. By default it is inferred, and
         shown in the summary.
+    horizon : float
+        Required with ``Surv``: the time by which risks are compared, in the time's own units.
+    scale : {"risk", "time"}, optional
+        With ``Surv``, the effect is on having the event by the horizon, by default, or on the time
+        free of it up to then. `with_scale` gives the other with no refit.
+    censored : optional
+        The level of a status, or a list of them, that means no event. 0 needs no naming. Levels
+        that are neither this nor `event` are competing events.
 
     Returns
     -------
     CMCResults
+        With ``Surv``, its subclass `CensoredResults`.
 
     Examples
     --------
@@ -156,6 +171,9 @@ class CMC(Model):
 
     def fit(self) -> CMCResults:
         """Fit and calibrate the models."""
+        if self._cohort.formula.surv is not None:
+            fits = fit_censored(self._cohort, self.learner, self._options)
+            return CensoredResults(self, fits, self._options.scale or "risk")
         return CMCResults(self, fit_monte_carlo(self._cohort, self.learner, self._options))
 
     def _check(self, learner: str, given: dict[str, Any]) -> Options:

@@ -1,6 +1,6 @@
 """Predictive distributions for a binary outcome: two risks joined by a Gaussian copula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ class _Risks:
     is_tied, n_scores = True, (np.inf, np.inf)
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
-        return _event(forecast.means[:, arm])
+        return event(forecast.means[:, arm])
 
     def held_out_outcome(self, people: HeldOut, arm: int) -> tuple[Mask, Distribution]:
         rows = people.study.arms[arm]
@@ -54,8 +54,8 @@ class BinarySystem:
         unseen = np.where(y == 1, both / own, (other - both) / (1 - own)).clip(0, 1)
         if_control, if_treated = (np.where(arm == each, y, unseen) for each in (CONTROL, TREATED))
         if which == "effect":
-            return _difference(if_control * (1 - if_treated), if_treated * (1 - if_control))
-        return _event(if_treated if which == "treated" else if_control)
+            return signed(if_control * (1 - if_treated), if_treated * (1 - if_control))
+        return event(if_treated if which == "treated" else if_control)
 
     def slope(self, forecast: Forecast) -> Floats:
         return LOGIT.slope(forecast.means.mean(axis=1))
@@ -73,7 +73,7 @@ class BinarySystem:
     def without_people(self, rho: float | None) -> "BinarySystem":
         if self.correlations is None:
             return self
-        return BinarySystem(self.correlations.stored(rho, _STORED_RHOS))
+        return replace(self, correlations=self.correlations.stored(rho, _STORED_RHOS))
 
 
 def _matching_correlation(people: HeldOut, served: HeldOut, rho: float) -> float:
@@ -104,16 +104,16 @@ def both_events(risks: Floats, rho: float) -> Floats:
     return ((control + treated) / 2 - wedges - (h * k < 0) / 2).clip(least, most)
 
 
-def _event(risk: Floats) -> Discrete:
+def event(risk: Floats) -> Discrete:
     return Discrete(_EFFECTS[1:], np.column_stack([1 - risk, risk]))
 
 
 def _joined(risks: Floats, rho: float) -> Discrete:
     both = both_events(risks, rho)
-    return _difference(risks[:, CONTROL] - both, risks[:, TREATED] - both)
+    return signed(risks[:, CONTROL] - both, risks[:, TREATED] - both)
 
 
-def _difference(prevented: Floats, caused: Floats) -> Discrete:
+def signed(prevented: Floats, caused: Floats) -> Discrete:
     return Discrete(
         _EFFECTS, np.column_stack([prevented, (1 - prevented - caused).clip(0), caused])
     )

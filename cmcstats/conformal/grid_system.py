@@ -37,7 +37,7 @@ class GridSystem:
 
     def serving(self, tables: GridTables, people: HeldOut, served: HeldOut) -> "GridSystem":
         correlations = ByRho(partial(_matching_correlation, self, tables, people, served))
-        return GridSystem(self.arms, tables, self.noise_share, correlations)
+        return replace(self, served_arms=tables, correlations=correlations)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
         if self.correlations is None:

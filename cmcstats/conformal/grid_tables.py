@@ -1,7 +1,9 @@
 """Each arm's distribution on a grid: a cell model, recalibrated on held-out people and centred."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import brentq
@@ -21,15 +23,25 @@ _PRIOR_PEOPLE = 20
 _ROWS_TO_CENTRE = 20_000
 
 
+class Chances(Protocol):
+    def cumulative(self, indices: Floats, arm: Ints) -> Floats:
+        """For each person, at the edges between the cells."""
+
+
+class Probits(Protocol):
+    def probits(self, indices: Floats, arm: int) -> Floats:
+        """The same under one arm, on the normal scale."""
+
+
 @dataclass(frozen=True)
 class Recalibrated:
     """A cell model, with the normal scores that its `_CHECKED` ones turned out to stand for."""
 
-    model: CellModel
+    model: Chances
     observed: Floats
 
     @classmethod
-    def of(cls, model: CellModel, levels: Floats, weights: Floats) -> "Recalibrated":
+    def of(cls, model: Chances, levels: Floats, weights: Floats) -> "Recalibrated":
         """`levels` are held-out P(outcome < own cell) and P(outcome <= own cell).
 
         A conformal p-value is uniform between the two, so this takes its mean over that range.
@@ -50,8 +62,8 @@ class GridTables:
     """They hold no person's row. `by_fold` never saw that fold, and `shifts` centre each arm."""
 
     grid: Grid
-    final: Recalibrated
-    by_fold: list[Recalibrated]
+    final: Probits
+    by_fold: Sequence[Probits]
     shifts: Floats
     n_scores: list[int]
     is_tied = True

@@ -142,14 +142,19 @@ class GridEffect(Distribution):
             low, high = np.where(reaches, low, middle + 1), np.where(reaches, middle, high)
         return values[high]
 
+    def _steps(self, rows: slice, edges: Floats, nodes: Floats) -> tuple[Floats, Floats]:
+        """Levels of the control outcome, and the chances between them."""
+        steps = np.sort(np.hstack([edges, nodes]))
+        return steps, np.diff(steps)
+
     def _ecdf_of(self, rows: slice) -> Callable[[Floats, bool], Floats]:
         """By quadrature over the control outcome. No step of it straddles two cells."""
         grid, correlation = self.control.grid, self.correlation
         control, treated = self.control.cumulative(rows), self.treated.cumulative(rows)
         n_nodes = int(np.clip(4 * _REACH / np.sqrt(1 - correlation**2), *_NODE_LIMITS))
-        steps = np.tile(ndtr(np.linspace(-_REACH, _REACH, n_nodes)), (len(control), 1))
-        steps = np.sort(np.hstack([control, steps]))
-        weights, middles = np.diff(steps), (steps[:, 1:] + steps[:, :-1]) / 2
+        nodes = np.tile(ndtr(np.linspace(-_REACH, _REACH, n_nodes)), (len(control), 1))
+        steps, weights = self._steps(rows, control, nodes)
+        middles = (steps[:, 1:] + steps[:, :-1]) / 2
         outcomes = value_at(grid, control, middles)
         ranks = ndtri(middles.clip(_SLACK, 1 - _SLACK))
 

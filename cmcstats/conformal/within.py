@@ -1,10 +1,11 @@
-"""Distributions made from others: held to the possible values, or moved."""
+"""Distributions made from others: held to the possible values, moved, or put together."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.inputs.possible import Possible
 
@@ -34,6 +35,9 @@ class Within(Distribution):
 
     def invert(self, levels: Floats) -> Floats:
         return self.possible.nearest(self.inner.invert(levels).T).T
+
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+        return self.possible.nearest(self.inner.sample(shape, rng).T).T
 
 
 @dataclass(frozen=True)
@@ -65,5 +69,39 @@ class Moved(Distribution):
     def invert(self, levels: Floats) -> Floats:
         return self._moved(self.inner.invert(np.where(self.sign < 0, 1 - levels.T, levels.T).T).T).T
 
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+        return self._moved(self.inner.sample(shape, rng).T).T
+
     def _moved(self, values: Floats) -> Floats:
         return self.sign * np.where(self.sign == 0, 0, values) + self.shift
+
+
+@dataclass(frozen=True)
+class Interleaved(Distribution):
+    """Each of the `parts` is for the people in its own `rows`."""
+
+    parts: Sequence[Distribution]
+    rows: Sequence[Mask]
+
+    @property
+    def n_scores(self) -> float:
+        return min(part.n_scores for part in self.parts)
+
+    def mean(self) -> Floats:
+        return self._each(lambda part, _: part.mean())
+
+    def quantile(self, level: float) -> Floats:
+        return self._each(lambda part, _: part.quantile(level))
+
+    def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
+        return self._each(lambda part, rows: part.ecdf(values[rows], inclusive=inclusive))
+
+    def invert(self, levels: Floats) -> Floats:
+        return self._each(lambda part, rows: part.invert(levels[rows]))
+
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+        return self._each(lambda part, rows: part.sample((rows.sum(), shape[1]), rng))
+
+    def _each(self, read: Callable[[Distribution, Mask], Floats]) -> Floats:
+        places = np.concatenate([np.flatnonzero(rows) for rows in self.rows])
+        return np.concatenate(list(map(read, self.parts, self.rows)))[places.argsort()]

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import betainc, expit
 
 from cmcstats.arrays import Floats
+from cmcstats.datasets.censored import SETTINGS
 from cmcstats.errors import CMCError, check_choice, check_count, check_rho
 
 # Each takes one row for each covariate, and gives the control mean, the effect and the propensity.
@@ -72,7 +73,8 @@ def simulate(
     name : str
         ``"alaa_a"`` (no effect), ``"alaa_b"`` (a varying effect), ``"nie_wager_a"`` (a hard
         baseline and propensity), ``"nie_wager_b"`` (a trial), ``"nie_wager_c"`` (confounding, a
-        constant effect) or ``"nie_wager_d"`` (unrelated arms).
+        constant effect) or ``"nie_wager_d"`` (unrelated arms). ``"cui_1"`` to ``"cui_4"`` have
+        censored times (Cui et al., 2023), for horizons of 1.5, 2, 15 and 3.
     n : int
         The number of people.
     rho : float
@@ -85,7 +87,9 @@ def simulate(
     -------
     DataFrame
         Covariates ``x0``, ``x1``, ..., the treatment ``w`` and the outcome ``y``; then what a real
-        study hides: ``y0``, ``y1``, ``ite``, ``cate`` and ``propensity``.
+        study hides: ``y0``, ``y1``, ``ite``, ``cate`` and ``propensity``. Cui's settings have
+        ``time`` and ``status`` in place of ``y``. Their hidden columns are for the time up to the
+        horizon, and ``risk`` is the true risk difference there.
 
     Examples
     --------
@@ -93,13 +97,15 @@ def simulate(
     >>> list(datasets.simulate("nie_wager_b", 100).columns)
     ['x0', 'x1', 'x2', 'x3', 'x4', 'w', 'y', 'y0', 'y1', 'ite', 'cate', 'propensity']
     """
-    check_choice("name", name, _SETUPS)
+    check_choice("name", name, [*_SETUPS, *SETTINGS])
     check_count("n", n, least=1)
     check_rho(rho)
     if unequal_noise and not name.startswith("alaa"):
         raise CMCError(f"unequal_noise is defined for 'alaa_a' and 'alaa_b', not for {name!r}.")
-    surfaces, n_covariates, uniform = _SETUPS[name]
     rng = np.random.default_rng(random_state)
+    if name in SETTINGS:
+        return SETTINGS[name].simulate(n, rho, rng)
+    surfaces, n_covariates, uniform = _SETUPS[name]
     x = 1 - rng.random((n_covariates, n)) if uniform else rng.standard_normal((n_covariates, n))
     control_mean, cate, propensity = surfaces(x)
     w = (rng.random(n) < propensity).astype(int)

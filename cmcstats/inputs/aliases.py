@@ -115,7 +115,7 @@ class Aliases(ast.NodeTransformer):
         function = node.func.id
         if function == "Q" and node.args and isinstance(node.args[0], ast.Constant):
             return ast.Name(self._use(str(node.args[0].value)))
-        if not self._is_known(function, called=True):
+        if function != "Surv" and not self._is_known(function, called=True):
             raise CMCError(
                 f"The formula calls {function!r}, which is no function that it can see. Import it, "
                 f"or write C(site) for a category. {_BACKTICKS}"

@@ -1,5 +1,6 @@
 """Parse `outcome ~ covariates | treatment`, and refuse what formulaic would misread in silence."""
 
+import ast
 from dataclasses import dataclass
 
 import formulaic
@@ -26,7 +27,10 @@ class Covariates:
 
 @dataclass(frozen=True)
 class Formula:
-    """`labelled` covariates are used as categories. `implied` ones came from a dot."""
+    """`labelled` covariates are used as categories. `implied` ones came from a dot.
+
+    An outcome that is a censored time has that and its status as `surv`.
+    """
 
     text: str
     outcome: Expression
@@ -35,11 +39,17 @@ class Formula:
     modifiers: Covariates | None
     labelled: frozenset[str]
     implied: frozenset[str]
+    surv: tuple[Expression, Expression] | None
 
     @property
     def expressions(self) -> list[Expression]:
         chosen = [] if self.modifiers is None else self.modifiers.factors.values()
-        return [self.outcome, self.treatment, *self.covariates.factors.values(), *chosen]
+        return [
+            *(self.surv or [self.outcome]),
+            self.treatment,
+            *self.covariates.factors.values(),
+            *chosen,
+        ]
 
 
 _Parts = tuple[Expression, Covariates, Expression]
@@ -88,11 +98,33 @@ def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> C
     return Covariates(terms, {code: aliases.expression(code) for code in codes})
 
 
+def _surv_parts(aliases: Aliases, outcome: Expression) -> tuple[Expression, Expression] | None:
+    match ast.parse(outcome.code, mode="eval").body:
+        case ast.Call(ast.Name("I"), [ast.Call(ast.Name("Surv"), given, keywords)]):
+            named = {keyword.arg: keyword.value for keyword in keywords}
+        case _:
+            return None
+    if len(given) > 2 or named.keys() & {"time2", "start", "stop"}:
+        raise CMCError(
+            f"{outcome.name} has a start and a stop time, which are not supported: neither late "
+            "entry nor several rows for a person. If everyone is followed from the start of "
+            "treatment, give each one row, and write Surv(stop - start, status)."
+        )
+    parts = [*given, *(named.pop(n) for n in ("time", "event", "status") if n in named)]
+    if len(parts) != 2 or named:
+        raise CMCError(f"{outcome.name} should be Surv(time, status), with nothing else.")
+    codes = [ast.unparse(p) if isinstance(p, ast.Name) else f"I({ast.unparse(p)})" for p in parts]
+    time, status = map(aliases.expression, codes)
+    return time, status
+
+
 def _assemble(aliases: Aliases, text: str, parts: _Parts, modifiers: str | None) -> Formula:
     outcome, covariates, treatment = parts
     used = list(covariates.columns)
     # Only the first column counts, so that I(after - before) may be adjusted for the baseline.
-    shared = [name for name in list(outcome.columns)[:1] if name in used]
+    surv = _surv_parts(aliases, outcome)
+    firsts = [next(iter(part.columns)) for part in surv or [outcome]]
+    shared = [name for name in firsts if name in used]
     shared += [name for name in treatment.columns if name in used or name in outcome.columns]
     if shared:
         raise CMCError(
@@ -107,4 +139,4 @@ def _assemble(aliases: Aliases, text: str, parts: _Parts, modifiers: str | None)
         factors += chosen.factors.values()
     labelled = frozenset(name for factor in factors for name in factor.labelled)
     implied = frozenset(used) - aliases.named
-    return Formula(text, outcome, covariates, treatment, chosen, labelled, implied)
+    return Formula(text, outcome, covariates, treatment, chosen, labelled, implied, surv)

@@ -10,6 +10,8 @@ from cmcstats.errors import CMCError, check_choice, check_count, check_rho, is_n
 from cmcstats.inputs.estimator_parts import copy_estimator
 from cmcstats.inputs.possible import read_limits
 
+SCALES = ("risk", "time")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -34,6 +36,9 @@ class Options:
     groups: Any = None
     weights: Any = None
     limits: Any = None
+    horizon: float | None = None
+    scale: str | None = None
+    censored: Any = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -63,6 +68,12 @@ class Options:
             )
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
             raise CMCError(f"n_jobs={self.n_jobs!r} is not valid. Give None, a count, or -1.")
+        if not (self.horizon is None or (is_number(self.horizon) and 0 < self.horizon < np.inf)):
+            raise CMCError(
+                f"horizon={self.horizon!r} is not valid. Give a number above 0, in the time's unit."
+            )
+        if self.scale is not None:
+            check_choice("scale", self.scale, SCALES)
         if not isinstance(self.modifiers, str | None):
             raise CMCError("modifiers= takes a formula's right-hand side, such as 'age + sex'.")
 

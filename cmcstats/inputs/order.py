@@ -26,7 +26,7 @@ def canonical_order(study: Study, labels: pd.Index) -> Ints:
     extras = [study.weights] if study.sampling.is_weighted else []
     if study.known_propensity is not None:
         extras.append(study.known_propensity[:, TREATED])
-    ranks = rank_rows([*study.x.T, study.arm.astype(float), study.y, *extras], len(study))
+    ranks = rank_rows([*study.x.T, study.arm.astype(float), *study.recorded.T, *extras], len(study))
     if ranks.max() + 1 == len(study):
         return np.argsort(ranks)
     # Rows that are equal differ only in their cluster's other rows, and in their labels.
@@ -68,7 +68,7 @@ def find_repeats(study: Study) -> Ints | None:
     covariates = rank_rows(study.x.T, n)
     if covariates.max() + 1 == n:
         return None
-    arms, outcomes = study.arm, pd.factorize(study.y)[0]
+    arms, outcomes = study.arm, pd.factorize(rank_rows(study.recorded.T, n))[0]
     alike = _paired(covariates, arms)
     equal = _paired(alike, outcomes)
     copies = np.bincount(equal)

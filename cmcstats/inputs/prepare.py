@@ -25,10 +25,11 @@ from cmcstats.inputs.returning import Records, Register
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.source import Source
 from cmcstats.inputs.study import ARMS, Family, Study, both_arms
+from cmcstats.inputs.surv import Surv, learn_surv, read_surv_sources
 from cmcstats.inputs.terms import refuse_flag_or_blank
 
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
-KindOf = Callable[[Response, Response, Floats, Options], Family]
+KindOf = Callable[[Response | Surv, Response, Floats, Options], Family]
 
 _ARMS = [*ARMS, "unknown"]
 _PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
@@ -99,7 +100,10 @@ def _prepare(
     treatment, arm, treatments = _read_arms(formula, raw, frame, options)
     raw = raw.loc[arm.index]
 
-    outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
+    if formula.surv is None:
+        outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
+    else:
+        outcomes = read_surv_sources(formula.surv, raw)
     covariates = _read_covariates(formula, raw)
     refuse_flag_or_blank(outcomes, is_response=True)
     if options.missing != "impute":
@@ -118,7 +122,7 @@ def _prepare(
     arms = arm.cat.codes[kept].to_numpy()
     sufficiency.check_arm_sizes(treatment, arms, options)
 
-    outcome, y = learn_outcome(formula.outcome, outcomes[kept], frame, options)
+    outcome, y, follow_up = _learn_outcome(formula, outcomes[kept], frame, options)
     covariates = _without_unused_levels(covariates[kept])
     codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes[kept], covariates])
     design = Design.fit(formula.covariates, covariates, frame)
@@ -133,6 +137,7 @@ def _prepare(
         Sampling(len(y), _normalise(values.get("weights")), clusters),
         known_propensity=both_arms(values["propensity"]) if "propensity" in values else None,
         modifiers=None if modifiers is None else modifiers.encode(covariates),
+        censored_times=follow_up,
     )
     design = design.with_ranges_of(study.x)
     if modifiers is not None and study.modifiers is not None:
@@ -145,7 +150,8 @@ def _prepare(
     repeats = 0 if units is None or "groups" in values else len(study) - int(units.max() + 1)
     study = replace(study, sampling=replace(study.sampling, clusters=units))
     sufficiency.check_study(study, treatment, options)
-    sufficiency.refuse_outcome_in_covariates(study, design.names, outcome.name)
+    for column in study.recorded.T:
+        sufficiency.refuse_outcome_in_covariates(study.x, column, design.names, outcome.name)
 
     flow = Flow(
         given=len(frame),
@@ -157,7 +163,7 @@ def _prepare(
         missing_outcome=outcomes.isna().any(axis=1).groupby(arm, observed=False).sum(),
         missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
     )
-    responses = np.column_stack([study.y, study.arm])
+    responses = np.column_stack([study.recorded, study.arm])
     reader = Reader(
         design,
         modifiers,
@@ -171,6 +177,22 @@ def _prepare(
         codes=codes,
     )
     return Cohort(formula, study, rows, covariates, reader, flow)
+
+
+def _learn_outcome(
+    formula: Formula, data: pd.DataFrame, frame: Frame, options: Options
+) -> tuple[Response | Surv, Floats, Floats | None]:
+    """The coding, the outcomes and, if they are censored times, the whole follow-up."""
+    if formula.surv is not None:
+        surv, follow_up = learn_surv(formula.outcome, formula.surv, data, frame, options)
+        return surv, follow_up[:, 0], follow_up
+    for name in ("horizon", "scale", "censored"):
+        if getattr(options, name) is not None:
+            raise CMCError(
+                f"{name}= is for a censored time. Write the outcome in a formula, as in "
+                "'Surv(time, status) ~ age | w', or omit it."
+            )
+    return *learn_outcome(formula.outcome, data, frame, options), None
 
 
 def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
@@ -249,12 +271,16 @@ def _refuse_numbers_as_levels(name: str, column: pd.Series) -> None:
 
 
 def _guard_codes(
-    formula: Formula, outcome: Response, y: Floats, tables: list[pd.DataFrame]
+    formula: Formula, outcome: Response | Surv, y: Floats, tables: list[pd.DataFrame]
 ) -> CodeGuard:
     """Labels may be any numbers. So may a plain treatment's levels, which must be named."""
     numeric = {str(name): column for t in tables for name, column in t.select_dtypes(float).items()}
     if formula.outcome.is_column and not outcome.levels:
         numeric[outcome.name] = pd.Series(y)
+    if formula.surv is not None and formula.surv[0].is_column:
+        numeric[formula.surv[0].name] = pd.Series(y)
+    if formula.surv is not None and formula.surv[1].is_column:
+        numeric.pop(formula.surv[1].name, None)
     return CodeGuard.learn(formula.expressions, numeric)
 
 

@@ -17,6 +17,7 @@ from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register
 from cmcstats.inputs.source import Source
 from cmcstats.inputs.study import both_arms
+from cmcstats.inputs.surv import Surv
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class NewData:
     """The complete rows of new data. `propensity` is NaN where it is not known.
 
     `fit_rows` has the place in the study of each person who was in the fit, and NEW for the
-    others. `y` and `arm` are empty unless they were read.
+    others. `y` and `arm` are empty unless they were read. A censored `y` has two columns.
     """
 
     rows: Rows
@@ -97,7 +98,7 @@ class Reader:
 
     design: Design
     modifiers: Design | None
-    outcome: Response
+    outcome: Response | Surv
     treatment: Response
     impute: bool
     columns: dict[str, str]
@@ -143,7 +144,8 @@ class Reader:
             sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
             numeric = sorted(sources & self.codes.usual.keys())
             self.codes.check(pd.DataFrame({n: read_numbers(n, frame[n]) for n in numeric}))
-            gaps[self.outcome.name], gaps[self.treatment.name] = np.isnan(y), np.isnan(arm)
+            gaps[self.outcome.name] = np.isnan(np.column_stack([y])).any(axis=1)
+            gaps[self.treatment.name] = np.isnan(arm)
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
             can_impute = not self.impute and data.isna().any(axis=None)

@@ -100,14 +100,17 @@ def read_sources(
 def learn_treatment(
     expression: Expression, data: pd.DataFrame, frame: Frame, treated: Any, control: Any
 ) -> tuple[Response, Floats]:
-    values, needs_other_rows = _learn_values(expression, data, frame)
-    counts = _count_levels(values)
-    found = f"The treatment {expression.name!r} has {_describe(counts)}."
+    values, needs_other_rows = learn_values(expression, data, frame)
+    counts = count_levels(values)
+    found = f"The treatment {expression.name!r} has {describe_levels(counts)}."
     if len(counts) < 2:
         raise CMCError(
             f"{found} Two levels are needed: check the data, subset= and missing values."
         )
-    one, zero = _pick("treated", treated, counts, found), _pick("control", control, counts, found)
+    one, zero = (
+        pick_level("treated", treated, counts, found),
+        pick_level("control", control, counts, found),
+    )
     if len(counts) > 2 and (one is None or zero is None):
         raise CMCError(f"{found} Pick two with treated= and control=; the rest are left out.")
     if one is None and zero is None:
@@ -125,16 +128,16 @@ def learn_treatment(
 def learn_outcome(
     expression: Expression, data: pd.DataFrame, frame: Frame, options: Options
 ) -> tuple[Response, Floats]:
-    values, needs_other_rows = _learn_values(expression, data, frame)
+    values, needs_other_rows = learn_values(expression, data, frame)
     levels: tuple[str, ...] = ()
     event, is_ordered = options.event, False
     if values.nunique() <= 2 or event is not None:
-        levels = _outcome_levels(expression.name, _count_levels(values), event)
+        levels = _outcome_levels(expression.name, count_levels(values), event)
     elif levels := _ordered_levels(expression, values, frame):
         is_ordered = True
     elif is_categorical(values) and not all(key(v).lstrip("-").isdigit() for v in values.unique()):
         raise CMCError(
-            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. It must "
+            f"The outcome {expression.name!r} has {describe_levels(count_levels(values))}. It must "
             f"be a number or have two levels, as in I({expression.name} == 'level'). If the levels "
             "have an order, give it with pandas.Categorical(..., categories=[...], ordered=True)."
             + advice(frame[next(iter(expression.columns))])
@@ -151,7 +154,7 @@ def learn_outcome(
         )
     if not (expression.vouched or is_ordered) and (codes := _missing_codes(y)):
         raise CMCError(
-            f"The outcome {expression.name!r} has {_describe(_count_levels(values))}. "
+            f"The outcome {expression.name!r} has {describe_levels(count_levels(values))}. "
             f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN. "
             f"If it is real, {in_formula(next(iter(expression.columns)))}."
         )
@@ -170,7 +173,7 @@ def _ordered_levels(expression: Expression, values: pd.Series, frame: Frame) -> 
     if None in (numbers := [to_number(level) for level in levels]):
         is_code = np.array([is_non_answer(level) for level in levels]) | are_stray(levels)
     else:
-        is_code = _are_survey_codes(np.array(numbers, dtype=float))
+        is_code = are_survey_codes(np.array(numbers, dtype=float))
     if codes := [level for level in compress(levels, is_code) if key(level) in used]:
         raise CMCError(
             f"The outcome {expression.name!r} has the ordered level {listing(codes)}, which looks "
@@ -180,7 +183,7 @@ def _ordered_levels(expression: Expression, values: pd.Series, frame: Frame) -> 
     return tuple(level for level, code in zip(levels, is_code, strict=True) if not code)
 
 
-def _are_survey_codes(levels: Floats) -> Mask:
+def are_survey_codes(levels: Floats) -> Mask:
     """As 8 and 9 are, apart from a scale of 1, 2, 3, 4, 5."""
     scale = np.sort(levels[~np.isin(levels, list(_MISSING_CODES))])
     runs = np.split(np.sort(levels), np.flatnonzero(np.diff(np.sort(levels)) != 1) + 1)
@@ -196,18 +199,18 @@ def _missing_codes(y: Floats) -> list[float]:
 
 
 def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str, str]:
-    found = f"The outcome {name!r} has {_describe(counts)}."
+    found = f"The outcome {name!r} has {describe_levels(counts)}."
     if len(counts) == 1:
         raise CMCError(f"{found} A constant outcome shows no effect: check the data and subset=.")
     if len(counts) > 2:
         raise CMCError(f"{found} event= needs two levels: recode it, or write I({name} == level).")
-    one = _self_evident(counts) if event is None else _pick("event", event, counts, found)
+    one = _self_evident(counts) if event is None else pick_level("event", event, counts, found)
     if one is None:
         raise CMCError(f"{found} Say which is the event with event=.")
     return next(level for level in counts if level != one), one
 
 
-def _learn_values(
+def learn_values(
     expression: Expression, data: pd.DataFrame, frame: Frame
 ) -> tuple[pd.Series, bool]:
     check_matches(expression, data, frame)
@@ -218,19 +221,19 @@ def _learn_values(
     return values.iloc[:, 0], depends_on_other_rows(expression, data, values)
 
 
-def _count_levels(values: pd.Series) -> dict[str, int]:
+def count_levels(values: pd.Series) -> dict[str, int]:
     counts = values.value_counts().sort_index()
     return {label(level): int(n) for level, n in counts.items() if n}
 
 
-def _describe(counts: dict[str, int]) -> str:
+def describe_levels(counts: dict[str, int]) -> str:
     shown = ", ".join(f"{level!r} ({n} rows)" for level, n in list(counts.items())[:8])
     if len(counts) == 1:
         return f"only the level {shown}"
     return f"{len(counts)} levels: {shown}{', ...' if len(counts) > 8 else ''}"
 
 
-def _pick(option: str, wanted: Any, counts: dict[str, int], found: str) -> str | None:
+def pick_level(option: str, wanted: Any, counts: dict[str, int], found: str) -> str | None:
     if wanted is None:
         return None
     for level in counts:

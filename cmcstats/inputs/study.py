@@ -14,6 +14,8 @@ from cmcstats.links import Link
 
 ARMS = ("control", "treated")
 CONTROL, TREATED = 0, 1
+# What may end a person's follow-up.
+CENSORED, EVENT, COMPETING = range(3)
 
 
 class Family(ABC):
@@ -42,6 +44,7 @@ class Study:
     """One row for each person in the fit. Anything by arm has a column for each.
 
     `arm` holds codes from 0. `x` and `modifiers` hold NaN where a value is to be imputed.
+    A censored outcome has its times and kinds of end as the two columns of `censored_times`.
     """
 
     x: Floats
@@ -52,12 +55,13 @@ class Study:
     known_propensity: Floats | None = None
     modifiers: Floats | None = None
     n_arms: int = len(ARMS)
+    censored_times: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Mask | Ints) -> "Study":
-        names = "x", "y", "arm", "known_propensity", "modifiers"
+        names = "x", "y", "arm", "known_propensity", "modifiers", "censored_times"
         parts: dict[str, Any] = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
         return replace(self, sampling=self.sampling.take(rows), **parts)
 
@@ -69,6 +73,16 @@ class Study:
     @property
     def weights(self) -> Floats:
         return self.sampling.weights
+
+    @property
+    def follow_up(self) -> Floats:
+        assert self.censored_times is not None
+        return self.censored_times
+
+    @property
+    def recorded(self) -> Floats:
+        """The outcome as it was read, in one column or two."""
+        return self.y[:, None] if self.censored_times is None else self.censored_times
 
     def own(self, by_arm: Floats) -> Floats:
         """Each person's entry for the arm that they were in."""

@@ -137,12 +137,12 @@ def _arm_title(treatment: Response, arm: int) -> str:
     return f"{ARMS[arm]} arm ({treatment.name} = {treatment.levels[arm]})"
 
 
-def refuse_outcome_in_covariates(study: Study, names: list[str], outcome: str) -> None:
-    rare = study.y != np.median(study.y)
+def refuse_outcome_in_covariates(x: Floats, y: Floats, names: list[str], outcome: str) -> None:
+    rare = y != np.median(y)
     rows = np.concatenate(
         [subsample(np.flatnonzero(part), _ROWS_TO_COMPARE) for part in (rare, ~rare)]
     )
-    x, y = study.x[rows], study.y[rows]
+    x, y = x[rows], y[rows]
     copies = [name for name, column in zip(names, x.T, strict=True) if _is_copy(column, y)]
     if copies := copies or [names[column] for column in _combination(x, y)]:
         raise CMCError(

@@ -83,10 +83,13 @@ class Blend(Learner):
         fits = workers.map(self._fit_fold, tasks, counted=True)
         # A fold's shares come from the other folds, so that its own errors stay honest.
         models = [
-            BlendedModel(fit.fitted, _shares(fit.fitted, fits[:k] + fits[k + 1 :]))
+            BlendedModel(fit.fitted, self._choose(fit.fitted, fits[:k] + fits[k + 1 :]))
             for k, fit in enumerate(fits)
         ]
         return CrossFit(models, folds)
+
+    def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
+        return _shares(fitted, others)
 
     def _fit_fold(self, problem: Problem, folds: Folds, fold: int, seed: int) -> FoldFit:
         training = problem.part(subsample(problem.rows(folds.training[fold]), self.most_rows), fold)
@@ -115,6 +118,16 @@ class Blend(Learner):
             sample = Sample(x, y, weights, training.binary, seed)
             fits = {member: member(sample) for member in self.members}
         return FittedMembers(scaler, mean, spread, training.binary, fits)
+
+
+@dataclass(frozen=True)
+class Sparsest(Blend):
+    """The mean of the members' last candidates. A signal can be too faint to choose others by."""
+
+    def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
+        row = np.zeros((1, len(fitted.scaler.spread)))
+        sizes = {member: fit.predict(row).shape[1] for member, fit in fitted.fits.items()}
+        return {member: np.eye(size)[-1] / len(sizes) for member, size in sizes.items()}
 
 
 def _winsorized(problem: Problem) -> Problem:

@@ -18,7 +18,7 @@ from cmcstats.learning.ordinal import Ordinal, OrdinalProblem, Terms
 BASELINE, PROPENSITY, VARIATION, SPREAD, N_NAMED = range(5)
 
 # The baseline's line may bend at these quantiles, since a floor or a ceiling flattens it.
-_BEND_LEVELS = np.array([0.1, 0.3, 0.7, 0.9])
+BEND_LEVELS = np.array([0.1, 0.3, 0.7, 0.9])
 # Precisions of the coefficients' priors, on the normal scale. The last leaves a term out.
 _WEAK, _FIRM, _STIFF, _LEFT_OUT = 0.1, 1.0, 10.0, 1e14
 # A shift is expected of a treatment. Anything more needs stronger evidence.
@@ -48,7 +48,7 @@ class Form:
         """The first term of the location is the treatment, and the second its variation."""
         baseline, propensity, variation, spread = indices.T[:N_NAMED]
         treated = arm - self.treated_share
-        bends = ((baseline[:, None] - self.bends) * np.sign(_BEND_LEVELS - 0.5)).clip(0)
+        bends = ((baseline[:, None] - self.bends) * np.sign(BEND_LEVELS - 0.5)).clip(0)
         leaning = propensity - self.treated_share
         # The baseline mixes the arms, so it holds some of the variation, which these can undo.
         mixed = [leaning, variation, leaning * variation]
@@ -97,7 +97,7 @@ class CellProblem:
 
     def choose(self, grid: Grid) -> CellModel:
         """The simplest model that no likelihood ratio test rejects."""
-        bends = np.quantile(self.indices[:, BASELINE], _BEND_LEVELS)
+        bends = np.quantile(self.indices[:, BASELINE], BEND_LEVELS)
         form = Form(len(grid), bends, float(np.average(self.arm, weights=self.weights)))
         fits = self._by_difference(form)
         if grid.hurdles:

@@ -1,6 +1,6 @@
 """Cut an outcome into cells: one for each common value, and narrow ranges for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -35,8 +35,8 @@ class Grid:
     possible: Possible
     lows: Floats
     highs: Floats
-    scores: Floats
-    hurdles: tuple[int, ...]
+    scores: Floats = field(default_factory=lambda: np.empty(0))
+    hurdles: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, y: Floats, possible: Possible, error: float = np.inf) -> "Grid":
@@ -56,7 +56,7 @@ class Grid:
         highs[-1] = np.clip(2 * means[-1] - lows[-1], lows[-1], highs[-1])
         edges = ndtri(np.r_[0, sizes.cumsum()] / len(y))
         scores = -np.diff(normal_density(edges)) * len(y) / sizes
-        hurdles = _hurdles(sizes, _piles(counts)[starts])
+        hurdles = _hurdles(sizes, piles(counts)[starts])
         return cls(possible, possible.nearest(lows), possible.nearest(highs), scores, hurdles)
 
     def __len__(self) -> int:
@@ -112,14 +112,14 @@ def needs_grid(y: Floats, possible: Possible, error: float) -> bool:
     counts = np.unique(y, return_counts=True)[1]
     room = np.quantile(np.minimum(y - possible.low, possible.high - y), 0.25, method="lower")
     is_coarse = possible.step > _COARSE_STEP * error
-    return bool(room < _NEAR_LIMIT * error or is_coarse or _piles(counts).any())
+    return bool(room < _NEAR_LIMIT * error or is_coarse or piles(counts).any())
 
 
 def normal_density(z: Floats) -> Floats:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def _piles(counts: Ints) -> Mask:
+def piles(counts: Ints) -> Mask:
     """Common values at an end, or far more common than their neighbours."""
     neighbours = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
     neighbours[[0, -1]] = 0

@@ -1,8 +1,9 @@
-"""The few numbers that a cell model knows of a person, each learned out of fold.
+"""The few numbers that a model of cells or hazards knows of a person, each learned out of fold.
 
-They are learned on the outcome's normal scores, which a long tail cannot sway.
+For a grid they are learned on the outcome's normal scores, which a long tail cannot sway.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from cmcstats.arrays import Floats, Ints, Mask, derive_seed, weighted_sd
 from cmcstats.inputs.study import TREATED, Study, both_arms, difference
 from cmcstats.learning.arms import common_rows, with_effect
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.cell_model import CellModel
+from cmcstats.learning.cell_model import PROPENSITY, CellModel
 from cmcstats.learning.crossfit import Constant, CrossFit, Predictor, Problem, Transformed, chunks
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.folds import Folds
@@ -22,6 +23,9 @@ from cmcstats.learning.ordinal import between
 from cmcstats.learning.variation import ConstantEffect
 from cmcstats.learning.workers import Workers
 from cmcstats.links import IDENTITY
+
+# From covariates and propensities.
+Indexer = Callable[[Floats, Floats], Floats]
 
 # Blends and forests can predict a chance of exactly 0 or 1.
 _LEAST_CHANCE = 0.005
@@ -57,6 +61,36 @@ class Index:
         return cls(held_out, _Sum([(part.model, factor) for part, factor in used]))
 
 
+def _stacked(columns: list[Floats], propensity: Floats) -> Floats:
+    return np.insert(np.column_stack(columns), PROPENSITY, propensity[:, TREATED], axis=1)
+
+
+def _predict(models: list[Predictor], x: Floats, propensity: Floats) -> Floats:
+    return _stacked([model.predict(x) for model in models], propensity)
+
+
+@dataclass(frozen=True)
+class Indices:
+    """All of a person's indices but the propensity."""
+
+    baseline: Index
+    variation: Index
+    spread: Index
+    others: list[Index]
+
+    @property
+    def every(self) -> list[Index]:
+        return [self.baseline, self.variation, self.spread, *self.others]
+
+    @property
+    def predict(self) -> Indexer:
+        """For new people. It holds nobody's row."""
+        return partial(_predict, [index.model for index in self.every])
+
+    def held_out(self, propensity: Floats) -> Floats:
+        return _stacked([index.held_out for index in self.every], propensity)
+
+
 @dataclass(frozen=True)
 class _Sum:
     terms: list[tuple[Predictor, float]]
@@ -67,9 +101,9 @@ class _Sum:
 
 @dataclass(frozen=True)
 class _Scored:
-    """A `contrast` of the normal scores of the meta-learner's means."""
+    """A `contrast` of the meta-learner's means, each on the scale of a `score`."""
 
-    grid: Grid
+    score: Callable[[Floats], Floats]
     shares: Floats
     contrast: Floats
     arms: Predictor
@@ -79,7 +113,7 @@ class _Scored:
         means = self.arms.predict(x)
         if self.second_stage is not None:
             means = with_effect(means, self.second_stage.predict(x), self.shares[None], IDENTITY)
-        return self.grid.score(means) @ self.contrast
+        return self.score(means) @ self.contrast
 
 
 @dataclass(frozen=True)
@@ -87,7 +121,6 @@ class IndexLearner:
     """Learns indices from the covariates `x`."""
 
     study: Study
-    grid: Grid
     x: Floats
     folds: Folds
     seed: int
@@ -112,22 +145,24 @@ class IndexLearner:
             fit = replace(fit, models=[Transformed(model, _probit) for model in fit.models])
         return Index.centred(fit, self.x, self.workers)
 
-    def of_hurdles(self, blend: Blend) -> list[Index]:
+    def of_hurdles(self, grid: Grid, blend: Blend) -> list[Index]:
         """The chance of stopping at each, and the outcome of those who pass them all."""
-        cells, left, indices = self.grid.cells(self.study.y), np.full(len(self.x), True), []
-        for cell in self.grid.hurdles:
+        cells, left, indices = grid.cells(self.study.y), np.full(len(self.x), True), []
+        for cell in grid.hurdles:
             indices.append(self.learn(blend, ("hurdle", cell), cells == cell, among=left))
             left = left & (cells != cell)
         if indices:
-            indices.append(self.learn(blend, "rest", self.grid.scores[cells], among=left))
+            indices.append(self.learn(blend, "rest", grid.scores[cells], among=left))
         return indices
 
-    def of_meta_learner(self, arms: CrossFit, second_stage: CrossFit | None) -> list[Index]:
+    def of_meta_learner(
+        self, arms: CrossFit, second_stage: CrossFit | None, score: Callable[[Floats], Floats]
+    ) -> list[Index]:
         """Its baseline and its effect."""
         shares, indices = np.bincount(self.study.arm) / len(self.x), []
         stages = [None] * len(arms.models) if second_stage is None else second_stage.models
         for contrast in (shares, difference(np.eye(len(shares)))):
-            scored = partial(_Scored, self.grid, shares, contrast)
+            scored = partial(_Scored, score, shares, contrast)
             fit = CrossFit(list(map(scored, arms.models, stages)), self.folds)
             indices.append(Index.centred(fit, self.x, self.workers))
         return indices
@@ -177,5 +212,10 @@ def _residuals(model: CellModel, indices: Floats, arm: Ints, cells: Ints) -> lis
     return [shift, spread, np.column_stack(information)]
 
 
-def with_unit_spread(index: Index, weights: Floats) -> Index:
-    return Index.combined([index], np.array([1 / (weighted_sd(index.held_out, weights) or 1)]))
+def find_variation(constant: ConstantEffect, effects: list[Index], along: list[Index]) -> Index:
+    """What holds up of the `effects`, and of a trend either way `along` others. Its spread is 1."""
+    against = [Index.combined([index], np.array([-1.0])) for index in along]
+    candidates = [*effects, *along, *against]
+    slopes = constant.slopes(np.column_stack([index.held_out for index in candidates]))
+    spread = weighted_sd(Index.combined(candidates, slopes).held_out, constant.study.weights)
+    return Index.combined(candidates, slopes / (spread or 1))

@@ -7,12 +7,12 @@ from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.learning.grid import normal_density
+from cmcstats.learning.newton import minimise
 
 # Priors: a quarter of a person more in each cell, and a standard deviation of 10 for a threshold.
 _PRIOR_COUNT, _THRESHOLD_PRECISION = 0.25, 0.01
 # Beyond this many standard deviations, a probability underflows.
 _FARTHEST = 30
-_MOST_STEPS, _CONVERGED = 60, 1e-7
 
 
 @dataclass(frozen=True)
@@ -61,15 +61,7 @@ class OrdinalProblem:
         else:
             thresholds = np.resize(start.thresholds, (self.n_sets, self.n_cells - 1))
             values = np.r_[thresholds.ravel(), start.location, start.log_scale]
-        loss = self._loss(values)
-        for _ in range(_MOST_STEPS):
-            step = self._newton_step(values)
-            while (after := self._loss(values + step)) > loss + _CONVERGED / 10:
-                step /= 2
-            values, gain, loss = values + step, loss - after, after
-            if gain < _CONVERGED:
-                break
-        model = self._model(values)
+        model = self._model(minimise(self._loss, self._newton_step, values))
         return model, float(-2 * self.weights @ np.log(between(*self._bounds(model))))
 
     def _model(self, values: Floats) -> Ordinal:

@@ -7,7 +7,7 @@ from typing import cast
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.errors import is_number
-from cmcstats.estimation.averages import ESTIMANDS, Contrast, average_effect
+from cmcstats.estimation.averages import ESTIMANDS, Contrast, average_effect, crude_effect
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
@@ -47,6 +47,14 @@ class Fit(ABC):
     @property
     def scores(self) -> RobustScores:
         return RobustScores(self.study, self.nuisance.arms.held_out, self.nuisance.propensity)
+
+    @property
+    def known_outcomes(self) -> Floats:
+        return self.study.y
+
+    @property
+    def crude(self) -> Contrast:
+        return crude_effect(self.study)
 
     @cached_property
     def averages(self) -> dict[str, Contrast]:

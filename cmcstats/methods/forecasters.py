@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Mask
+from cmcstats.conformal.grid_tables import GridTables
+from cmcstats.conformal.risk_curves import RiskCurves
 from cmcstats.conformal.system import Forecast, HeldOut
 from cmcstats.inputs.study import difference, even_propensity
 from cmcstats.learning.arms import with_effect
 from cmcstats.learning.crossfit import Predictor, chunks
 from cmcstats.learning.effect_calibration import Calibration
+from cmcstats.learning.indices import Indexer
 from cmcstats.learning.noise import Spread
 from cmcstats.learning.support import Support
 from cmcstats.learning.variation import Variation
@@ -75,6 +78,24 @@ class ModifierForecaster:
             means = self.calibration(x, means, even_propensity(means))
             effect = self.calibration.effect(means)
         return modifier_forecast(self.outcome, means, self.spread.predict(x, effect), effect, None)
+
+
+@dataclass(frozen=True)
+class IndexForecaster:
+    """Through a person's indices. With no model of the propensity, from the modifiers alone."""
+
+    source: GridTables | RiskCurves
+    indexer: Indexer
+    propensity_model: Predictor | None = None
+    support: Support | None = None
+
+    def __call__(self, x: Floats) -> Forecast:
+        if self.propensity_model is None or self.support is None:
+            propensity, flags = np.full((len(x), 2), 0.5), None
+        else:
+            propensity = self.propensity_model.predict(x)
+            flags = self.support.flags(x, propensity)
+        return self.source.forecast(self.indexer(x, propensity), propensity, flags)
 
 
 def modifier_forecast(

@@ -4,72 +4,39 @@ As elsewhere, everyone shares one effect unless held-out data support more. Here
 on each person's own normal scale, so the change in their mean follows their baseline.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, derive_seed, effective_size, subsample
+from cmcstats.arrays import derive_seed, effective_size, subsample
 from cmcstats.conformal.grid_system import GridSystem
 from cmcstats.conformal.grid_tables import GridTables
 from cmcstats.conformal.on_grid import blocks
-from cmcstats.conformal.system import Forecast, HeldOut
+from cmcstats.conformal.system import HeldOut
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import TREATED, Study, difference, even_propensity
+from cmcstats.inputs.study import Study, difference, even_propensity
 from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.cell_model import N_NAMED, PROPENSITY, VARIATION, CellProblem
-from cmcstats.learning.crossfit import CrossFit, Predictor
+from cmcstats.learning.crossfit import CrossFit
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.effect_calibration import R_BLEND
 from cmcstats.learning.grid import Grid
-from cmcstats.learning.indices import Index, IndexLearner, Residuals, with_unit_spread
+from cmcstats.learning.indices import (
+    Index,
+    IndexLearner,
+    Indices,
+    Residuals,
+    find_variation,
+)
 from cmcstats.learning.noise import fit_noise
 from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.support import Support
 from cmcstats.learning.variation import CROSS_FIT_INFLATION, SIGNIFICANT, Variation
 from cmcstats.learning.workers import Workers
-from cmcstats.methods.forecasters import ForecastModels
+from cmcstats.methods.forecasters import ForecastModels, IndexForecaster
 from cmcstats.outliers import without_outlier
 
 # A cell model has under a hundred coefficients, which this many rows fix.
 _MOST_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class GridForecaster:
-    """`indices` lack the propensity. With no model of that, the covariates are the modifiers."""
-
-    tables: GridTables
-    indices: list[Predictor]
-    propensity_model: Predictor | None = None
-    support: Support | None = None
-
-    def __call__(self, x: Floats) -> Forecast:
-        columns = [model.predict(x) for model in self.indices]
-        if self.propensity_model is None or self.support is None:
-            propensity, flags = np.full((len(x), 2), 0.5), None
-        else:
-            propensity = self.propensity_model.predict(x)
-            flags = self.support.flags(x, propensity)
-        return self.tables.forecast(_stacked(columns, propensity), propensity, flags)
-
-
-def _stacked(columns: list[Floats], propensity: Floats) -> Floats:
-    return np.insert(np.column_stack(columns), PROPENSITY, propensity[:, TREATED], axis=1)
-
-
-@dataclass(frozen=True)
-class Indices:
-    baseline: Index
-    variation: Index
-    spread: Index
-    others: list[Index]
-
-    @property
-    def every(self) -> list[Index]:
-        return [self.baseline, self.variation, self.spread, *self.others]
-
-    def held_out(self, propensity: Floats) -> Floats:
-        return _stacked([index.held_out for index in self.every], propensity)
 
 
 class GridSteps:
@@ -81,7 +48,7 @@ class GridSteps:
         self.study = study = replace(study, y=without_outlier(study.y))
         self.grid, self.options, self.nuisance, self.workers = grid, options, nuisance, workers
         seed, self.cells = derive_seed(options.seed, "indices"), grid.cells(study.y)
-        self.learner = IndexLearner(study, grid, study.x, nuisance.folds, seed, workers)
+        self.learner = IndexLearner(study, study.x, nuisance.folds, seed, workers)
         scores = RobustScores(study, nuisance.arms.held_out, nuisance.propensity)
         self.means = [scores.mean(arm)[0] for arm in range(study.n_arms)]
         # A user's estimator speaks through the meta-learner, so the other indices stay simple.
@@ -95,17 +62,18 @@ class GridSteps:
         """The forecasts of outcomes and of effects, and their system."""
         study, nuisance, learner = self.study, self.nuisance, self.learner
         on_all = second_stage if study.modifiers is None else None
-        baseline, effect = learner.of_meta_learner(nuisance.arms.fit, on_all)
+        baseline, effect = learner.of_meta_learner(nuisance.arms.fit, on_all, self.grid.score)
         scored = learner.learn(self.blend, "baseline", self.grid.scores[self.cells])
         absent = Index.absent(len(study))
-        constant = Indices(scored, absent, absent, [baseline, *learner.of_hurdles(self.blend)])
+        constant = Indices(
+            scored, absent, absent, [baseline, *learner.of_hurdles(self.grid, self.blend)]
+        )
         residuals = self._residuals(constant)
 
         indices, variation = self._calibrate(constant, residuals, learner, effect)
         tables, people = self._tables(indices)
-        models = [index.model for index in indices.every]
-        forecaster = GridForecaster(
-            tables, models, nuisance.propensity_model.final, nuisance.support
+        forecaster = IndexForecaster(
+            tables, indices.predict, nuisance.propensity_model.final, nuisance.support
         )
         learned = difference(nuisance.arms.held_out)
         if on_all is not None:
@@ -120,10 +88,10 @@ class GridSteps:
         on_modifiers = replace(learner, x=study.modifiers)
         effect = Index.centred(second_stage, study.modifiers, self.workers)
         indices, variation = self._calibrate(constant, residuals, on_modifiers, effect)
-        served, forecaster = self._project(*self._tables(indices), on_modifiers)
+        served, tables, forecaster = self._project(*self._tables(indices), on_modifiers)
         learned = second_stage.held_out(study.modifiers, self.workers)
         of_effects = ForecastModels(served, forecaster, learned, variation)
-        return of_outcomes, of_effects, system.serving(forecaster.tables, people, served)
+        return of_outcomes, of_effects, system.serving(tables, people, served)
 
     def _problem(self, indices: Indices) -> CellProblem:
         study, rows = self.study, self.rows
@@ -155,12 +123,8 @@ class GridSteps:
         if pvalue < SIGNIFICANT:
             problem = constant.r_learner_problem(learner.x)
             direct = learner.learn(R_BLEND, "direct", problem.y, weights=problem.weights)
-            against = [Index.combined([index], np.array([-1.0])) for index in along]
-            candidates = [effect, direct, *along, *against]
-            slopes = constant.slopes(np.column_stack([index.held_out for index in candidates]))
-            if slopes.any():
-                varying = with_unit_spread(Index.combined(candidates, slopes), study.weights)
-                indices = replace(indices, variation=varying)
+            indices = replace(indices, variation=find_variation(constant, [effect, direct], along))
+            if indices.variation.held_out.any():
                 residuals = self._residuals(indices)
         if self.options.adaptive:
             indices = replace(
@@ -186,7 +150,7 @@ class GridSteps:
 
     def _project(
         self, tables: GridTables, people: HeldOut, learner: IndexLearner
-    ) -> tuple[HeldOut, GridForecaster]:
+    ) -> tuple[HeldOut, GridTables, IndexForecaster]:
         """Model the people's distributions from the modifiers alone, as in a trial of draws."""
         study, full, scores = self.study, people.forecast.indices, self.grid.scores
         powers, arms = np.column_stack([scores, scores**2]), range(study.n_arms)
@@ -219,5 +183,5 @@ class GridSteps:
             self.grid, problem.choose(self.grid), problem, folds, weights, self.n_scores
         ).centred(held_out, study.weights, self.means)
         forecast = served.forecast(held_out, even, people.forecast.low_overlap)
-        forecaster = GridForecaster(served, [index.model for index in indices.every])
-        return replace(people, forecast=forecast), forecaster
+        forecaster = IndexForecaster(served, indices.predict)
+        return replace(people, forecast=forecast), served, forecaster

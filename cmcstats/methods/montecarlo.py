@@ -1,7 +1,7 @@
 """Conformal Monte Carlo meta-learners (Jonkers et al., 2024)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -94,11 +94,12 @@ class _Steps:
         self.cohort, self.options, self.nuisance, self.workers = cohort, options, nuisance, workers
         self.study, self.outcome = cohort.study, cast(Outcome, cohort.study.outcome)
         self.scores = RobustScores(self.study, nuisance.arms.held_out, nuisance.propensity)
+        self._second_stage = partial(fit_second_stage, cohort, options, nuisance, workers)
 
     def fit(self, *, has_second_stage: bool) -> tuple[ForecastModels, ForecastModels, System]:
         """The forecasts of outcomes and of effects, and their system."""
         if (grid := self.outcome.grid) is not None:
-            second_stage = self._second_stage(offsets=None) if has_second_stage else None
+            second_stage = self._second_stage() if has_second_stage else None
             steps = GridSteps(self.study, grid, self.options, self.nuisance, self.workers)
             return steps.fit(second_stage)
         fit_design = self.split if self.options.is_split else self.cross_fitted
@@ -131,7 +132,7 @@ class _Steps:
     ) -> tuple[ForecastModels, Noise, CrossFit | None]:
         """Calibrate the effects, then score the outcomes around the calibrated arms."""
         nuisance = self.nuisance
-        second_stage = self._second_stage(offsets=None) if has_second_stage else None
+        second_stage = self._second_stage() if has_second_stage else None
         on_all = second_stage if self.study.modifiers is None else None
         calibrated = self._calibrate(self.study.x, nuisance.arms, nuisance.propensity, on_all)
         arms = calibrated.arms(nuisance.arms, nuisance.propensity_model)
@@ -208,15 +209,22 @@ class _Steps:
         forecaster = Forecaster(self.outcome, *models, nuisance.support, None, None)
         return HeldOut(study, nuisance.folds, held_out), noise, forecaster
 
-    def _second_stage(self, offsets: Floats | None) -> CrossFit:
-        """The split's scores are not centred, so its draws have `offsets`."""
-        study, options, reader = self.study, self.options, self.cohort.reader
-        means = means_by_fold(study, self.nuisance.arms, self.workers)
-        if offsets is not None:
-            means = means + offsets[..., None]
-        targets = mean_pseudo_effects(study, means, keep_outcome=options.method != "mc")
-        x = study.x if study.modifiers is None else study.modifiers
-        folds, seed = second_stage_folds(self.nuisance.folds), derive_seed(options.seed, "effect")
-        learner = effect_learner(options.estimator, (reader.modifiers or reader.design).names)
-        fit = learner.cross_fit(Problem.of(study, x, targets), folds, seed, self.workers)
-        return fit if x.shape[1] else fit.shared()
+
+def fit_second_stage(
+    cohort: Cohort,
+    options: Options,
+    nuisance: Nuisance,
+    workers: Workers,
+    offsets: Floats | None = None,
+) -> CrossFit:
+    """The X-learner's. The split's scores are not centred, so its draws have `offsets`."""
+    study, reader = cohort.study, cohort.reader
+    means = means_by_fold(study, nuisance.arms, workers)
+    if offsets is not None:
+        means = means + offsets[..., None]
+    targets = mean_pseudo_effects(study, means, keep_outcome=options.method != "mc")
+    x = study.x if study.modifiers is None else study.modifiers
+    folds, seed = second_stage_folds(nuisance.folds), derive_seed(options.seed, "effect")
+    learner = effect_learner(options.estimator, (reader.modifiers or reader.design).names)
+    fit = learner.cross_fit(Problem.of(study, x, targets), folds, seed, workers)
+    return fit if x.shape[1] else fit.shared()

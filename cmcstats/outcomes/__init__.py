@@ -5,14 +5,16 @@ from cmcstats.errors import CMCError
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.responses import Response
+from cmcstats.inputs.surv import Surv
 from cmcstats.outcomes.binary import Binary
+from cmcstats.outcomes.censored import Endpoint
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.limited import Limited, Ordered
 from cmcstats.outcomes.outcome import Outcome
 
 
 def kind_of(
-    outcome: Response,
+    outcome: Response | Surv,
     treatment: Response,
     y: Floats,
     options: Options,
@@ -22,6 +24,9 @@ def kind_of(
     """The split and the methods `as_published` infer no limits for their predictions."""
     name, limits = outcome.name, options.limits
     arm_names = tuple(f"{treatment.name} = {level}" for level in treatment.levels[:2])
+    if isinstance(outcome, Surv):
+        _refuse_for_censored(options, as_published=as_published)
+        return Endpoint.of(outcome).outcome(options.scale or "risk", arm_names)
     if outcome.levels and limits is not None:
         raise CMCError(f"limits= is for numbers, but the levels of {name!r} set its own. Omit it.")
     if outcome.is_ordered:
@@ -37,3 +42,13 @@ def kind_of(
         return Binary(f"{name} = {outcome.levels[1]}", arm_names, Possible(0.0, 1.0, 1.0))
     kind = Continuous if options.is_split or as_published else Limited
     return kind(name, arm_names, Possible.inferred(y, limits), limits)
+
+
+def _refuse_for_censored(options: Options, *, as_published: bool) -> None:
+    if as_published or options.is_split:
+        raise CMCError(
+            "The papers' algorithms, folds='split' among them, need every outcome to be known. For "
+            "a censored time, use cmc() with its default folds."
+        )
+    if options.limits is not None:
+        raise CMCError("limits= is for numbers. A censored time runs from 0 to horizon=. Omit it.")

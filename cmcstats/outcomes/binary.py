@@ -1,9 +1,11 @@
 """An event that happens or does not. An effect is then -1, 0 or +1."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints, effective_size, weighted_mean
+from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
 from cmcstats.conformal.binary_system import BinarySystem
 from cmcstats.conformal.distributions import Distribution, signs
 from cmcstats.conformal.system import Forecast, HeldOut, System
@@ -19,7 +21,7 @@ from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study, difference
 from cmcstats.learning.arms import with_effect
 from cmcstats.learning.noise import Noise
-from cmcstats.links import LOGIT
+from cmcstats.links import LOGIT, Link
 from cmcstats.outcomes.outcome import CAUSAL, Outcome, Words
 
 # The usual rule of thumb for a normal approximation to a count.
@@ -32,7 +34,8 @@ _BARS = [
 
 
 class Binary(Outcome):
-    link, mean_limits, printed_errors = LOGIT, (1e-6, 1 - 1e-6), 10
+    link: ClassVar[Link] = LOGIT
+    mean_limits, printed_errors = (1e-6, 1 - 1e-6), 10
     is_binary = tabulates_ratio = always_checks_leak = True
     has_intervals = False
     words = Words(
@@ -50,25 +53,14 @@ class Binary(Outcome):
     )
 
     def check(self, study: Study) -> None:
-        for arm, name, rows in zip(ARMS, self.arm_names, study.arms, strict=True):
-            events, people = int(study.y[rows].sum()), rows.sum()
-            if min(events, people - events) < _FEW_EVENTS:
-                warn(
-                    f"The {arm} arm ({name}) has {counted(events, 'event', 'events')} in {people} "
-                    "people, so its risks and the confidence intervals are rough. Treat them as "
-                    "descriptive.",
-                    SmallSampleWarning,
-                )
+        warn_of_few_events(study, study.y > 0, self.arm_names)
 
     def fold_strata(self, study: Study) -> Ints:
         return 2 * study.arm + study.y.astype(int)
 
     def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
-        """That of adding an event and a non-event (Agresti and Caffo)."""
         rows = study.arms[arm]
-        size, risk = effective_size(weights[rows]), weighted_mean(study.y[rows], weights[rows])
-        padded = (size * risk + 1) / (size + 2)
-        return (padded * (1 - padded) - risk * (1 - risk)) / size
+        return padding(weighted_mean(study.y[rows], weights[rows]), effective_size(weights[rows]))
 
     def reconcile(self, means: Floats, effect: Floats, propensity: Floats) -> tuple[Floats, Floats]:
         risks = with_effect(means, effect, propensity, self.link)
@@ -153,6 +145,24 @@ class Binary(Outcome):
         ax.plot(by_rho["rho"], by_rho["p_negative"], label="Effect -1", **SERIES["control"])
         ax.set_ylim(bottom=0)
         return "Expected share of people"
+
+
+def warn_of_few_events(study: Study, happened: Mask, arm_names: tuple[str, ...]) -> None:
+    for arm, name, rows in zip(ARMS, arm_names, study.arms, strict=True):
+        events, people = int(happened[rows].sum()), rows.sum()
+        if min(events, people - events) < _FEW_EVENTS:
+            warn(
+                f"The {arm} arm ({name}) has {counted(events, 'event', 'events')} in {people} "
+                "people, so its risks and the confidence intervals are rough. Treat them as "
+                "descriptive.",
+                SmallSampleWarning,
+            )
+
+
+def padding(risk: float, size: float) -> float:
+    """The variance that a risk gains from one more event and non-event (Agresti and Caffo)."""
+    padded = (size * risk + 1) / (size + 2)
+    return (padded * (1 - padded) - risk * (1 - risk)) / size
 
 
 def _risks(fifth: pd.Series) -> str:

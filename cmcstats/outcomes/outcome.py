@@ -108,6 +108,10 @@ class Outcome(Family):
 
     # Scales.
 
+    def is_estimable(self, study: Study) -> bool:
+        """Whether the outcomes in a subgroup can show an effect."""
+        return bool(np.ptp(study.y) > 0)
+
     @abstractmethod
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         """The mean of some outcomes, with its 95% confidence interval."""

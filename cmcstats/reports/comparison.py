@@ -64,7 +64,7 @@ def score_checks(checks: Sequence[Check], alpha: float, sampling: Sampling) -> d
     usable = np.concatenate([check.usable(sampling) for check in checks])
     rows = np.concatenate([check.rows for check in checks])[usable]
     inside, width, squares, crps = np.hstack([_losses(c, alpha) for c in checks])[:, usable]
-    own = sampling.take(rows)
+    own = checks[0].weighted(sampling).take(rows)
     weights = own.weights
     return dict(zip(SHARE_COLUMNS, share_interval(own, inside), strict=True)) | {
         "width": weighted_mean(width, weights),

@@ -1,7 +1,7 @@
 """Check intervals and predicted means against what was observed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,16 @@ from cmcstats.reports.subgroups import Groups
 
 SHARE_COLUMNS = ["coverage", "ci_lower", "ci_upper"]
 _MEAN_COLUMNS = ["predicted", "observed", "ci_lower", "ci_upper"]
+_LEAST_REPRESENTED = 0.8
 _COVERAGE_AXIS = "Observed coverage, 95% interval"
 
 
 @dataclass(frozen=True)
 class Check:
-    """Known `values` of a target, for the people at `rows`, with what was predicted for them."""
+    """Known `values` of a target, for the people at `rows`, with what was predicted for them.
+
+    Under censoring, everyone has one of the `weights`, which is 0 where the value is not known.
+    """
 
     target: str
     rows: Ints
@@ -42,9 +46,22 @@ class Check:
     interval: Callable[[float], tuple[Floats, Floats]]
     mean: Floats | None = None
     distribution: Distribution | None = None
+    weights: Floats | None = None
+
+    def weighted(self, sampling: Sampling) -> Sampling:
+        if self.weights is None:
+            return sampling
+        return replace(sampling, given_weights=sampling.weights * self.weights)
+
+    def is_followed(self, part: Mask, sampling: Sampling) -> bool:
+        """Whether the known values in a group stand for it, as they do not for late entrants."""
+        rows = self.rows[part]
+        if self.weights is None:
+            return True
+        return bool(sampling.weights[rows] @ (self.weights[rows] - _LEAST_REPRESENTED) > 0)
 
     def usable(self, sampling: Sampling) -> Mask:
-        return (sampling.weights[self.rows] > 0) & ~np.isnan(self.values)
+        return (self.weighted(sampling).weights[self.rows] > 0) & ~np.isnan(self.values)
 
 
 class CoverageReport(Report):
@@ -80,13 +97,18 @@ class CoverageReport(Report):
             notes.append(
                 "Nobody's effect is observed, so the coverage of effects cannot be measured."
             )
+        if any(check.weights is not None for check in checks):
+            notes.append(
+                "n counts people whose outcome is known, weighted to stand for the censored."
+                + (" A group is left out if too few in it reach the horizon." if by else "")
+            )
         if self._leads_with_means:
             tables, printed = [self._calibration_table(), *tables], [*printed, self.calibration]
             notes.append(
                 "Intervals on 0 and 1 mostly over-cover, so judge the risks by calibration."
             )
         elif len(self.probabilities) and (
-            outcome.grid or needs_grid(fit.study.y, outcome.possible, 0.0)
+            outcome.grid or needs_grid(fit.known_outcomes, outcome.possible, 0.0)
         ):
             tables.append(probabilities_table(self.probabilities, self._by or "fifth of mean"))
             notes.append(
@@ -182,12 +204,15 @@ def _coverage(
         membership[rows] = place
     for check in checks:
         usable, places = check.usable(sampling), membership[check.rows]
+        weighted = check.weighted(sampling)
         for alpha in alphas:
             lower, upper = check.interval(alpha)
             inside = 1.0 * ((lower <= check.values) & (check.values <= upper))
             for place in np.unique(places[usable]):
+                if groups and not check.is_followed(places == place, sampling):
+                    continue
                 part = usable & (places == place)
-                own = sampling.take(check.rows[part])
+                own = weighted.take(check.rows[part])
                 group, share = (
                     groups[place][0] if groups else None,
                     share_interval(own, inside[part]),
@@ -203,7 +228,7 @@ def _calibration(
     fit: Fit, checks: Sequence[Check], sampling: Sampling, groups: Groups
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of the means, and of the chances."""
-    means, chances, events = [], [], events_to_check(fit.study.y)
+    means, chances, events = [], [], events_to_check(fit.known_outcomes)
     for check in checks:
         if check.target == "effect" or check.mean is None or not check.usable(sampling).any():
             continue
@@ -223,8 +248,10 @@ def _parts(
     check: Check, mean: Floats, sampling: Sampling, groups: Groups
 ) -> list[tuple[Any, Mask, Sampling]]:
     """A check's usable people, in the groups or else in fifths of their predicted `mean`."""
+    parts = [(label, np.isin(check.rows, members)) for label, members in groups]
     usable = check.usable(sampling)
-    parts = [(label, usable & np.isin(check.rows, members)) for label, members in groups]
+    parts = [(label, usable & rows) for label, rows in parts if check.is_followed(rows, sampling)]
+    sampling = check.weighted(sampling)
     if not groups:
         fifths = np.full(len(usable), -1)
         fifths[usable] = equal_parts(mean[usable], 5)

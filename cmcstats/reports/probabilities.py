@@ -41,7 +41,7 @@ def events_to_check(y: Floats) -> list[Event]:
     values, counts = np.unique(y, return_counts=True)
     is_shared = is_common(counts)
     # A rounded quantile is nobody's own outcome.
-    digits = 2 - int(np.floor(np.log10(y.std())))
+    digits = 2 - int(np.floor(np.log10(y.std() or 1)))
     low, middle, high = (
         at if is_shared[np.searchsorted(values, at)] else round(at, digits)
         for at in np.quantile(y, [0.25, 0.5, 0.75], method="lower").tolist()

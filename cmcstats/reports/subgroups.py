@@ -51,7 +51,8 @@ class SubgroupReport(Report):
         if self.frame["estimate"].hasnans:
             notes.append(
                 f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
-                "outcomes that vary and, with groups=, two clusters."
+                "outcomes that vary, someone followed to any horizon and, with groups=, two "
+                "clusters."
             )
         super().__init__(f"{fit.outcome.effect_axis}, by {by}", [self._table()], notes)
 
@@ -124,7 +125,7 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
 def _is_estimable(part: RobustScores) -> bool:
     arms = [part.study.sampling.take(rows) for rows in part.study.arms]
     is_large = all(arm.n_people >= LEAST_IN_GROUP_ARM and arm.n_units > 1 for arm in arms)
-    return is_large and bool(np.ptp(part.study.y) > 0)
+    return is_large and cast(Outcome, part.study.outcome).is_estimable(part.study)
 
 
 def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: float) -> float:

@@ -1,12 +1,13 @@
 """The summaries of the fits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cmcstats.arrays import Floats, weighted_quantiles
 from cmcstats.display import small_cells
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import ends, highest_level, level, number, p_equals, pvalue
-from cmcstats.estimation.averages import crude_effect
 from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.learning.variation import SIGNIFICANT
@@ -29,14 +30,17 @@ _LONG_NAMES = {
 }
 
 
-def distribution_summary(fit: MonteCarloFit, coverage: CoverageReport, alpha: float) -> Summary:
+def distribution_summary(
+    fit: MonteCarloFit, coverage: CoverageReport, alpha: float, first: Sequence[Table] = ()
+) -> Summary:
+    """The `first` tables follow the facts."""
     outcome, rho, by_rho = fit.outcome, fit.options.rho, across_rho(fit, _RHOS, alpha)
     checks = outcome.checks(coverage.frame, coverage.calibration, alpha)
     if outcome.has_masked_counts(fit.study):
         checks = []
     tables = _common_tables(fit, alpha)
     tables.insert(1 if outcome.leads_with_chances else len(tables), rho_table(fit, by_rho, alpha))
-    tables.append(_checks_table(fit, checks))
+    tables = [tables[0], *first, *tables[1:], _checks_table(fit, checks)]
     noise = "correlated" if rho else "independent"
     claim = "approximate"
     if fit.options.is_split and fit.can_guarantee:
@@ -72,7 +76,7 @@ def _common_tables(fit: Fit, alpha: float) -> list[Table]:
 def _averages_table(fit: Fit, alpha: float) -> Table:
     outcome, contrasts, rows = fit.outcome, fit.averages, []
     if not outcome.has_masked_counts(fit.study):
-        contrasts = {"Crude": crude_effect(fit.study)} | contrasts
+        contrasts = {"Crude": fit.crude} | contrasts
     scale = contrasts["ATE"].difference.std_err * outcome.printed_errors
     for name, contrast in contrasts.items():
         estimate = contrast.difference
@@ -92,7 +96,8 @@ def _averages_table(fit: Fit, alpha: float) -> Table:
 def _variation_table(fit: Fit, alpha: float) -> Table:
     study, variation, words = fit.study, fit.variation, fit.outcome.words
     centiles = weighted_quantiles(fit.effects.reported, study.weights, _CENTILES)
-    cells = [number(value, study.y.std()) for value in centiles]
+    spread = fit.known_outcomes.std()
+    cells = [number(value, spread) for value in centiles]
     what = words.linked_effect if variation.calibrated else "effect"
     if not variation.found:
         return Table("", [], [("Variation", _no_variation(fit, what, cells))])

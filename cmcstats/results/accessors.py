@@ -73,7 +73,8 @@ class DistributionResults(Results[MonteCarloFit]):
         source = fit.of_effects if is_effect else fit.of_outcomes
         if newdata is None:
             rows, predicted = fit.cohort.rows, source.people.forecast
-            y, arm = fit.study.y, fit.study.arm
+            study = fit.study
+            y, arm = study.y if study.censored_times is None else study.follow_up, study.arm
         else:
             people = self._read(newdata, modifiers=is_effect, observed=observed)
             if fit.options.is_split and which != "effect" and not observed:
@@ -116,19 +117,22 @@ class DistributionResults(Results[MonteCarloFit]):
         return replace(predicted, propensity=propensity, low_overlap=flags)
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
-        system, source, checks = self._fit.system, self._fit.of_outcomes, []
         if frame is None:
-            for arm, target in enumerate(ARMS):
-                rows, outcome = system.arms.held_out_outcome(source.people, arm)
-                checks.append(
-                    _check(target, np.flatnonzero(rows), self._fit.study.y[rows], outcome)
-                )
-            return checks
-        people = self._read(frame, modifiers=False, observed=True)
-        predicted = self._forecast(people, source)
+            return self._held_out_checks(self._fit.study.y)
+        return self._new_checks(self._read(frame, modifiers=False, observed=True))
+
+    def _held_out_checks(self, y: Floats) -> list[Check]:
+        fit, checks = self._fit, []
+        for arm, target in enumerate(ARMS):
+            rows, outcome = fit.system.arms.held_out_outcome(fit.of_outcomes.people, arm)
+            checks.append(_check(target, np.flatnonzero(rows), y[rows], outcome))
+        return checks
+
+    def _new_checks(self, people: NewData) -> list[Check]:
+        predicted, checks = self._forecast(people, self._fit.of_outcomes), []
         for arm, target in enumerate(ARMS):
             rows = people.arm == arm
-            outcome = system.arms.outcome(predicted.take(rows), arm)
+            outcome = self._fit.system.arms.outcome(predicted.take(rows), arm)
             checks.append(_check(target, people.rows.positions[rows], people.y[rows], outcome))
         return checks
 

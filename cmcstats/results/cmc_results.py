@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
@@ -157,12 +158,7 @@ class CMCResults(DistributionResults):
     ) -> Figure:
         """One person's distribution of effects. `person` is an index label or a one-row frame."""
         check_alpha(alpha)
-        if isinstance(person, dict) or hasattr(person, "columns") or isinstance(person, pd.Series):
-            predicted = self.get_prediction(person)._forecast
-        else:
-            predicted = self._fit.held_out.take(self._cohort.rows.locate(person))
-        if len(predicted.effect) != 1:
-            raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
+        predicted = self._person(person)
         effect = self._fit.system.effect(predicted, self._fit.options.rho)
         return self._fit.outcome.draw_person(figures.axes(ax), effect, predicted.means[0], alpha)
 
@@ -205,6 +201,17 @@ class CMCResults(DistributionResults):
         where no variation was found, the effects by baseline risk.
         """
         return plots.diagnostics(self._fit, self.coverage(alpha=_PLOTTED_ALPHAS), ax)
+
+    def _person(self, person: Any, which: str = "effect") -> Forecast:
+        if isinstance(person, dict) or hasattr(person, "columns") or isinstance(person, pd.Series):
+            predicted = self.get_prediction(person, which=which)._forecast
+        else:
+            predicted = self.get_prediction(which=which)._forecast.take(
+                self._cohort.rows.locate(person)
+            )
+        if len(predicted.effect) != 1:
+            raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
+        return predicted
 
     def _sections(self, alpha: float) -> list[Section]:
         fit, balance = self._fit, self.balance()

@@ -1,0 +1,126 @@
+"""Each person's risk over time: hazards, recalibrated on held-out people, and centred."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr, ndtri
+
+from cmcstats.arrays import Floats, Ints, Mask, subsample, weighted_mean
+from cmcstats.conformal.grid_tables import Recalibrated, with_ends
+from cmcstats.conformal.on_grid import blocks
+from cmcstats.conformal.system import Forecast
+from cmcstats.inputs.study import EVENT, difference
+from cmcstats.learning.censoring import incidences
+from cmcstats.learning.hazard import Hazard
+from cmcstats.learning.timeline import Exits, Timeline
+
+_LEAST_RISK = 1e-9
+# The log of the largest power that may move an arm's events earlier or later.
+_MOST_BEND = 2.0
+_ROWS_TO_CENTRE = 20_000
+
+
+@dataclass(frozen=True)
+class Incidence:
+    """The hazards of the event and of any competing one. People have a row of indices for each."""
+
+    hazards: list[Hazard]
+
+    def both(self, indices: Floats, arm: Ints) -> tuple[Floats, Floats]:
+        events, *others = (
+            model(indices[:, place], arm) for place, model in enumerate(self.hazards)
+        )
+        return incidences(events, others[0] if others else np.zeros_like(events))
+
+    def cumulative(self, indices: Floats, arm: Ints) -> Floats:
+        return self.both(indices, arm)[0].clip(max=1)
+
+    def levels(self, indices: Floats, arm: Ints, exits: Exits) -> Floats:
+        """The risk before and after each known outcome. With no event, that is the rest."""
+        edges = with_ends(self.cumulative(indices, arm))
+        cells = np.where(exits.kinds == EVENT, exits.cells, edges.shape[1] - 2)
+        return edges[np.arange(len(edges)), [cells, cells + 1]].T
+
+
+@dataclass(frozen=True)
+class RiskCurves:
+    """For each arm, a `shift` sets the risk by the horizon and a `power` how early it is run."""
+
+    timeline: Timeline
+    incidence: Incidence
+    recalibrated: Recalibrated
+    shifts: tuple[float, ...] = (0.0, 0.0)
+    powers: tuple[float, ...] = (1.0, 1.0)
+
+    def risks(self, indices: Floats, arm: int) -> Floats:
+        """By the end of each cell."""
+        last, shares = self._parts(indices, arm)
+        return _risk(last + self.shifts[arm])[:, None] * shares ** self.powers[arm]
+
+    def forecast(self, indices: Floats, propensity: Floats, low_overlap: Mask | None) -> Forecast:
+        """Of the event by the horizon."""
+        parts = [[self.risks(indices[r], a)[:, -1] for a in (0, 1)] for r in blocks(len(indices))]
+        risks = np.hstack(parts).T
+        spreads = np.ones_like(risks)
+        return Forecast(risks, spreads, difference(risks), propensity, low_overlap, indices)
+
+    def probits(self, indices: Floats, arm: int) -> Floats:
+        """At the inner edges of the timeline's grid."""
+        return ndtri(self.risks(indices, arm)[:, self._before_horizon].clip(1e-300))
+
+    def competing_share(self, indices: Floats, arm: int, times: Floats) -> Floats:
+        """Of people with no event by the horizon, those who had a competing one by each time."""
+        events, competing = self.incidence.both(indices, np.full(len(indices), arm))
+        cells = np.searchsorted(self.timeline.middles, times, "right") - 1
+        return competing[np.arange(len(times)), cells] / (1 - events[:, -1]).clip(_LEAST_RISK)
+
+    def centred(self, indices: Floats, weights: Floats, means: Floats, sizes: Ints) -> "RiskCurves":
+        """Give these people each arm's `means`: a row with its risk, and its time free."""
+        solved = [
+            self._centre(indices, weights, arm, means[arm], least=0.5 / (size + 1))
+            for arm, size in enumerate(sizes)
+        ]
+        shifts, powers = zip(*solved, strict=True)
+        return replace(self, shifts=shifts, powers=powers)
+
+    @property
+    def _before_horizon(self) -> slice:
+        return slice(int((self.timeline.lows < self.timeline.horizon).sum()))
+
+    def _parts(self, indices: Floats, arm: int) -> tuple[Floats, Floats]:
+        """The probit of the risk by the horizon, and the share of it run by each cell's end."""
+        probits = self.recalibrated.probits(indices, arm)
+        shares = ndtr(probits) / ndtr(probits[:, -1:])
+        return probits[:, -1], np.where(shares > _LEAST_RISK, shares, 0)
+
+    def _centre(
+        self, indices: Floats, weights: Floats, arm: int, means: Floats, least: float
+    ) -> tuple[float, float]:
+        """An arm with no events gets `least`, which is half of one."""
+        risk, time = means
+        timeline, rows = self.timeline, subsample(np.arange(len(weights)), _ROWS_TO_CENTRE)
+        steps = np.diff(np.r_[(timeline.lows + timeline.cuts) / 2, timeline.horizon])
+        parts = (self._parts(indices[each], arm) for each in blocks(len(indices)))
+        last, areas = np.hstack([(last, shares @ steps) for last, shares in parts])
+        wanted = np.clip(risk, least, 1 - least)
+        shift = brentq(lambda s: weighted_mean(_risk(last + s), weights) - wanted, -20, 20)
+        risks, shares = _risk(last + shift), self._parts(indices[rows], arm)[1]
+        # The sample that sets the power loses more or less time than everyone, by chance.
+        chance = weighted_mean((risks * areas)[rows], weights[rows])
+        lost = timeline.horizon - time + chance - weighted_mean(risks * areas, weights)
+
+        def excess(bend: float) -> float:
+            each = risks[rows] * (shares ** np.exp(bend) @ steps)
+            return weighted_mean(each, weights[rows]) - lost
+
+        ends = excess(-_MOST_BEND), excess(_MOST_BEND)
+        if risk < least or ends[0] - ends[1] < 1e-12 * timeline.horizon:
+            return shift, 1.0
+        if ends[0] * ends[1] > 0:
+            return shift, np.exp(np.sign(ends[0]) * _MOST_BEND)
+        return shift, np.exp(brentq(excess, -_MOST_BEND, _MOST_BEND))
+
+
+def _risk(probits: Floats) -> Floats:
+    return ndtr(probits).clip(_LEAST_RISK, 1 - _LEAST_RISK)

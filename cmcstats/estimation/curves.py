@@ -1,0 +1,52 @@
+"""Doubly robust risks over time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.estimation.averages import Contrast, average_effect
+from cmcstats.inputs.study import EVENT
+from cmcstats.inputs.surv import TIME_SLACK
+from cmcstats.learning.censoring import Leaving
+from cmcstats.learning.doubly_robust import RobustScores
+
+
+def risks_over_time(scores: RobustScores, leaving: Leaving, times: Floats) -> list[Contrast]:
+    """`scores` are those of the risk by the horizon, which the last point then equals."""
+    study, timeline, parts = scores.study, leaving.timeline, leaving.parts()
+    time, is_event = study.follow_up[:, 0], leaving.exits.kinds == EVENT
+    own = leaving.known_weights() * is_event
+    # By person and cell, so single precision: the corrections, and each arm's modelled risks.
+    corrections = _joined([part.corrections().cumsum(axis=1) for part in parts])
+    risks = [_joined([part.risks(arm) for part in parts]) for arm in range(study.n_arms)]
+    at_horizon = np.column_stack([each[:, -1] for each in risks])
+    events = np.sort(time[is_event])
+    by_cut = np.searchsorted(events, timeline.cuts, "right")
+    contrasts = []
+    for reached in np.searchsorted(events, times + TIME_SLACK * timeline.horizon, "right"):
+        if reached == len(events):
+            contrasts.append(average_effect(scores))
+            continue
+        # Within a cell, risk is run as its events came.
+        cell = int(np.searchsorted(by_cut, reached, "right"))
+        before = by_cut[cell - 1] if cell else 0
+        share = (reached - before) / (by_cut[cell] - before)
+        y = own * (time < events[reached]) + _within(corrections, cell, share)
+        means = np.column_stack([_within(each, cell, share) for each in risks])
+        run = [
+            weighted_mean(so_far, study.weights) / (weighted_mean(whole, study.weights) or 1)
+            for so_far, whole in zip(means.T, at_horizon.T, strict=True)
+        ]
+        means += (scores.means - at_horizon) * run
+        contrasts.append(average_effect(replace(scores, study=replace(study, y=y), means=means)))
+    return contrasts
+
+
+def _joined(parts: list[Floats]) -> Floats:
+    return np.concatenate(parts, dtype=np.float32)  # type: ignore[return-value]
+
+
+def _within(cumulative: Floats, cell: int, share: float) -> Floats:
+    before = cumulative[:, cell - 1].astype(float) if cell else 0.0
+    return before + share * (cumulative[:, cell].astype(float) - before)

@@ -1,0 +1,175 @@
+"""Model every way of leaving follow-up, and make outcomes that censoring does not bias.
+
+A pseudo-outcome has the mean of the real one if either the model of censoring or those of the
+events are right (Cui et al., 2023). It is no draw of the outcome, so it gives no conformal score.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints, Mask, subsample
+from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
+from cmcstats.learning.base_learners import EFFECT_BLEND
+from cmcstats.learning.blend import Blend
+from cmcstats.learning.cell_model import Difference
+from cmcstats.learning.crossfit import chunks
+from cmcstats.learning.effect_calibration import R_BLEND
+from cmcstats.learning.hazard import Hazard, HazardProblem
+from cmcstats.learning.indices import Index, IndexLearner, Indices, Residuals
+from cmcstats.learning.members.additive import linear
+from cmcstats.learning.timeline import Exits, Timeline
+
+# Nobody stands for more than 40 people who were censored. The events' models make up the rest.
+LEAST_UNCENSORED = 0.025
+# As a share of the mean. Someone who is all but sure to stay says little.
+_LEAST_INFORMATION = 0.1
+_ROWS_TO_AVERAGE = 20_000
+_FIRST_BLEND = Blend((linear,))
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """Some people's `exits`, with their `indices` and a model for each kind that anyone had."""
+
+    timeline: Timeline
+    exits: Exits
+    arm: Ints
+    indices: dict[int, Floats]
+    models: dict[int, Hazard]
+
+    def take(self, rows: Mask | Ints | slice) -> "Leaving":
+        indices = {kind: values[rows] for kind, values in self.indices.items()}
+        return replace(self, exits=self.exits.take(rows), arm=self.arm[rows], indices=indices)
+
+    def parts(self) -> list["Leaving"]:
+        """Few enough people in each for a table by person and cell."""
+        return [self.take(rows) for rows in chunks(len(self.arm))]
+
+    def problem(self, kind: int, weights: Floats, folds: Ints) -> HazardProblem:
+        return HazardProblem.of(self.indices[kind], self.arm, self.exits, kind, weights, folds)
+
+    def refitted(self, indices: dict[int, Floats], weights: Floats) -> "Leaving":
+        """With a hazard for each arm, so that without covariates this is Kaplan-Meier."""
+        leaving, models = replace(self, indices=indices), {}
+        for kind in indices:
+            problem = leaving.problem(kind, weights, np.zeros_like(self.arm))
+            models[kind] = problem.fit(problem.form(len(self.timeline), Difference.SHAPE))[0]
+        return replace(leaving, models=models)
+
+    def hazards(self, kind: int, arm: int | None = None) -> Floats:
+        """Under an arm, or else under each person's own."""
+        if kind not in self.models:
+            return np.zeros((len(self.arm), len(self.timeline)))
+        arms = self.arm if arm is None else np.full(len(self.arm), arm)
+        return self.models[kind](self.indices[kind], arms)
+
+    def risks(self, arm: int) -> Floats:
+        return incidences(self.hazards(EVENT, arm), self.hazards(COMPETING, arm))[0]
+
+    def spared(self, kind: int) -> Floats:
+        """Each person's chance of reaching the horizon, if there were only that way to leave."""
+        return np.concatenate([(1 - part.hazards(kind)).prod(axis=1) for part in self.parts()])
+
+    def known_weights(self) -> Floats:
+        """The inverse of each person's chance that their outcome is known, or 0 if it is not."""
+        return np.concatenate([part._known(part._inverse_chances()) for part in self.parts()])
+
+    def pseudo_outcomes(self, time: Floats) -> tuple[Floats, Floats]:
+        """Of the event by the horizon, and of the time free of it."""
+        horizon, own = self.timeline.horizon, self.known_weights() * (self.exits.kinds == EVENT)
+        values = np.column_stack([np.ones(len(self.timeline)), horizon - self.timeline.centres])
+        risk, lost = np.concatenate([part.corrections() @ values for part in self.parts()]).T
+        return own + risk, horizon - own * (horizon - time) - lost
+
+    def corrections(self) -> Floats:
+        """By cell, the events expected of censored people, less those expected of censoring."""
+        inverse, cells = self._inverse_chances(), np.arange(len(self.timeline))
+        left = (cells == self.exits.cells[:, None]) & (self.exits.kinds == CENSORED)[:, None]
+        at_risk = cells <= self.exits.last_at_risk(CENSORED)[:, None]
+        surprises = left * inverse[:, 1:] - at_risk * np.diff(inverse)
+        events = self.hazards(EVENT)
+        staying = (1 - events) * (1 - self.hazards(COMPETING))
+        # Carrying them forwards avoids dividing by a small chance of survival.
+        carried = np.zeros_like(events)
+        for cell in cells[:-1]:
+            carried[:, cell + 1] = carried[:, cell] * staying[:, cell] + surprises[:, cell]
+        return carried * events
+
+    def residuals(self, kind: int, emphasis: Floats | None = None) -> Residuals:
+        """Martingale residuals: the scores for a log hazard that changes by `emphasis` by cell."""
+        emphasis = np.ones(len(self.timeline)) if emphasis is None else emphasis
+        by_part = [part._residuals(kind, emphasis) for part in self.parts()]
+        shift, information = map(np.concatenate, zip(*by_part, strict=True))
+        information = information.clip(_LEAST_INFORMATION * information.mean())
+        return Residuals(shift, np.zeros(len(shift)), information)
+
+    def survival(self, kind: int) -> Floats:
+        """The mean chance of no such exit by the middle of each cell."""
+        hazards = self.take(subsample(np.arange(len(self.arm)), _ROWS_TO_AVERAGE)).hazards(kind)
+        return (_reaching(1 - hazards) * (1 - hazards / 2)).mean(axis=0)
+
+    def _residuals(self, kind: int, emphasis: Floats) -> tuple[Floats, Floats]:
+        at_risk = np.arange(len(self.timeline)) <= self.exits.last_at_risk(kind)[:, None]
+        expected, information = np.zeros(len(self.arm)), []
+        for arm in range(2):
+            hazards = {each: self.hazards(each, arm) for each in self.models}
+            staying = np.prod([1 - each for each in hazards.values()], axis=0)
+            own = hazards[kind]
+            information.append((_reaching(staying) * own * (1 - own)) @ emphasis**2)
+            expected += (self.arm == arm) * ((at_risk * own) @ emphasis)
+        observed = (self.exits.kinds == kind) * emphasis[self.exits.cells]
+        return observed - expected, np.column_stack(information)
+
+    def _inverse_chances(self) -> Floats:
+        """Of being uncensored before each cell, and after the last."""
+        chances = np.insert((1 - self.hazards(CENSORED)).cumprod(axis=1), 0, 1, axis=1)
+        return 1 / chances.clip(LEAST_UNCENSORED)
+
+    def _known(self, inverse: Floats) -> Floats:
+        return (self.exits.kinds != CENSORED) * inverse[np.arange(len(inverse)), self.exits.cells]
+
+
+def incidences(events: Floats, competing: Floats) -> tuple[Floats, Floats]:
+    """From the hazards, the risks of each by the end of every cell (Aalen and Johansen)."""
+    reaching = _reaching((1 - events) * (1 - competing))
+    return (reaching * events).cumsum(axis=1), (reaching * (1 - events) * competing).cumsum(axis=1)
+
+
+def _reaching(staying: Floats) -> Floats:
+    return np.insert(staying[:, :-1].cumprod(axis=1), 0, 1, axis=1)
+
+
+def learn_leaving(
+    study: Study, timeline: Timeline, propensity: Floats, learner: IndexLearner, blend: Blend
+) -> tuple[Leaving, dict[int, Indices]]:
+    """Two steps of Fisher scoring on each log hazard. `blend` learns the events' second."""
+    exits, absent = timeline.exits(study.follow_up), Index.absent(len(study))
+    kinds = [kind for kind in (EVENT, COMPETING, CENSORED) if (exits.kinds == kind).any()]
+    indices = dict.fromkeys(kinds, Indices(absent, absent, absent, []))
+
+    def fitted() -> Leaving:
+        held_out = {kind: each.held_out(propensity) for kind, each in indices.items()}
+        return Leaving(timeline, exits, study.arm, {}, {}).refitted(held_out, study.weights)
+
+    leaving = fitted()
+    for is_last in (False, True) if study.x.shape[1] else ():
+        for kind in kinds:
+            residuals = leaving.residuals(kind)
+            information = study.own(residuals.information)
+            so_far = leaving.models[kind].predictor(leaving.indices[kind], study.arm)
+            target, weights = so_far + residuals.shift / information, study.weights * information
+            if not is_last:
+                baseline = learner.learn(_FIRST_BLEND, ("first", kind), target, weights=weights)
+                indices[kind] = Indices(baseline, absent, absent, [])
+                continue
+            own = EFFECT_BLEND if kind == CENSORED else blend
+            baseline = learner.learn(own, ("hazard", kind), target, weights=weights)
+            # The averages lean on the censoring model, so its arms may differ in any way.
+            own = EFFECT_BLEND if kind == CENSORED else R_BLEND
+            problem = residuals.constant_shift(study, propensity).r_learner_problem(study.x)
+            variation = learner.learn(own, ("by arm", kind), problem.y, weights=problem.weights)
+            # In the place of the timing, the baseline gets a slope for each arm.
+            indices[kind] = Indices(baseline, variation, baseline, [])
+        leaving = fitted()
+    return leaving, indices

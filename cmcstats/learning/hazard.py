@@ -1,0 +1,177 @@
+"""Each person's chance of one kind of exit in each cell of time, having reached it.
+
+This is logistic regression on a few indices, whose slopes may drift with time. It never builds the
+usual table with a row for each person and cell.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+from scipy.stats import chi2
+
+from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
+from cmcstats.learning.cell_model import BASELINE, BEND_LEVELS, PROPENSITY, SPREAD, Difference, Form
+from cmcstats.learning.newton import minimise
+from cmcstats.learning.ordinal import Terms
+from cmcstats.learning.timeline import Exits
+
+# Precisions of the priors, for terms in log odds. The last leaves a term out.
+_LEVEL, _WEAK, _FIRM, _STIFF, _LEFT_OUT = 1e-5, 0.1, 1.0, 25.0, 1e14
+_DRIFT_ALPHA, _SHAPE_ALPHA = 0.05, 0.01
+# Of people with the exit, and of others. A model has under a hundred coefficients.
+_MOST_ROWS = 15_000
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """`levels` have a row for each arm, or one for both, and are -inf where nobody left.
+
+    Each term has a mean slope, and a drift along the `clock`.
+    """
+
+    form: Form
+    levels: Floats
+    slopes: Floats
+    clock: Floats
+
+    def __call__(self, indices: Floats, arm: Ints) -> Floats:
+        terms = _terms(self.form, indices, arm)
+        return expit(self.levels[terms.sets] + terms.location @ self.slopes @ self.clock)
+
+    def predictor(self, indices: Floats, arm: Ints) -> Floats:
+        """The log hazard ratio, averaged over time."""
+        return _terms(self.form, indices, arm).location @ self.slopes[:, 0]
+
+    def with_variation(self, factor: float) -> "Hazard":
+        factors = np.where(np.arange(len(self.slopes)) == 1, factor, 1)
+        return replace(self, slopes=self.slopes * factors[:, None])
+
+
+@dataclass(frozen=True)
+class HazardProblem:
+    """People are at risk up to their `last` cell. The `weights` sum to the effective size."""
+
+    indices: Floats
+    arm: Ints
+    last: Ints
+    happened: Mask
+    weights: Floats
+    folds: Ints
+
+    @classmethod
+    def of(
+        cls, indices: Floats, arm: Ints, exits: Exits, kind: int, weights: Floats, folds: Ints
+    ) -> "HazardProblem":
+        """A large study keeps a sample, in which rare exits all stay."""
+        happened, shares = exits.kinds == kind, np.zeros(len(arm))
+        for part in map(np.flatnonzero, (happened, ~happened)):
+            shares[subsample(part, _MOST_ROWS)] = max(len(part) / _MOST_ROWS, 1)
+        shares *= weights * effective_size(weights) / weights.sum()
+        if happened.sum() > _MOST_ROWS:
+            shares *= _MOST_ROWS / happened.sum()
+        return cls(indices, arm, exits.last_at_risk(kind), happened, shares, folds).take(shares > 0)
+
+    def take(self, rows: Mask | Ints) -> "HazardProblem":
+        return HazardProblem(*(part[rows] for part in vars(self).values()))
+
+    def form(self, n_cells: int, difference: Difference) -> Form:
+        bends = np.quantile(self.indices[:, BASELINE], BEND_LEVELS)
+        share = float(np.average(self.arm, weights=self.weights))
+        return Form(n_cells, bends, share, difference=difference)
+
+    def choose(self, n_cells: int, *, drifts: bool) -> Hazard:
+        """One hazard ratio, one that drifts, or a hazard for each arm: the simplest that fits."""
+        n_used = len(np.unique(self.last[self.happened]))
+        costs = {
+            Difference.SHIFT: 0.0,
+            Difference.SCALE: chi2.isf(_DRIFT_ALPHA, 1),
+            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, max(n_used - 1, 2)),
+        }
+        fits = {each: self.fit(self.form(n_cells, each), drifts=drifts) for each in costs}
+        return fits[min(costs, key=lambda each: costs[each] + fits[each][1])][0]
+
+    def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
+        """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
+        terms, cells = _terms(form, self.indices, self.arm), range(form.grid_size)
+        members = np.eye(2 if form.difference == Difference.SHAPE else 1)[terms.sets]
+        at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
+        exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
+        counts = members.T @ exits
+        is_used, at_risk = counts > 0, at_risk * (counts > 0)[terms.sets]
+        shares = (counts.sum(axis=0).cumsum() - counts.sum(axis=0) / 2 + 1) / (counts.sum() + 2)
+        clock = np.array([np.ones(len(shares)), ndtri(shares)])
+        precisions = _precisions(form, terms.location.shape[1], drifts=drifts)
+        prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
+        likelihood = _Likelihood(terms.location, members, clock, at_risk, exits, prior)
+        crude = (counts / (members.T @ at_risk).clip(1e-300)).clip(1e-12, 0.999)
+        start = np.r_[(logit(crude) * is_used).ravel(), np.zeros(precisions.size)]
+        values = minimise(likelihood.loss, likelihood.step, start)
+        levels, slopes = likelihood.split(values)
+        model = Hazard(form, np.where(is_used, levels, -np.inf), slopes, clock)
+        return model, 2 * likelihood.loss(values) - float(prior @ values**2)
+
+
+def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
+    """The treatment, its variation, three terms for that in its timing, and a cell model's rest.
+
+    The index of timing takes the place of a cell model's spread.
+    """
+    terms, timing, propensity = (
+        form.terms(indices, arm, is_hurdle=False),
+        *indices.T[[SPREAD, PROPENSITY]],
+    )
+    factors = [arm - propensity, np.ones(len(arm)), propensity - form.treated_share]
+    return replace(terms, location=np.insert(terms.location, 2, np.array(factors) * timing, axis=1))
+
+
+def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
+    precisions = np.tile([_FIRM, _STIFF if drifts else _LEFT_OUT], (n_terms, 1))
+    precisions[2:5] = _FIRM
+    precisions[-len(form.bends) :] = _STIFF, _LEFT_OUT
+    precisions[0] = {
+        Difference.SHIFT: (_WEAK, _LEFT_OUT),
+        Difference.SCALE: (_WEAK, _FIRM),
+        Difference.SHAPE: (_LEFT_OUT, _LEFT_OUT),
+    }[form.difference]
+    if not form.may_vary:
+        precisions[1] = _LEFT_OUT
+    return precisions
+
+
+@dataclass(frozen=True)
+class _Likelihood:
+    """The penalised likelihood. `at_risk` and `exits` are weights, by person and cell."""
+
+    terms: Floats
+    members: Floats
+    clock: Floats
+    at_risk: Floats
+    exits: Floats
+    prior: Floats
+
+    def split(self, values: Floats) -> tuple[Floats, Floats]:
+        levels, slopes = np.split(values, [self.members.shape[1] * self.clock.shape[1]])
+        return levels.reshape(self.members.shape[1], -1), slopes.reshape(-1, len(self.clock))
+
+    def loss(self, values: Floats) -> float:
+        odds = self._log_odds(values)
+        fit = np.vdot(self.exits, odds) - np.vdot(self.at_risk, np.log1p(np.exp(odds)))
+        return float(self.prior @ values**2 / 2 - fit)
+
+    def _log_odds(self, values: Floats) -> Floats:
+        levels, slopes = self.split(values)
+        return (self.members @ levels + self.terms @ slopes @ self.clock).clip(-40, 40)
+
+    def step(self, values: Floats) -> Floats:
+        x, clock, hazards = self.terms, self.clock, expit(self._log_odds(values))
+        left, bend = self.exits - self.at_risk * hazards, self.at_risk * hazards * (1 - hazards)
+        gradient = np.r_[(self.members.T @ left).ravel(), (x.T @ left @ clock.T).ravel()]
+        across = np.vstack([bend.T @ (x * each[:, None]) for each in self.members.T])
+        across = across[:, :, None] * np.tile(clock.T, (self.members.shape[1], 1))[:, None]
+        across = across.reshape(len(across), -1)
+        pairs = np.array([[(x.T * (bend @ (a * b))) @ x for a in clock] for b in clock])
+        within = pairs.transpose(2, 0, 3, 1).reshape(across.shape[1], -1)
+        own = np.diag((self.members.T @ bend).ravel())
+        curvature = np.block([[own, across], [across.T, within]]) + np.diag(self.prior)
+        return np.linalg.solve(curvature, gradient - self.prior * values)

@@ -1,0 +1,153 @@
+"""Risk over time: adjusted, for everyone, and predicted, for one person."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats
+from cmcstats.conformal.system import Forecast
+from cmcstats.display import figures, small_cells
+from cmcstats.display.figures import SERIES, Axes, Figure
+from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
+from cmcstats.display.wording import level, percent, plot_label
+from cmcstats.estimation.averages import Estimate
+from cmcstats.estimation.curves import risks_over_time
+from cmcstats.inputs.study import ARMS
+from cmcstats.inputs.surv import TIME_SLACK
+from cmcstats.methods.censored import CensoredFit
+
+_EVEN_STEPS = 60
+_LINES = {"control": "--", "treated": "-"}
+
+
+class CurvesReport(Report):
+    """`frame` has `time`, `arm`, the estimate with its pointwise interval, and `at_risk`."""
+
+    def __init__(self, fit: CensoredFit, times: Sequence[float] | None, alpha: float) -> None:
+        self._outcome, self._alpha, timeline = fit.outcome, alpha, fit.curves.timeline
+        self._shows_counts = not fit.outcome.has_masked_follow_up(fit.study)
+        self._ticks = _ticks(timeline.horizon)
+        even = np.linspace(0, timeline.horizon, _EVEN_STEPS + 1)
+        even = even[np.abs(np.subtract.outer(even, self._ticks)).min(axis=1) > even[1] / 1000]
+        drawn = np.unique(np.r_[even, self._ticks, timeline.cuts[timeline.lows == timeline.cuts]])
+        wanted = drawn if times is None else np.array(times, dtype=float)
+        self._every = _estimates(fit, np.union1d(drawn, wanted), drawn, alpha)
+        self.frame = self._every.loc[wanted].reset_index()
+        endpoint = fit.outcome.endpoint
+        notes = [
+            f"Risks if everyone had that arm, with pointwise {level(alpha)} confidence intervals. "
+            f"Contrast: {fit.outcome.contrast}.",
+            "They are cumulative incidences, which allow for the competing events."
+            if endpoint.competing
+            else "",
+        ]
+        table = self._table(self._ticks[1:] if times is None else wanted)
+        super().__init__(f"Adjusted risk of {endpoint.event} over time", [table], notes)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        ax, endpoint = figures.axes(ax, 4.6), self._outcome.endpoint
+        for arm in ARMS:
+            part, look = self._every[self._every["arm"] == arm], _look(self._outcome, arm)
+            lower, risk, upper = 100 * part[["ci_lower", "estimate", "ci_upper"]].to_numpy().T
+            ax.fill_between(
+                part.index, lower, upper, step="post", color=look["color"], alpha=0.2, linewidth=0
+            )
+            ax.step(part.index, risk, where="post", **look)
+        title = f"Adjusted risk, with {level(self._alpha)} confidence bands"
+        figure = _finish(ax, title, endpoint, self._ticks)
+        if self._shows_counts:
+            self._draw_at_risk(ax)
+        return figure
+
+    def _draw_at_risk(self, ax: Axes) -> None:
+        """Under the axis, in the place of the legend, which moves inside."""
+        ax.legend(loc="upper left", frameon=False, fontsize="small")
+        style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "top"}
+        corner: dict[str, Any] = {"xycoords": "axes fraction", "ha": "right", **style}
+        ax.annotate("At risk", (0, 0), (-20, -36), fontweight="bold", **corner)
+        for place, arm in enumerate(ARMS):
+            below = -50 - 13 * place
+            ax.annotate(arm.capitalize(), (0, 0), (-20, below), **corner)
+            for time, count in zip(self._ticks, self._at_risk(arm, self._ticks), strict=True):
+                where = ax.get_xaxis_transform()
+                ax.annotate(count, (time, 0), (0, below), where, ha="center", **style)
+
+    def _at_risk(self, arm: str, times: Floats) -> list[str]:
+        """Two counts that differ by a masked one would give it away, so the later is left out."""
+        shown, before = [], np.inf
+        for count in self._every.loc[self._every["arm"] == arm, "at_risk"][times]:
+            is_hidden = small_cells.is_masked(before - count)
+            shown.append(small_cells.HIDDEN if is_hidden else small_cells.shown(count))
+            before = before if is_hidden else count
+        return shown
+
+    def _table(self, times: Floats) -> Table:
+        columns = [[f"{time:g}" for time in times]]
+        for arm in (*ARMS, "difference"):
+            part = self._every[self._every["arm"] == arm].loc[times]
+            ends = 100 * part[["ci_lower", "ci_upper"]].to_numpy()
+            pairs = zip(part["estimate"], ends, strict=True)
+            columns.append(
+                [f"{percent(v)} ({low:z.1f} to {high:z.1f})" for v, (low, high) in pairs]
+            )
+        header = [self._outcome.endpoint.time, *ARMS, "difference"]
+        return Table("", header, list(zip(*columns, strict=True)))
+
+
+def _estimates(fit: CensoredFit, times: Floats, drawn: Floats, alpha: float) -> pd.DataFrame:
+    """No risk may exceed one at a later time that is `drawn`, nor so the horizon's."""
+    contrasts, study = risks_over_time(fit.scores, fit.leaving, times), fit.study
+    raw = np.array([[mean.value for mean in contrast.means] for contrast in contrasts])
+    later = np.where(np.isin(times, drawn)[:, None], raw, np.inf)
+    risks = np.minimum(raw, np.minimum.accumulate(later[::-1])[::-1])
+    start = times - TIME_SLACK * times[-1]
+    followed = [np.sort(study.follow_up[rows, 0]) for rows in study.arms]
+    at_risk = np.transpose([len(each) - np.searchsorted(each, start) for each in followed])
+    records = []
+    for time, contrast, (control, treated), counts in zip(
+        times, contrasts, risks, at_risk, strict=True
+    ):
+        values, errors = (
+            (control, treated, treated - control),
+            [*contrast.means, contrast.difference],
+        )
+        for arm, value, error, count in zip(
+            (*ARMS, "difference"), values, errors, (*counts, counts.sum()), strict=True
+        ):
+            ends = Estimate(value, error.std_err, error.df).interval(alpha)
+            ends = np.clip(ends, 0 if arm in ARMS else -1, 1).tolist()
+            records.append((time, arm, value, error.std_err, *ends, count))
+    return pd.DataFrame(records, columns=["time", "arm", *ESTIMATE_COLUMNS, "at_risk"]).set_index(
+        "time"
+    )
+
+
+def person_curves(fit: CensoredFit, person: Forecast, ax: Axes | None) -> Figure:
+    ax, timeline = figures.axes(ax), fit.curves.timeline
+    times = np.column_stack([timeline.lows, timeline.cuts]).ravel()
+    for arm, name in enumerate(ARMS):
+        [risks] = fit.curves.risks(person.indices, arm)
+        ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **_look(fit.outcome, name))
+    return _finish(ax, "One person's risk over time", fit.outcome.endpoint, _ticks(times[-1]))
+
+
+def _look(outcome: Any, arm: str) -> dict[str, Any]:
+    label = plot_label(outcome.label(arm))
+    return {"color": SERIES[arm]["color"], "linestyle": _LINES[arm], "label": label}
+
+
+def _finish(ax: Axes, title: str, endpoint: Any, ticks: Floats) -> Figure:
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_xlim(0, 1.01 * endpoint.horizon)
+    ax.set_ylim(bottom=0)
+    return figures.finish(ax, title, endpoint.time, f"Risk of {endpoint.event} (%)")
+
+
+def _ticks(horizon: float) -> Floats:
+    """Round times from 0, and the horizon."""
+    steps = 10 ** np.floor(np.log10(horizon) - 1) * np.array([1, 2, 2.5, 5, 10, 20])
+    step = steps[horizon / steps <= 6 + 1e-9][0]
+    ticks = np.array([float(f"{tick:.12g}") for tick in np.arange(7) * step])
+    return np.r_[ticks[ticks < horizon - 0.45 * step], horizon]

@@ -1,0 +1,123 @@
+"""The results of `cmc()` for a censored time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.tables import Summary
+from cmcstats.errors import CMCError, check_alpha, check_choice, is_number
+from cmcstats.inputs.frames import Frame
+from cmcstats.inputs.options import SCALES
+from cmcstats.inputs.surv import TIME_SLACK
+from cmcstats.methods.censored import CensoredFit
+from cmcstats.outcomes.horizon import check_new_follow_up
+from cmcstats.reports.coverage import Check
+from cmcstats.reports.curves import CurvesReport, person_curves
+from cmcstats.reports.follow_up import follow_up_table, scales_table
+from cmcstats.reports.page import Section
+from cmcstats.reports.summary import distribution_summary
+from cmcstats.results.base import Model, Validation
+from cmcstats.results.cmc_results import CMCResults
+
+_MOST_TIMES = 2_000
+
+
+class CensoredResults(CMCResults):
+    """A fit of ``Surv(time, status)``, from `cmc`. It has all that `CMCResults` has.
+
+    Attributes
+    ----------
+    scale : {"risk", "time"}
+        What `params`, the predictions and the reports are about.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> df = datasets.simulate("cui_2", 400)
+    >>> res = cmc("Surv(time, status) ~ x0 + x1 | w", df, horizon=2, estimator="linear")
+    >>> res.scale, res.with_scale("time").scale
+    ('risk', 'time')
+    >>> list(res.curves([1]).frame["arm"])
+    ['control', 'treated', 'difference']
+    """
+
+    def __init__(self, model: Model, fits: dict[str, CensoredFit], scale: str) -> None:
+        super().__init__(model, fits[scale])
+        self._fits, self.scale = fits, scale
+
+    def with_scale(self, scale: str) -> "CensoredResults":
+        """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
+        check_choice("scale", scale, SCALES)
+        return CensoredResults(self.model, self._fits, scale)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
+        check_alpha(alpha)
+        first = [follow_up_table(self._fits["risk"]), scales_table(self._fits, alpha)]
+        return distribution_summary(self._fit, self.coverage(alpha=alpha), alpha, first)
+
+    def curves(
+        self, times: float | Sequence[float] | None = None, alpha: float = 0.05
+    ) -> CurvesReport:
+        """The adjusted risk over time, if everyone got each arm.
+
+        Parameters
+        ----------
+        times : float or sequence of float, optional
+            From 0 to the horizon. By default about 60, evenly spaced.
+        alpha : float
+
+        Returns
+        -------
+        Report
+            `frame` has `time`, `arm` (`control`, `treated`, `difference`), `estimate`, `std_err`,
+            `ci_lower`, `ci_upper` and `at_risk`. The plot has pointwise confidence bands and the
+            numbers at risk.
+        """
+        check_alpha(alpha)
+        fit = self._fits["risk"]
+        if times is None:
+            return CurvesReport(fit, None, alpha)
+        wanted, horizon = np.ravel(np.array(times, dtype=object)), fit.outcome.endpoint.horizon
+        if not 0 < len(wanted) <= _MOST_TIMES:
+            raise CMCError(f"times= must hold from 1 to {_MOST_TIMES} times, not {len(wanted)}.")
+        for time in wanted:
+            if not (is_number(time) and 0 <= time <= horizon * (1 + TIME_SLACK)):
+                raise CMCError(
+                    f"times= has {time!r}, but must hold numbers from 0 to the horizon, "
+                    f"{horizon:g}. For later times, fit again with a longer horizon=."
+                )
+        return CurvesReport(fit, list(wanted), alpha)
+
+    def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
+        """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
+        return person_curves(self._fits["risk"], self._person(person, "control"), ax)
+
+    def _outcome_checks(self, frame: Frame | None) -> list[Check]:
+        """Those whose outcome is known stand for the censored too."""
+        fit = self._fits[self.scale]
+        if frame is None:
+            values, weights = fit.outcome.values(fit.study.follow_up), fit.leaving.known_weights()
+            checks = self._held_out_checks(values)
+        else:
+            people = self._read(frame, modifiers=False, observed=True)
+            given = Validation(self._cohort, frame).sampling().weights[people.rows.positions]
+            weights = np.zeros(len(frame))
+            if given.any():
+                check_new_follow_up(people.y, people.arm, fit.outcome.endpoint.horizon)
+                known = fit.known_weights(people.x, people.y, people.arm, given)
+                weights[people.rows.positions] = known
+            checks = self._new_checks(replace(people, y=fit.outcome.values(people.y)))
+        return [replace(check, weights=weights) for check in checks]
+
+    def _sections(self, alpha: float) -> list[Section]:
+        sections = super()._sections(alpha)
+        if not self._fit.outcome.has_masked_counts(self._fit.study):
+            curves = self.curves(alpha=alpha)
+            sections.insert(3, Section("Risk over time", curves, curves.plot))
+        if self._fits["risk"].outcome.has_masked_follow_up(self._fit.study):
+            return [section for section in sections if section.heading != "Calibration"]
+        return sections

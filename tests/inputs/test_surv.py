@@ -1,0 +1,168 @@
+"""How `Surv(time, status)` is read, and what is refused."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cmcstats import CMC, CMCError, MissingDataWarning, cmc, conformal_meta, datasets
+from tests.conftest import assert_same, quick
+
+FORMULA = "Surv(time, status) ~ x0 + x1 | w"
+PEOPLE = datasets.simulate("cui_1", 400)[["time", "status", "x0", "x1", "w"]]
+CAUSES = PEOPLE["status"] * (1 + (PEOPLE.index % 3 == 0))
+
+
+def read(data=PEOPLE, formula=FORMULA, **options):
+    """The times and kinds of end, in the order of the rows."""
+    model = CMC.from_formula(formula, data, **{"horizon": 1} | options)
+    return model._as_given(model._cohort.study.follow_up)
+
+
+@pytest.mark.parametrize(
+    ("levels", "options"),
+    [
+        ([False, True], {}),
+        (["No", "Yes"], {}),
+        (["0", "1.0"], {}),
+        ([1, 2], {"event": 2}),
+        ([1, 2], {"censored": 1}),
+        ([1, 0], {"event": 0}),
+        ([1, 0], {"censored": 1}),
+        (["alive", "dead"], {"event": "dead"}),
+    ],
+    ids=str,
+)
+def test_codings_of_the_status_agree(levels, options):
+    recoded = PEOPLE.assign(status=np.array(levels)[PEOPLE["status"]])
+    np.testing.assert_array_equal(read(recoded, **options), PEOPLE[["time", "status"]])
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    ["Surv(time, event=status)", "Surv(`time`, status == 1)", "Surv(2 * time / 2, status)"],
+)
+def test_ways_to_write_it_agree(outcome):
+    np.testing.assert_array_equal(read(formula=f"{outcome} ~ . | w"), read())
+
+
+def test_other_levels_are_competing_events():
+    words = CAUSES.map({0: "alive", 1: "cancer", 2: "other"})
+    words = words.mask((words == "alive") & (PEOPLE["x0"] > 0.5), "lost")
+    for status, options in (
+        (CAUSES, {"event": 1}),
+        (words, {"event": "cancer", "censored": ["alive", "lost"]}),
+    ):
+        np.testing.assert_array_equal(read(PEOPLE.assign(status=status), **options)[:, 1], CAUSES)
+    uncensored = PEOPLE.assign(status=CAUSES.clip(1))
+    for none in (0, []):
+        assert set(read(uncensored, event=1, censored=none)[:, 1]) == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {"horizon": None}, r"needs horizon=.* about 0\.\d+, 0\.\d+, 0\.\d+; the longest"),
+        ({}, {"horizon": -1}, "horizon=-1 is not valid"),
+        ({}, {"horizon": "5y"}, "is not valid"),
+        ({}, {"horizon": 1e-4}, "Nobody had the event by"),
+        ({}, {"scale": "hazard"}, "scale="),
+        ({}, {"limits": (0, 1)}, "limits= is for numbers"),
+        ({}, {"folds": "split"}, "need every outcome to be known"),
+        ({"time": PEOPLE["time"] - 0.05}, {}, "negative time in 'time'"),
+        ({"time": pd.date_range("2020", periods=400)}, {}, "holds dates"),
+        ({"time": pd.date_range("2020", periods=400).astype(str)}, {}, "dates"),
+        ({"time": pd.to_timedelta(PEOPLE["time"], "D")}, {}, "holds dates or times"),
+        ({"time": PEOPLE["time"].mask(PEOPLE.index < 9, 999)}, {}, "code for a missing"),
+        ({"status": PEOPLE["status"] + 1}, {}, "Say which is the event with event="),
+        ({"status": PEOPLE["status"].map({0: "alive", 1: "dead"})}, {}, "with event="),
+        ({"status": 0}, {}, "Nobody had the event"),
+        ({"status": CAUSES}, {}, "with event="),
+        ({"status": CAUSES + 1}, {"event": 2}, "with censored="),
+        ({"status": CAUSES}, {"event": 0}, "cannot be the censored level"),
+        ({"status": CAUSES}, {"event": 1, "censored": 5}, "censored=5 is not among"),
+        ({"status": CAUSES.replace(2, 9)}, {"event": 1}, "'9' looks like a missing value"),
+        ({"status": CAUSES.map({0: "No", 1: "Yes", 2: "Unknown"})}, {"event": "Yes"}, "missing"),
+        ({"status": CAUSES}, {"event": 1, "censored": 2}, "leaves out 0"),
+        ({"time": PEOPLE["time"].where(PEOPLE["status"] == 1)}, {}, "status = 0 have no 'time'"),
+        ({"x1": PEOPLE["time"] * 12}, {}, "follows exactly from 'x1'"),
+        ({"x1": 1 - PEOPLE["status"]}, {}, "follows exactly from 'x1'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_refused(columns, options, message):
+    with pytest.raises(CMCError, match=message):
+        read(PEOPLE.assign(**columns), **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("Surv(x0, time, status) ~ x1 | w", "a start and a stop time"),
+        ("Surv(time) ~ x1 | w", r"should be Surv\(time, status\)"),
+        ("Surv(time, status, type='left') ~ x1 | w", "with nothing else"),
+        ("Surv(status, time) ~ x1 | w", "The time comes first"),
+        ("Surv(time, status) ~ x1 + status | w", "two parts of the formula"),
+        ("time ~ x1 | w", "horizon= is for a censored time"),
+    ],
+)
+def test_formulas_that_are_refused(formula, message):
+    with pytest.raises(CMCError, match=message):
+        read(formula=formula)
+
+
+def test_a_competing_event_stays_one_where_nobody_in_the_fit_is_censored():
+    ended = CAUSES > 0
+    np.testing.assert_array_equal(
+        read(PEOPLE.assign(status=CAUSES), event=1, subset=ended)[:, 1], CAUSES[ended]
+    )
+    words = PEOPLE.assign(status=pd.Categorical.from_codes(CAUSES, ["alive", "relapse", "death"]))
+    with pytest.raises(CMCError, match=r"Nobody in the fit has 'alive'. Say which means no event"):
+        read(words[ended], event="relapse")
+    kinds = read(words[ended], event="relapse", censored="alive")[:, 1]
+    np.testing.assert_array_equal(kinds, CAUSES[ended])
+
+
+def test_interval_methods_refuse_it():
+    with pytest.raises(CMCError, match=r"use cmc\(\)"):
+        conformal_meta(FORMULA, PEOPLE, horizon=1)
+
+
+def test_the_longest_horizon_that_is_named_works():
+    people = PEOPLE.assign(time=PEOPLE["time"].clip(upper=0.3 + 0.1 * PEOPLE["x0"]))
+    people["status"] *= people["time"] == PEOPLE["time"]
+    with pytest.raises(CMCError, match=r"too long: the \w+ arm .* 0 people") as refusal:
+        read(people)
+    longest = float(re.search(r"works is ([\d.]+\d)", str(refusal.value))[1])
+    assert 0.38 < longest < 0.4
+    assert len(read(people, horizon=longest)) == 400
+    with pytest.raises(CMCError, match="too long"):
+        read(people, horizon=longest * 1.001)
+
+
+def test_a_horizon_may_outlast_nearly_everyone():
+    people = datasets.simulate("cui_3", 600)
+    assert (people.query("w == 0")["time"] >= 15).sum() < 5
+    assert len(read(people, horizon=15)) == 600
+
+
+def test_missing_times_and_statuses_are_dropped_and_get_no_conditioning():
+    gaps = PEOPLE.assign(
+        time=PEOPLE["time"].mask(PEOPLE.index == 0), status=PEOPLE["status"].mask(PEOPLE.index == 1)
+    )
+    res = quick(gaps, FORMULA, horizon=1, propensity=None)
+    assert_same(res, quick(PEOPLE[2:], FORMULA, horizon=1, propensity=None))
+    with pytest.warns(MissingDataWarning, match="2 of 3 rows"):
+        assert list(res.get_prediction(gaps[:3], observed=True).mean().isna()) == [1, 1, 0]
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_units_and_the_order_of_rows_change_nothing(rounded):
+    days = PEOPLE.assign(time=(100 * PEOPLE["time"]).round(0 if rounded else 9))
+    years = days.assign(time=days["time"] / 365.25).sample(frac=1, random_state=0)
+    first, second = (cmc(FORMULA, d, horizon=h) for d, h in ((days, 90), (years, 90 / 365.25)))
+    np.testing.assert_allclose(first.predict(), second.predict()[days.index], atol=1e-6)
+    np.testing.assert_allclose(first.conf_int(), second.conf_int(), atol=1e-6)
+    in_days, in_years = (res.with_scale("time").interval(alpha=0.3) for res in (first, second))
+    np.testing.assert_allclose(in_days, 365.25 * in_years.loc[days.index], atol=1e-3)

@@ -40,30 +40,50 @@ class Records:
 
 
 @dataclass(frozen=True)
+class _Lookup:
+    """Sorted keys take a fraction of a hash table's memory."""
+
+    keys: Ints
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, keys: Ints, values: np.ndarray) -> "_Lookup":
+        """The first of equal keys counts."""
+        distinct, first = np.unique(keys, return_index=True)
+        return cls(distinct, values[first])
+
+    def __call__(self, keys: Ints, otherwise: float = NEW) -> np.ndarray:
+        if not len(self.keys):
+            return np.full(len(keys), otherwise)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], otherwise)
+
+
+@dataclass(frozen=True)
 class _Directory:
     """The fit's people by one set of values, and by label with those values.
 
     `shares` has, by label, the share of people who have that person's values.
     """
 
-    by_value: pd.Series
-    by_label: pd.Series
-    shares: pd.Series
+    by_value: _Lookup
+    by_label: _Lookup
+    shares: _Lookup
 
     @classmethod
     def of(cls, keys: Ints, labels: Ints, clusters: Ints | None) -> "_Directory":
-        places, codes = np.arange(len(keys)), pd.factorize(keys)[0]
-        # Copies of one person are in one cluster, and so have one prediction.
-        people = pd.DataFrame({"key": keys, "unit": places if clusters is None else clusters})
-        people = people.drop_duplicates()
-        unique = people.drop_duplicates("key", keep=False)
+        places = people = np.arange(len(keys), dtype=np.int32)
+        codes = np.unique(keys, return_inverse=True)[1]
+        if clusters is not None:
+            # Copies of one person are in one cluster, and so have one prediction.
+            people = places[np.unique(codes * len(keys) + clusters, return_index=True)[1]]
+        unique = people[np.bincount(codes[people])[codes[people]] == 1]
         unique = unique if len(unique) >= _LEAST_UNIQUE * len(people) else unique[:0]
-        parts = [
-            pd.Series(unique.index, unique["key"]),
-            pd.Series(places, _mixed(keys, labels)),
-            pd.Series((np.bincount(codes) / len(keys))[codes], labels),
-        ]
-        return cls(*(part[~part.index.duplicated()] for part in parts))
+        return cls(
+            _Lookup.of(keys[unique], unique),
+            _Lookup.of(_mixed(keys, labels), places),
+            _Lookup.of(labels, (np.bincount(codes) / len(keys))[codes]),
+        )
 
 
 class Register:
@@ -84,13 +104,13 @@ class Register:
             left = np.flatnonzero(places == NEW)
             directory = self._directory(columns, responses)
             keys = others.keys(columns, responses=responses)[left]
-            by_label = _look_up(directory.by_label, _mixed(keys, labels[left]))
+            by_label = directory.by_label(_mixed(keys, labels[left]))
             # Other people are numbered from 0 too, and some share a namesake's few categories.
-            count, chances = (by_label != NEW).sum(), directory.shares.reindex(labels[left])
+            count, chances = (by_label != NEW).sum(), directory.shares(labels[left], 0.0)
             is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
-            if is_beyond_chance or (responses and count == chances.count()):
+            if is_beyond_chance or (responses and count == np.count_nonzero(chances)):
                 places[left] = by_label
-            by_value = _look_up(directory.by_value, keys)
+            by_value = directory.by_value(keys)
             places[left] = np.where(places[left] == NEW, by_value, places[left])
         return places
 
@@ -108,7 +128,3 @@ def _hash_labels(labels: pd.Index) -> Ints:
 
 def _mixed(keys: Ints, more: Ints) -> Ints:
     return pd.util.hash_array(keys * np.uint64(1_000_003) + more)
-
-
-def _look_up(directory: pd.Series, keys: Ints) -> Ints:
-    return directory.reindex(keys, fill_value=NEW).to_numpy()

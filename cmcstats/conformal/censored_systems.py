@@ -13,7 +13,7 @@ from cmcstats.conformal.grid_system import GridSystem
 from cmcstats.conformal.grid_tables import with_ends
 from cmcstats.conformal.on_grid import GridEffect, OnGrid, blocks, conditional_level
 from cmcstats.conformal.risk_curves import RiskCurves
-from cmcstats.conformal.system import Forecast, Observed
+from cmcstats.conformal.system import Forecast, HeldOut, Observed
 from cmcstats.conformal.within import Interleaved, Moved, Within
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.study import ARMS, CENSORED, EVENT, TREATED
@@ -91,6 +91,10 @@ def _ranks(curves: RiskCurves, indices: Floats, arm: int, time: Floats, kind: Fl
 @dataclass(frozen=True)
 class RiskSystem(BinarySystem):
     curves: RiskCurves
+
+    @classmethod
+    def serving(cls, people: HeldOut, served: HeldOut, curves: RiskCurves) -> "RiskSystem":
+        return cls(BinarySystem.of(people, served).correlations, curves)
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         ranks, arm = Ranks.of(self.curves, forecast.indices, seen), seen[1]

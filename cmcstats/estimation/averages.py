@@ -116,7 +116,9 @@ def _contrast(
     if has_ratio and min(control, treated) > 0:
         # The logarithm of a count of events is cautious enough already.
         added = (
-            0.0 if study.outcome.is_binary else float(extra @ np.array([control, treated]) ** -2)
+            0.0
+            if not study.outcome.link.is_linear
+            else float(extra @ np.array([control, treated]) ** -2)
         )
         influence = on_treated / treated - on_control / control
         log_ratio = estimate(np.log(treated / control), influence, added)

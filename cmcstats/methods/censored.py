@@ -11,7 +11,6 @@ from typing import cast
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, derive_seed, weighted_mean
-from cmcstats.conformal.binary_system import BinarySystem
 from cmcstats.conformal.censored_systems import RiskSystem, TimeSystem
 from cmcstats.conformal.grid_system import GridSystem
 from cmcstats.conformal.risk_curves import RiskCurves
@@ -189,7 +188,7 @@ def _parts(
     of_effects = of_outcomes if served is None else forecasts(*served, is_full=False)
     people = of_outcomes.people, of_effects.people
     if name == "risk":
-        return of_outcomes, of_effects, RiskSystem(BinarySystem.of(*people).correlations, curves)
+        return of_outcomes, of_effects, RiskSystem.serving(*people, curves)
     tables = full[0].tables(sizes)
     system: GridSystem = TimeSystem(tables, tables, noise_share, curves=curves)
     if served is not None:

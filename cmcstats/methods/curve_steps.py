@@ -91,8 +91,10 @@ class CurveSteps:
             rivals = [effect] if kind == EVENT else []
             variation, pvalue = self._vary(early, rivals, along, share * (1 - _TIMING_SHARE))
             # Hazards that cross for some people can cancel in that.
-            drift = leaving.residuals(kind, leaving.models[kind].clock[1])
-            timing, other_pvalue = self._vary(drift, [], along, share * _TIMING_SHARE)
+            timing, other_pvalue = absent, 1.0
+            if np.ptp(leaving.exits.cells[leaving.exits.kinds == kind]):
+                drift = leaving.residuals(kind, leaving.models[kind].clock[1])
+                timing, other_pvalue = self._vary(drift, [], along, share * _TIMING_SHARE)
             causes.append(replace(indices, variation=variation, spread=timing))
             pvalues += [pvalue, other_pvalue]
         found = any(each.variation.held_out.any() or each.spread.held_out.any() for each in causes)

@@ -36,8 +36,8 @@ class CensoredResults(CMCResults):
     Examples
     --------
     >>> from cmcstats import cmc, datasets
-    >>> df = datasets.simulate("cui_2", 400)
-    >>> res = cmc("Surv(time, status) ~ x0 + x1 | w", df, horizon=2, estimator="linear")
+    >>> df = datasets.simulate("cui_1", 400)
+    >>> res = cmc("Surv(time, status) ~ x0 + x1 | w", df, horizon=1, estimator="linear")
     >>> res.scale, res.with_scale("time").scale
     ('risk', 'time')
     >>> list(res.curves([1]).frame["arm"])

@@ -98,10 +98,14 @@ def test_a_number_with_one_labelled_code_is_no_category(people, tmp_path, throug
 
 @labelled_formats
 @pytest.mark.parametrize("formula", ["y ~ pain | w", "pain ~ age | w"])
-def test_a_scale_labelled_at_its_ends_gets_advice(people, tmp_path, through, formula):
+def test_a_scale_labelled_at_its_ends_is_ordered_or_gets_advice(people, tmp_path, through, formula):
     people, labels = people.assign(pain=people.index % 7 + 1), {"pain": {1: "None", 7: "Worst"}}
-    with pytest.raises(CMCError, match="convert_categoricals=False"):
-        quick(through(people, tmp_path, labels), formula)
+    labelled = through(people, tmp_path, labels)
+    if formula.startswith("pain") and labelled["pain"].cat.ordered:
+        assert_same(quick(labelled, formula), quick(people, formula))
+    else:
+        with pytest.raises(CMCError, match="convert_categoricals=False"):
+            quick(labelled, formula)
     read = through(people, tmp_path, labels, convert_categoricals=False)
     assert_same(quick(read, formula), quick(people, formula))
 

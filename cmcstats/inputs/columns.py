@@ -109,9 +109,18 @@ def _level_key(value: Any) -> tuple[str, bool]:
 
 
 def _is_scale(raw: pd.Series) -> bool:
-    """Ordered levels, such as 0, 1, 2 and 3+, of which only some may have words."""
-    is_ordered = is_categorical(raw) and bool(raw.cat.ordered)
-    return is_ordered and not any(labels.are_stray(list(raw.cat.categories)))
+    """Ordered numbers with words at both ends, or with words that keep their number, as in 3+.
+
+    Words at one end alone may stand for a code, as in 0, 1, 2 and "Skipped".
+    """
+    if not (is_categorical(raw) and raw.cat.ordered):
+        return False
+    levels = list(raw.cat.categories)
+    worded = [place for place, level in enumerate(levels) if to_number(level) is None]
+    is_numbered = all(re.match(rf"({p}|{p + 1})\b", label(levels[p])) for p in worded)
+    return (is_numbered or {0, len(levels) - 1} <= set(worded)) and not any(
+        labels.are_stray(levels)
+    )
 
 
 def _holds_numbers(raw: pd.Series) -> bool:

@@ -144,3 +144,9 @@ def test_a_non_answer_is_no_point_on_the_scale(df, word):
     assert_same(quick(df.assign(y=y)), quick(df.assign(y=y.cat.remove_unused_categories())))
     with pytest.raises(CMCError, match="looks like a missing value"):
         quick(df.assign(y=y.mask(y.index < 6, word)))
+
+
+@pytest.mark.parametrize("levels", [[0, 1, 2, 3, "Skipped"], ["Inapplicable", 1, 2, 3, 4]], ids=str)
+def test_a_labelled_code_beside_numbers_is_no_point_on_the_scale(df, levels):
+    with pytest.raises(CMCError, match="convert_categoricals=False"):
+        quick(df.assign(y=pd.qcut(df["y"], 5, levels)))

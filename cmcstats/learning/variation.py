@@ -30,6 +30,11 @@ _MOST_NEWTON_STEPS = 50
 _LONGEST_STEP = 2.0
 
 
+def share_to_keep(signal: float, noise: float = 1.0) -> float:
+    """Of some variation, given a squared score and its variance, or a gain in deviance."""
+    return max(signal, 0) / (max(signal, 0) + noise * CROSS_FIT_INFLATION**2)
+
+
 @dataclass(frozen=True)
 class Variation:
     """`pvalue` tests a constant effect. `found` says that the predictions have real variation.
@@ -74,10 +79,10 @@ class ConstantEffect:
         slopes[usable], fitted = self._regress(candidates[:, usable])
         if slopes.any():
             weights = self._score_weights(candidates @ slopes)
-            signal = (weights @ self._residuals) ** 2
+            signal = float(weights @ self._residuals) ** 2
             sampling = self.study.sampling
             noise = sampling.variance(sampling.by_unit(weights * (self.y - fitted)))
-            slopes *= signal / (signal + noise * CROSS_FIT_INFLATION**2)
+            slopes *= share_to_keep(signal, noise)
         return slopes / max(1, slopes.sum() / _MOST_SLOPE)
 
     def r_learner_problem(self, x: Floats) -> Problem:

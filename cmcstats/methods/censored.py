@@ -5,7 +5,7 @@ held-out data support more.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -59,7 +59,7 @@ class CensoredFit(MonteCarloFit):
     def known_outcomes(self) -> Floats:
         return self.outcome.values(self.study.follow_up[self.leaving.exits.kinds != CENSORED])
 
-    @property
+    @cached_property
     def crude(self) -> Contrast:
         """Kaplan and Meier's estimate, or Aalen and Johansen's."""
         study, y = self.study, np.empty(len(self.study))
@@ -230,7 +230,8 @@ def _fit_scale(
     if second_stage is not None:
         x = study.x if study.modifiers is None else study.modifiers
         learned = second_stage.held_out(x, workers)
-        served = Index.combined([Index.centred(second_stage, x, workers)], np.array([factor]))
+        if study.modifiers is not None:
+            served = Index.combined([Index.centred(second_stage, x, workers)], np.array([factor]))
     return _Scale(cohort, nuisance, baseline, effect, served, learned)
 
 

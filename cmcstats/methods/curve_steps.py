@@ -24,7 +24,7 @@ from cmcstats.learning.indices import (
     find_variation,
 )
 from cmcstats.learning.timeline import REACHED, Exits
-from cmcstats.learning.variation import CROSS_FIT_INFLATION, SIGNIFICANT, Variation
+from cmcstats.learning.variation import SIGNIFICANT, Variation, share_to_keep
 
 # An effect has few modifiers, as a rule. The meta-learner is there for when it has many.
 _DIRECT = Sparsest(R_BLEND.members)
@@ -209,5 +209,4 @@ class CurveSteps:
             return model
         forms = replace(model.form, may_vary=False), model.form
         without, within = (problem.fit(form, drifts=self.drifts)[1] for form in forms)
-        evidence = max(without - within, 0)
-        return model.with_variation(evidence / (evidence + CROSS_FIT_INFLATION**2))
+        return model.with_variation(share_to_keep(without - within))

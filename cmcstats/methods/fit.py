@@ -52,7 +52,7 @@ class Fit(ABC):
     def known_outcomes(self) -> Floats:
         return self.study.y
 
-    @property
+    @cached_property
     def crude(self) -> Contrast:
         return crude_effect(self.study)
 

@@ -30,7 +30,7 @@ from cmcstats.learning.indices import (
 )
 from cmcstats.learning.noise import fit_noise
 from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.variation import CROSS_FIT_INFLATION, SIGNIFICANT, Variation
+from cmcstats.learning.variation import SIGNIFICANT, Variation, share_to_keep
 from cmcstats.learning.workers import Workers
 from cmcstats.methods.forecasters import ForecastModels, IndexForecaster
 from cmcstats.outliers import without_outlier
@@ -138,9 +138,8 @@ class GridSteps:
         model = problem.choose(self.grid)
         if problem.indices[:, VARIATION].any():
             forms = replace(model.form, may_vary=False), model.form
-            deviances = [problem.fit(form, model)[1] for form in forms]
-            evidence = max(deviances[0] - deviances[1], 0)
-            model = model.with_variation(evidence / (evidence + CROSS_FIT_INFLATION**2))
+            without, within = (problem.fit(form, model)[1] for form in forms)
+            model = model.with_variation(share_to_keep(without - within))
         balancing = study.balancing_weights(nuisance.propensity)[self.rows]
         folds, held_out = nuisance.folds.labels[self.rows], indices.held_out(nuisance.propensity)
         tables = GridTables.of(self.grid, model, problem, folds, balancing, self.n_scores)

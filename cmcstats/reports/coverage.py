@@ -136,26 +136,27 @@ class CoverageReport(Report):
 
     def plot_calibration(self, ax: Axes | None = None) -> Figure:
         """Observed against predicted means, in each arm."""
-        ax, middle = figures.axes(ax), self._means["predicted"].median()
-        ax.axline((middle, middle), slope=1, **REFERENCE)
-        for target, part in self._means.groupby("target"):
-            bars, look = figures.error_bars(part, "observed"), self._look(target)
-            ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=5, **look)
+        ax = self._draw_observed(ax, self._means, self._means["predicted"].median(), size=5)
         x = f"Predicted {self._outcome.words.mean_axis.format(self._outcome.name)}"
         return figures.finish(ax, "Calibration of each arm", x, "Observed, 95% interval")
 
     def plot_probabilities(self, ax: Axes | None = None) -> Figure:
         """Observed against predicted chances of a low and of a high outcome, in each arm."""
-        ax, shown = (
-            figures.axes(ax),
-            small_cells.without_small_means(self.probabilities, _MEAN_COLUMNS),
-        )
-        ax.axline((0.5, 0.5), slope=1, **REFERENCE)
-        for target, part in shown.groupby("target"):
-            bars, look = figures.error_bars(part, "observed"), self._look(target)
-            ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=4, **look)
+        shown = small_cells.without_small_means(self.probabilities, _MEAN_COLUMNS)
+        ax = self._draw_observed(ax, shown, 0.5, size=4)
         x = f"Predicted chance of an outcome {', '.join(shown['event'].unique())}"
         return figures.finish(ax, "Calibration of the chances", x, "Observed share, 95% interval")
+
+    def _draw_observed(
+        self, ax: Axes | None, frame: pd.DataFrame, middle: float, size: int
+    ) -> Axes:
+        """Against the predicted values, with the line of equality through `middle`."""
+        ax = figures.axes(ax)
+        ax.axline((middle, middle), slope=1, **REFERENCE)
+        for target, part in frame.groupby("target"):
+            bars, look = figures.error_bars(part, "observed"), self._look(target)
+            ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=size, **look)
+        return ax
 
     def _plot_by_group(self, by: str, ax: Axes | None) -> Figure:
         nominal = self.frame["nominal"].iloc[(self.frame["nominal"] - 0.9).abs().argmin()]

@@ -30,9 +30,8 @@ class SensitivityReport(Report):
         log_ratio, caveat = outcome.log_risk_ratio(fit.study, fit.averages["ATE"])
         self.e_value = e_values(log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
-        if (
-            outcome.has_intervals and not outcome.leads_with_chances
-        ):  # Otherwise the first table has these shares.
+        # For other outcomes the first table has these shares.
+        if outcome.has_intervals and not outcome.leads_with_chances:
             by_rho = self.frame[["rho", "p_positive"]].to_numpy()
             shares = [*((f"rho = {rho:g}", percent(share)) for rho, share in by_rho), *shares]
         title = f"Expected share of people with an effect {outcome.words.positive}"

@@ -206,9 +206,8 @@ class CMCResults(DistributionResults):
         if isinstance(person, dict) or hasattr(person, "columns") or isinstance(person, pd.Series):
             predicted = self.get_prediction(person, which=which)._forecast
         else:
-            predicted = self.get_prediction(which=which)._forecast.take(
-                self._cohort.rows.locate(person)
-            )
+            source = self._fit.of_effects if which == "effect" else self._fit.of_outcomes
+            predicted = source.people.forecast.take(self._cohort.rows.locate(person))
         if len(predicted.effect) != 1:
             raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
         return predicted

@@ -6,6 +6,7 @@ nav:
   - index.md
   - output.md
   - data.md
+  - designs.md
   - outcomes.md
   - survival.md
   - files.md

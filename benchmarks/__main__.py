@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.censored import censored, censored_averages
 from benchmarks.cohorts import cohorts
+from benchmarks.designs import designs
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
 from benchmarks.replication import replication
@@ -25,6 +26,7 @@ STUDIES = {
         awkward,
         dependence,
         inference,
+        designs,
         speed,
         replication,
         cohorts,

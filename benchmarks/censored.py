@@ -9,9 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 from benchmarks.cases import ALPHA
-from benchmarks.runner import run_tasks, show
+from benchmarks.runner import fit_once, run_tasks, show
 from benchmarks.weak import has_grf, run_grf
-from cmcstats import cmc
 from cmcstats.datasets.censored import SETTINGS, Setting
 
 COVARIATES = [f"x{j}" for j in range(15)]
@@ -81,7 +80,7 @@ def score_times(settings, method, setup, seed):
     if method == "grf":
         table = people[["time", "status", "w", *COVARIATES]]
         return [{"grf": _error(run_grf(_FOREST.format(horizon), table, seed), people["cate"])}]
-    res = cmc(FORMULA, people, horizon=horizon, scale="time")
+    res = fit_once(FORMULA, people, horizon=horizon, scale="time")
     frame = res.get_prediction().summary_frame(ALPHA)
     record = {
         "error": _error(frame["mean"], people["cate"]),
@@ -156,7 +155,7 @@ def check_averages(settings, setup, seed):
     setting, rng = LEVELS[setup], np.random.default_rng([seed, list(LEVELS).index(setup)])
     people = setting.simulate(400 if settings.quick else 1500, 0.0, rng)
     estimator = "linear" if setup.startswith("event model wrong") else None
-    res = cmc("Surv(time, status) ~ x0 + x1 + x2 | w", people, horizon=1, estimator=estimator)
+    res = fit_once("Surv(time, status) ~ x0 + x1 + x2 | w", people, horizon=1, estimator=estimator)
     records = []
     for scale, truth in (("risk", "risk"), ("time", "cate")):
         fit = res.with_scale(scale)

@@ -21,29 +21,47 @@ def _row(analysis, res, reference, target="ATE"):
     return {"analysis": analysis, "people": str(res.nobs), "ours": ours, "reference": reference}
 
 
-def nhefs(data):
+def _over_seeds(analysis, fits):
+    effects, error = pd.Series([res.params["ATE"] for res in fits]), fits[0].bse["ATE"]
+    span = f"{effects.min():.3g} to {effects.max():.3g}; SD {effects.std() / error:.3f} of the SE"
+    return {
+        "analysis": f"{analysis}, over {len(fits)} seeds",
+        "people": str(fits[0].nobs),
+        "ours": span,
+    }
+
+
+def nhefs(settings):
     formula = (
         "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
         " + C(active) + wt71 | qsmk"
     )
-    fits = [cmc(formula, datasets.load("nhefs"), random_state=seed) for seed in range(10)]
-    effects = pd.Series([res.params["ATE"] for res in fits])
-    span = f"mean {effects.mean():.2f}, from {effects.min():.2f} to {effects.max():.2f}"
-    return [
-        _row("NHEFS, weight change", fits[0], "3.44 (2.41 to 4.47), IP weighting"),
-        {"analysis": "NHEFS, over ten seeds", "people": str(fits[0].nobs), "ours": span},
-    ]
+    people = datasets.load("nhefs")
+    fits = [cmc(formula, people, random_state=s, adaptive=False) for s in settings.seeds(20)]
+    reference = "3.50 (2.47 to 4.53), IP weighting for treatment and loss"
+    return [_row("NHEFS, weight change", fits[0], reference), _over_seeds("NHEFS", fits)]
 
 
-def rhc(data):
-    people = pd.read_csv(data / "rhc.csv.gz").fillna({"cat2": "none"})
+def rhc_seeds(settings):
+    people = pd.read_csv(settings.data / "rhc.csv.gz").fillna({"cat2": "none"})
+    formula = f"dth30 ~ {' + '.join(people.columns.drop(_RHC_NOT_BASELINE))} | swang1"
+    fits = [cmc(formula, people, treated="RHC", random_state=s) for s in settings.seeds(20)]
+    return [_over_seeds("RHC, 30-day death, 51 covariates", fits)]
+
+
+def rhc(settings):
+    people = pd.read_csv(settings.data / "rhc.csv.gz").fillna({"cat2": "none"})
     few = cmc("dth30 ~ sex + age + edu + race + ca | swang1", people, treated="RHC")
     terms = " + ".join(people.columns.drop(_RHC_NOT_BASELINE))
     every = cmc(f"death ~ {terms} + I(wtkilo1 == 0) | swang1", people, treated="RHC")
     logistic = sm.Logit(every.model.treatment, sm.add_constant(every.model.exog)).fit(disp=0)
     cohort = every._cohort
     gaps = [
-        balance_frame(cohort, both_arms(chance[cohort.rows.positions]))["smd_after"].abs().mean()
+        balance_frame(
+            cohort, cohort.study.balancing_weights(both_arms(chance[cohort.rows.positions]))
+        )["smd_after"]
+        .abs()
+        .mean()
         for chance in (every.propensity.to_numpy(), logistic.predict())
     ]
     return [
@@ -58,48 +76,52 @@ def rhc(data):
     ]
 
 
-def nlsm(data):
-    people = pd.read_csv(data / "nlsm.csv")
+def nlsm(settings):
+    people = pd.read_csv(settings.data / "nlsm.csv")
     equal = 1 / people.groupby("schoolid")["Y"].transform("size")
     formula = "Y ~ S3 + C(C1) + C2 + C3 + C(XC) + X1 + X2 + X3 + X4 + X5 | Z"
     res = cmc(formula, people, groups="schoolid", weights=equal)
     return [_row("NLSM, schools weighted equally", res, "0.247 ± 0.04, causal forest")]
 
 
-def actg(data):
-    people = pd.read_csv(data / "actg175.csv")
+def actg(settings):
+    people, design = pd.read_csv(settings.data / "actg175.csv"), {"control": 0, "trial": True}
     formula = "cd420 ~ age + wtkg + karnof + cd40 + cd80 + gender + race + symptom + str2 | arms"
-    res = cmc(formula, people, treated=1, control=0, propensity=0.5)
+    res = cmc(formula, people, **design).contrast(1)
     crude = people.groupby("arms")["cd420"].mean().diff()[1]
     rows = [_row("ACTG 175, CD4, arm 1 against 0", res, f"{crude:.2f}, randomised difference")]
-    res = cmc("Surv(days, cens) ~ 1 | arms", people, treated=1, control=0, horizon=1000)
+    arms = cmc("Surv(days, cens) ~ 1 | arms", people, horizon=1000, **design)
     references = {
-        "risk": "0.3704 (0.0223); 0.2078 (0.0187)",
-        "time": "827.88 (12.10); 920.95 (8.40)",
+        "risk": "0.3704 (0.0223); 0.2078 (0.0187); 0.2132 (0.0190); 0.2423 (0.0191)",
+        "time": "827.88 (12.10); 920.95 (8.40); 918.37 (8.74); 902.61 (9.11)",
     }
     for (scale, reference), digits in zip(references.items(), (4, 2), strict=True):
-        means = res.with_scale(scale).means()[["estimate", "std_err"]].to_numpy()
+        means = arms.with_scale(scale).means()[["estimate", "std_err"]].to_numpy()
         ours = "; ".join(f"{mean:.{digits}f} ({error:.{digits}f})" for mean, error in means)
-        analysis = f"ACTG 175, {scale} to day 1000 (SE) in arms 0 and 1"
-        row = {"analysis": analysis, "people": str(res.nobs), "ours": ours}
+        analysis = f"ACTG 175, {scale} to day 1000 (SE) in the four arms"
+        row = {"analysis": analysis, "people": str(arms.nobs), "ours": ours}
         rows.append(row | {"reference": f"{reference}, Kaplan-Meier in R"})
     return rows
 
 
-def nhanes(data):
-    people = pd.read_csv(data / "nhanes.csv.gz")
-    design = {"weights": "WTMEC2YR", "groups": 10 * people["SDMVSTRA"] + people["SDMVPSU"]}
-    crude = cmc("BMI ~ 1 | PhysActive", people, **design)
+def nhanes(settings):
+    people, rows = pd.read_csv(settings.data / "nhanes.csv.gz"), []
+    design = {"weights": "WTMEC2YR", "groups": "SDMVPSU", "strata": "SDMVSTRA"}
+    domains = {
+        "all": (None, "-1.8465 (0.1900)"),
+        "65 and over": (people["Age"] >= 65, "-2.2127 (0.3986)"),
+    }
+    for name, (subset, reference) in domains.items():
+        res = cmc("BMI ~ 1 | PhysActive", people, subset=subset, **design)
+        row = _row(f"NHANES, BMI (SE), no covariates, {name}", res, f"{reference}, R's survey")
+        rows.append(row | {"ours": f"{res.params['ATE']:.4f} ({res.bse['ATE']:.4f})"})
     formula = "BMI ~ Age + Gender + Race1 + Education + Poverty | PhysActive"
-    adjusted = cmc(formula, people, missing="impute", **design)
-    return [
-        _row("NHANES, BMI, weighted, no covariates", crude, "-1.846, weighted difference"),
-        _row("NHANES, BMI, weighted and adjusted", adjusted, "none"),
-    ]
+    adjusted = cmc(formula, people, missing="multiple", **design)
+    return [*rows, _row("NHANES, BMI, adjusted and imputed", adjusted, "none")]
 
 
-def twins(data):
-    pairs = pd.read_csv(data / "twins.csv.gz")
+def twins(settings):
+    pairs = pd.read_csv(settings.data / "twins.csv.gz")
     covariates = pairs.columns.drop(["pair", "outcome0", "outcome1", "y0", "y1"])
     heavier = np.random.default_rng(0).random(len(pairs)) < 0.5
     people = pairs.assign(w=heavier, y=np.where(heavier, pairs["y1"], pairs["y0"]))
@@ -116,11 +138,13 @@ def twins(data):
     ]
 
 
-ANALYSES = {analysis.__name__: analysis for analysis in (nhefs, rhc, nlsm, actg, nhanes, twins)}
+ANALYSES = {
+    analysis.__name__: analysis for analysis in (nhefs, rhc, rhc_seeds, nlsm, actg, nhanes, twins)
+}
 
 
 def analyse(settings, name):
-    return ANALYSES[name](settings.data)
+    return ANALYSES[name](settings)
 
 
 def cohorts(settings):

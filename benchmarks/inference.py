@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks import cases
-from benchmarks.runner import run_tasks, show
-from cmcstats import cmc
+from benchmarks.runner import fit_once, run_tasks, show
 
 DESIGNS = ["plain", "clusters", "weights", "binary"]
 _RHOS = [-0.5, 0, 0.5, 0.8, 1]
@@ -52,7 +51,7 @@ def check_levels(settings, design, varies, seed):
         people = people.assign(weight=1 / chance)[rng.random(len(people)) < chance]
         options = {"weights": "weight"}
     # The spread's model has no part in the averages or the tests.
-    res = cmc(_FORMULA, people, random_state=seed, adaptive=False, **options)
+    res = fit_once(_FORMULA, people, random_state=seed, adaptive=False, **options)
     truth, in_groups = true_effects(design, varies)
     limits, groups = res.conf_int(), res.subgroups("g")
     record = ((limits[0] <= truth) & (truth <= limits[1])).astype(float).to_dict()
@@ -82,12 +81,12 @@ def inference(settings):
 
 def check_rho(settings, setup, seed):
     case = cases.synthetic(setup, seed, *[400] * 2 * settings.quick)
-    prediction, record = cmc(case.formula, case.train).get_prediction(case.test), {}
+    prediction, record = fit_once(case.formula, case.train).get_prediction(case.test), {}
     for rho in _RHOS:
         truth = cases.synthetic(setup, seed, len(case.train), len(case.test), rho).test["ite"]
         ends = prediction.with_rho(rho).interval(cases.ALPHA)
         record[f"rho = {rho}"] = truth.between(ends["lower"], ends["upper"]).mean()
-    few = cmc(case.formula, case.train[:200]).interval(case.test, cases.ALPHA)
+    few = fit_once(case.formula, case.train[:200]).interval(case.test, cases.ALPHA)
     return [record | {"200 rows": case.test["ite"].between(few["lower"], few["upper"]).mean()}]
 
 

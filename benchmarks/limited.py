@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.cases import ALPHA
-from benchmarks.runner import run_tasks, show
-from cmcstats import cmc
+from benchmarks.runner import fit_once, run_tasks, show
 
 FORMULA = "y ~ x0 + x1 + x2 + x3 + x4 | w"
 _ORACLE_DRAWS = 1000
@@ -102,7 +101,7 @@ def limited_case(name, seed, n=2500):
 
 def score_chances(settings, setup, seed):
     people = limited_case(setup, seed, 300 if settings.quick else 2500)
-    res = cmc(FORMULA, people)
+    res = fit_once(FORMULA, people)
     frame = res.get_prediction().summary_frame(ALPHA)
     errors = (frame.reindex(columns=["p_positive", "p_zero"], fill_value=0) - people).dropna(axis=1)
     arm = res.get_prediction(which="control").interval(ALPHA)

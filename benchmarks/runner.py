@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,10 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from cmcstats import CMCWarning
+from cmcstats import CMCWarning, cmc
+
+# For the studies of thousands of fits. `designs` and `cohorts` measure what repeats change.
+fit_once = partial(cmc, repeats=1)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ import pandas as pd
 
 from benchmarks import cases, peers, stress
 from benchmarks.cases import ALPHA
-from benchmarks.runner import run_tasks, show, with_error
-from cmcstats import cmc
+from benchmarks.runner import fit_once, run_tasks, show, with_error
 
 OURS = {"default": "T", "auto": "auto"}
 PEERS = {
@@ -29,7 +28,7 @@ def score_method(settings, method, setup, seed):
     case = load(settings, setup, seed)
     if method in PEERS:
         return [cases.score(case, *PEERS[method](case, seed))]
-    prediction = cmc(case.formula, case.train, OURS[method]).get_prediction(case.test)
+    prediction = fit_once(case.formula, case.train, OURS[method]).get_prediction(case.test)
     lower, upper = prediction.interval(ALPHA).to_numpy().T
     record, test = cases.score(case, prediction.mean(), lower, upper), case.test
     inside = (lower <= test["ite"]) & (test["ite"] <= upper)

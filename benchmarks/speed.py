@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
 from benchmarks import cases
-from benchmarks.runner import show
+from benchmarks.runner import fit_once, show
 from benchmarks.sharpness import PEERS
-from cmcstats import CMCWarning, cmc
+from cmcstats import CMCWarning
 
 _REPORTS = ["summary", "balance", "subgroups", "heterogeneity", "sensitivity", "plot_diagnostics"]
 
@@ -39,7 +39,7 @@ def seconds(function, *arguments, **keywords):
 
 
 def intervals(case, learner="T", **options):
-    return cmc(case.formula, case.train, learner, **options).interval(case.test, cases.ALPHA)
+    return fit_once(case.formula, case.train, learner, **options).interval(case.test, cases.ALPHA)
 
 
 def small_fits(settings):
@@ -72,7 +72,7 @@ def large_fit(n):
     warnings.simplefilter("ignore", CMCWarning)
     case = cases.synthetic("alaa_b", 0, n, n)
     start = time.perf_counter()
-    res = cmc(case.formula, case.train, progress=False)
+    res = fit_once(case.formula, case.train, progress=False)
     frame = res.get_prediction(case.test).summary_frame(cases.ALPHA)
     elapsed = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

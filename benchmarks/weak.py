@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
-from benchmarks.runner import run_tasks, show, with_error
+from benchmarks.runner import fit_once, run_tasks, show, with_error
 from benchmarks.weak_cases import TUNED, UNSEEN, weak_case
-from cmcstats import cmc
 
 LEARNERS = ["T", "S", "X", "auto"]
 # The set-ups whose outcome is a linear or logistic model with one effect.
@@ -48,7 +47,7 @@ def score_effects(settings, method, setup, seed):
         table = case.train[["y", "w", *case.covariates]]
         effects = run_grf("causal_forest(d[-(1:2)], d$y, d$w", table, seed)
     else:
-        effects = cmc(case.formula, case.train, method, adaptive=False).predict()
+        effects = fit_once(case.formula, case.train, method, adaptive=False).predict()
     return [{"error": float(np.sqrt(np.mean((effects - case.train["cate"]) ** 2)))}]
 
 
@@ -81,7 +80,7 @@ def correct_regression(case):
 
 def score_average(settings, setup, seed):
     case = weak_case(setup, seed)
-    res = cmc(case.formula, case.train, adaptive=False)
+    res = fit_once(case.formula, case.train, adaptive=False)
     test = res.heterogeneity()
     pvalue = test.ratio_pvalue if case.train["y"].nunique() == 2 else test.pvalue
     gap = res.params["ATE"] - correct_regression(case)

@@ -12,6 +12,7 @@ from cmcstats.errors import (
     OverlapWarning,
     SmallSampleWarning,
 )
+from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
@@ -21,9 +22,11 @@ from cmcstats.results.prediction import Prediction
 __version__ = version("cmcstats")
 __all__ = [
     "CMC",
+    "ArmsResults",
     "CMCError",
     "CMCResults",
     "CMCWarning",
+    "CensoredArmsResults",
     "CensoredResults",
     "MetaResults",
     "MissingDataWarning",

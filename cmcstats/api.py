@@ -8,12 +8,14 @@ import numpy as np
 from cmcstats.errors import CMCError, check_choice
 from cmcstats.inputs import prepare
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import ARMS, FIRST_PAIR
 from cmcstats.methods.censored import fit_censored
 from cmcstats.methods.intervals import fit_intervals
 from cmcstats.methods.meta import build_meta_learner
 from cmcstats.methods.montecarlo import fit_monte_carlo
 from cmcstats.methods.weighted import build_weighted
 from cmcstats.outcomes import kind_of
+from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
 from cmcstats.results.base import Model
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
@@ -47,8 +49,11 @@ def cmc(
     horizon: float | None = None,
     scale: str | None = None,
     censored: Any = None,
+    trial: bool = False,
+    strata: Any = None,
+    repeats: int | None = None,
     **unknown: Any,
-) -> CMCResults:
+) -> Any:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
 
     The effect is the outcome if treated less the outcome if not. Reading it as causal assumes that
@@ -79,19 +84,21 @@ def cmc(
         not calibrated.
     adaptive : bool
         Whether the spread depends on the covariates.
-    propensity : float, str, Series or classifier, optional
-        A trial's allocation, a column of known propensities, or a model. By default, estimated.
+    propensity : float, str, Series, dict or classifier, optional
+        A trial's allocation, a column of propensities, or a model. By default, estimated. A dict
+        gives each level's number or column.
     modifiers : str, optional
         With ``learner="X"``, the covariates of the effect model, as in ``"age + sex"``. Effects
         are then predicted from these columns alone.
     treated, control : optional
         The levels to contrast. 0/1, yes/no and true/false need neither. With more than two levels,
-        both are needed and the rest are left out.
+        `control` alone fits every arm, and both together pick two and leave out the rest.
     subset : boolean Series or array, optional
-        The rows to use.
-    missing : {"drop", "raise", "impute"}
-        ``"impute"`` fills covariates within each fold and adds indicators. Rows with no outcome or
-        treatment are still dropped.
+        The rows to use. With `strata`, they are a domain of the whole design.
+    missing : {"drop", "raise", "multiple", "impute"}
+        For gaps in the covariates. ``"multiple"`` is multiple imputation, and is the one to use.
+        ``"impute"`` fills in means and adds indicators, which suits a gap that has a meaning. Rows
+        with no treatment are dropped. People with no outcome stay in, and their loss is modelled.
     random_state : int, Generator or None
     n_jobs : int, optional
         As in joblib. The results do not depend on it.
@@ -116,11 +123,19 @@ def cmc(
     censored : optional
         The level of a status, or a list of them, that means no event. 0 needs no naming. Levels
         that are neither this nor `event` are competing events.
+    trial : bool
+        Whether treatment was randomised. The arms' shares are then the propensities, unless
+        `propensity` gives them.
+    strata : str or Series, optional
+        Survey strata. `groups` are then the units that were sampled within them.
+    repeats : int, optional
+        How often to repeat the cross-fitting. By default, until the seed hardly matters, and once
+        for large data. With ``missing="multiple"`` it is the number of imputations, 10 by default.
 
     Returns
     -------
     CMCResults
-        With ``Surv``, its subclass `CensoredResults`.
+        With ``Surv``, its subclass `CensoredResults`. With several arms, `ArmsResults`.
 
     Examples
     --------
@@ -169,12 +184,18 @@ class CMC(Model):
         Model.__init__(model, prepare.from_formula(formula, data, checked, kind_of), checked)
         return model
 
-    def fit(self) -> CMCResults:
-        """Fit and calibrate the models."""
-        if self._cohort.formula.surv is not None:
-            fits = fit_censored(self._cohort, self.learner, self._options)
-            return CensoredResults(self, fits, self._options.scale or "risk")
-        return CMCResults(self, fit_monte_carlo(self._cohort, self.learner, self._options))
+    def fit(self) -> Any:
+        """Fit and calibrate the models. The results are those of `cmc`."""
+        cohort, options = self._cohort, self._options
+        has_several = cohort.study.n_arms > len(ARMS)
+        if cohort.formula.surv is not None:
+            fits, scale = fit_censored(cohort, self.learner, options), options.scale or "risk"
+            if has_several:
+                return CensoredArmsResults(self, fits, scale)
+            pairs = {name: fit.between(FIRST_PAIR) for name, fit in fits.items()}
+            return CensoredResults(self, pairs, scale)
+        fit = fit_monte_carlo(cohort, self.learner, options)
+        return ArmsResults(self, fit) if has_several else CMCResults(self, fit.between(FIRST_PAIR))
 
     def _check(self, learner: str, given: dict[str, Any]) -> Options:
         check_choice("learner", learner, ("T", "S", "X", "auto"))
@@ -198,7 +219,8 @@ def conformal_meta(
     score : {"quantile", "absolute"}
         Widen two boosted quantile models, or the base learner's mean.
     **options
-        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `rho` and `limits`.
+        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `rho`, `limits`
+        and `repeats`.
 
     Returns
     -------
@@ -232,7 +254,7 @@ def weighted_conformal(
         Subtract the two arms' intervals, or regress on counterfactual intervals with a second
         conformal step (exact) or without one (inexact, which has no guarantee).
     **options
-        Those of `cmc`, except `n_draws`, `modifiers`, `rho` and `limits`.
+        Those of `cmc`, except `n_draws`, `modifiers`, `rho`, `limits` and `repeats`.
 
     Returns
     -------
@@ -255,7 +277,9 @@ def weighted_conformal(
 
 def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
     options = Options.checked(
-        given, without=("method", "n_draws", "modifiers", "rho", "limits", *unused)
+        given, without=("method", "n_draws", "modifiers", "rho", "limits", "repeats", *unused)
     )
+    if options.missing == "multiple":
+        raise CMCError("These methods pool no repeats, so missing='multiple' needs cmc().")
     kind = partial(kind_of, as_published=True)
     return Model(prepare.from_formula(formula, data, options, kind), options)

@@ -1,6 +1,7 @@
 """Array types, and the weighted statistics and seeding that every stage uses."""
 
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ def derive_seed(seed: int, purpose: object) -> int:
     return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
 
 
+def repeat_seed(seed: int, repeat: int) -> int:
+    """The first repeat is the fit that `repeats=1` gives."""
+    return derive_seed(seed, ("repeat", repeat)) if repeat else seed
+
+
 def subsample(rows: Ints, most: int) -> Ints:
     """Keep a fixed random sample of at most `most` rows, in their order."""
     if len(rows) <= most:
@@ -33,6 +39,17 @@ def effective_size(weights: Floats) -> float:
 
 def weighted_mean(values: ArrayLike, weights: Floats) -> float:
     return float(np.average(np.asarray(values, dtype=float), weights=weights))
+
+
+def average(parts: Iterable[Floats]) -> Floats:
+    """The elementwise mean. Equal parts give exactly themselves, and one part is not copied."""
+    first, *others = parts
+    return first + sum(part - first for part in others) / (len(others) + 1) if others else first
+
+
+def in_any(by_arm: Mask) -> Mask:
+    """Whether each row has a True."""
+    return np.logical_or.reduce(by_arm.T)
 
 
 def weighted_sd(values: Floats, weights: Floats) -> float:

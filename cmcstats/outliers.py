@@ -27,7 +27,12 @@ def has_dominant_outlier(values: Floats) -> bool:
 
 
 def without_outlier(values: Floats) -> Floats:
-    return winsorize(values) if has_dominant_outlier(values) else values
+    """NaN stays as it is."""
+    seen = ~np.isnan(values)
+    if not has_dominant_outlier(values[seen]):
+        return values
+    pulled_in = winsorize(values[seen])
+    return values.clip(pulled_in.min(), pulled_in.max())
 
 
 def rare_value_variance(values: Floats, weights: Floats, arm: Mask) -> float:

@@ -9,11 +9,14 @@ import pytest
 from scipy.special import expit
 
 from cmcstats import cmc, datasets
-from cmcstats.learning import noise
+from cmcstats.learning import noise, repeats
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# Repeats would multiply the suite's time. Tests of them ask for `default_repeats`, or a number.
+_MOST_REPEATS, repeats._MOST_REPEATS = repeats._MOST_REPEATS, 1
 
 FORMULA = "y ~ age + site | w"
 SIMULATED = "y ~ x0 + x1 + x2 + x3 + x4 | w"
@@ -56,6 +59,11 @@ def covered(intervals, truth):
 def binomial_margin(share, n):
     """Three standard errors."""
     return 3 * np.sqrt(share * (1 - share) / n)
+
+
+@pytest.fixture
+def default_repeats(monkeypatch):
+    monkeypatch.setattr(repeats, "_MOST_REPEATS", _MOST_REPEATS)
 
 
 @pytest.fixture

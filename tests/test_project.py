@@ -36,6 +36,7 @@ def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     assert namespace["res"].nobs > 0
 
 
+@pytest.mark.usefixtures("default_repeats")
 def test_the_readme_shows_its_script_and_what_that_prints(capsys):
     script, readme = (ROOT / "docs/nhefs.py").read_text("utf-8"), ROOT / "README.md"
     assert blocks(readme, "python")[0] == script

@@ -17,7 +17,8 @@ class ArmTables:
     """For each arm, its sorted scores. They hold no person's row.
 
     `scores` are weighted to resemble everyone, and `counterfactual` to resemble the other arm.
-    `factual` rank the outcomes that were seen, and so are never centred.
+    `factual` rank the outcomes that were seen, and so are never centred. `followed` is the share
+    of each arm that has an outcome.
     """
 
     scores: list[Scores]
@@ -25,6 +26,7 @@ class ArmTables:
     factual: list[Scores]
     possible: Possible
     is_split: bool
+    followed: list[float]
 
     @classmethod
     def of(cls, people: HeldOut, possible: Possible) -> "ArmTables":
@@ -32,10 +34,11 @@ class ArmTables:
         arms, table = range(study.n_arms), partial(arm_scores, people, among=folds.scoring)
         return cls(
             [table(arm, balancing) for arm in arms],
-            [table(arm, balancing - study.weights) for arm in arms],
+            [table(arm, balancing * people.forecast.propensity[:, 1 - arm]) for arm in arms],
             [table(arm, study.weights, centred=False) for arm in arms],
             possible,
             folds.is_split,
+            [study.seen[rows].mean() for rows in study.assigned],
         )
 
     @property
@@ -53,7 +56,7 @@ class ArmTables:
         return means + (short - over)[:, None]
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
-        own_weight = 1 / forecast.propensity[:, arm] if self.is_split else None
+        own_weight = 1 / forecast.propensity[:, arm] / self.followed[arm] if self.is_split else None
         mean, spread = self.means(forecast)[:, arm], forecast.spreads[:, arm]
         return Within(Shifted(mean, spread, [self.scores[arm]], None, own_weight), self.possible)
 

@@ -36,7 +36,7 @@ class BinarySystem:
     """
 
     correlations: ByRho[float] | None
-    arms = _Risks()
+    arms, noise_share = _Risks(), 1.0
 
     @classmethod
     def of(cls, people: HeldOut, served: HeldOut) -> "BinarySystem":
@@ -48,7 +48,7 @@ class BinarySystem:
         return _joined(forecast.means, rho if self.correlations is None else self.correlations(rho))
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
-        (y, arm), people = seen, np.arange(len(forecast.effect))
+        (y, arm), people = seen, np.arange(len(forecast))
         own, other = forecast.means[people, arm], forecast.means[people, 1 - arm]
         both = both_events(forecast.means, rho)
         unseen = np.where(y == 1, both / own, (other - both) / (1 - own)).clip(0, 1)

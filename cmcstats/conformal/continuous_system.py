@@ -13,7 +13,7 @@ from cmcstats.conformal.effect_tables import EffectTable, PseudoEffects, error_c
 from cmcstats.conformal.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
 from cmcstats.conformal.within import Within
 from cmcstats.inputs.study import CONTROL, TREATED
-from cmcstats.learning.arms import with_effect
+from cmcstats.learning.arms import with_effects
 from cmcstats.links import IDENTITY
 
 # In standard errors: two samples of one distribution differ somewhere by this much.
@@ -65,7 +65,7 @@ class ContinuousSystem:
         return Within(given, tables.possible.moved(sign, shift))
 
     def slope(self, forecast: Forecast) -> Floats:
-        return np.ones(len(forecast.effect))
+        return np.ones(len(forecast))
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
@@ -76,7 +76,8 @@ class ContinuousSystem:
 
     def _makarov(self, forecast: Forecast, effect: Floats, threshold: Floats) -> Ends:
         """Makarov's bounds. A grid of levels can only make them wider."""
-        means = with_effect(forecast.means, effect, forecast.propensity, IDENTITY)
+        effects = np.column_stack([np.zeros(len(effect)), effect])
+        means = with_effects(forecast.means, effects, forecast.propensity, IDENTITY)
         moved = replace(forecast, means=means)
         if_control, if_treated = (self.served_arms.outcome(moved, a) for a in (CONTROL, TREATED))
         lower, upper = np.zeros(len(threshold)), np.ones(len(threshold))

@@ -107,7 +107,8 @@ class PseudoEffects:
     def table(self, served: HeldOut, rho: float) -> EffectTable:
         """Around the effects of `served`: the same people, perhaps forecast from the modifiers."""
         correlation = error_correlation(rho, self.noise_share)
-        rows, weights = served.folds.calibrating, served.study.weights
+        rows = served.folds.calibrating & served.study.seen
+        weights = served.study.weights / served.chances.sum(axis=1)
         if self.method == "convolution" and served is self.people:
             return EffectTable(Convolution.of(self.arms.scores, served.forecast.spreads))
         forecast = served.forecast.take(rows)

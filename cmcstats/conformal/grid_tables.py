@@ -13,7 +13,9 @@ from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample, weigh
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.on_grid import OnGrid, blocks
 from cmcstats.conformal.system import Forecast, HeldOut
+from cmcstats.inputs.study import Pair, against_control
 from cmcstats.learning.cell_model import CellModel, CellProblem
+from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.grid import Grid, normal_density
 
 # On the normal scale: where predicted probabilities are checked, and the most that they can be.
@@ -59,14 +61,23 @@ class Recalibrated:
 
 @dataclass(frozen=True)
 class GridTables:
-    """They hold no person's row. `by_fold` never saw that fold, and `shifts` centre each arm."""
+    """They hold no person's row. `by_fold` never saw that fold, and `shifts` centre each arm.
+
+    `codes` are the arms' own in those models.
+    """
 
     grid: Grid
     final: Probits
     by_fold: Sequence[Probits]
     shifts: Floats
     n_scores: list[int]
+    codes: Sequence[int]
+
     is_tied = True
+
+    def between(self, pair: Pair) -> "GridTables":
+        n_scores = [self.n_scores[arm] for arm in pair]
+        return replace(self, shifts=self.shifts[list(pair)], n_scores=n_scores, codes=pair)
 
     @classmethod
     def of(
@@ -90,12 +101,13 @@ class GridTables:
             for fold, refit in enumerate(refits)
         ]
         final = Recalibrated.of(model, levels, balancing)
-        return cls(grid, final, by_fold, np.zeros(len(n_scores)), n_scores)
+        return cls(grid, final, by_fold, np.zeros(len(n_scores)), n_scores, range(len(n_scores)))
 
-    def centred(self, indices: Floats, weights: Floats, means: list[float]) -> "GridTables":
+    def centred(self, indices: Floats, centres: Centres) -> "GridTables":
         """Shift each arm, so that these people have its mean."""
+        weights = centres.weights
         rows, shifts = subsample(np.arange(len(weights)), _ROWS_TO_CENTRE), []
-        for arm, mean in enumerate(means):
+        for arm, mean in enumerate(centres.means):
             probits = self.final.probits(indices[rows], arm)
             solve = partial(self._shift_to, probits, weights[rows], self.n_scores[arm])
             shift = solve(mean)
@@ -106,22 +118,21 @@ class GridTables:
             shifts.append(shift)
         return replace(self, shifts=np.array(shifts))
 
-    def forecast(self, indices: Floats, propensity: Floats, low_overlap: Mask | None) -> Forecast:
+    def forecast(self, indices: Floats, propensity: Floats, unsupported: Mask | None) -> Forecast:
         moments = [self._moments(indices, arm, shift) for arm, shift in enumerate(self.shifts)]
         means, spreads = np.stack(moments, axis=-1)
-        effect = means[:, 1] - means[:, 0]
-        return Forecast(means, spreads, effect, propensity, low_overlap, indices)
+        return Forecast(means, spreads, against_control(means), propensity, unsupported, indices)
 
     def cumulative(self, indices: Floats, arm: int, moved: Floats | float = 0.0) -> Floats:
         """At every edge of the cells, with each person `moved` up on their own normal scale."""
-        probits = self.final.probits(indices, arm).T - self.shifts[arm] - moved
+        probits = self.final.probits(indices, self.codes[arm]).T - self.shifts[arm] - moved
         return with_ends(ndtr(probits.T))
 
     def outcome(self, forecast: Forecast, arm: int) -> OnGrid:
         def cumulative(rows: slice) -> Floats:
             return self.cumulative(forecast.indices[rows], arm)
 
-        return OnGrid(self.grid, cumulative, len(forecast.effect), self.n_scores[arm])
+        return OnGrid(self.grid, cumulative, len(forecast), self.n_scores[arm])
 
     def held_out_outcome(self, people: HeldOut, arm: int) -> tuple[Mask, Distribution]:
         members = people.study.arms[arm]
@@ -131,7 +142,7 @@ class GridTables:
             probits = np.empty((len(folds[rows]), len(self.grid) - 1))
             for fold, refit in enumerate(self.by_fold):
                 own = folds[rows] == fold
-                probits[own] = refit.probits(indices[rows][own], arm)
+                probits[own] = refit.probits(indices[rows][own], self.codes[arm])
             return with_ends(ndtr(probits - self.shifts[arm]))
 
         return members, OnGrid(self.grid, cumulative, len(folds), self.n_scores[arm])

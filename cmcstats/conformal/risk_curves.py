@@ -1,5 +1,6 @@
 """Each person's risk over time: hazards, recalibrated on held-out people, and centred."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +11,9 @@ from cmcstats.arrays import Floats, Ints, Mask, subsample, weighted_mean
 from cmcstats.conformal.grid_tables import Recalibrated, with_ends
 from cmcstats.conformal.on_grid import blocks
 from cmcstats.conformal.system import Forecast
-from cmcstats.inputs.study import EVENT, difference
+from cmcstats.inputs.study import EVENT, Pair, against_control
 from cmcstats.learning.censoring import incidences
+from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.hazard import Hazard
 from cmcstats.learning.timeline import Exits, Timeline
 
@@ -45,25 +47,34 @@ class Incidence:
 
 @dataclass(frozen=True)
 class RiskCurves:
-    """For each arm, a `shift` sets the risk by the horizon and a `power` how early it is run."""
+    """For each arm, a `shift` sets the risk by the horizon and a `power` how early it is run.
+
+    `codes` are the arms' own in the hazards.
+    """
 
     timeline: Timeline
     incidence: Incidence
     recalibrated: Recalibrated
-    shifts: tuple[float, ...] = (0.0, 0.0)
-    powers: tuple[float, ...] = (1.0, 1.0)
+    codes: Sequence[int]
+    shifts: tuple[float, ...] = ()
+    powers: tuple[float, ...] = ()
+
+    def between(self, pair: Pair) -> "RiskCurves":
+        shifts, powers = (tuple(part[arm] for arm in pair) for part in (self.shifts, self.powers))
+        return replace(self, codes=pair, shifts=shifts, powers=powers)
 
     def risks(self, indices: Floats, arm: int) -> Floats:
         """By the end of each cell."""
         last, shares = self._parts(indices, arm)
         return _risk(last + self.shifts[arm])[:, None] * shares ** self.powers[arm]
 
-    def forecast(self, indices: Floats, propensity: Floats, low_overlap: Mask | None) -> Forecast:
+    def forecast(self, indices: Floats, propensity: Floats, unsupported: Mask | None) -> Forecast:
         """Of the event by the horizon."""
-        parts = [[self.risks(indices[r], a)[:, -1] for a in (0, 1)] for r in blocks(len(indices))]
+        arms = range(len(self.codes))
+        parts = [[self.risks(indices[r], a)[:, -1] for a in arms] for r in blocks(len(indices))]
         risks = np.hstack(parts).T
         spreads = np.ones_like(risks)
-        return Forecast(risks, spreads, difference(risks), propensity, low_overlap, indices)
+        return Forecast(risks, spreads, against_control(risks), propensity, unsupported, indices)
 
     def probits(self, indices: Floats, arm: int) -> Floats:
         """At the inner edges of the timeline's grid."""
@@ -71,15 +82,16 @@ class RiskCurves:
 
     def competing_share(self, indices: Floats, arm: int, times: Floats) -> Floats:
         """Of people with no event by the horizon, those who had a competing one by each time."""
-        events, competing = self.incidence.both(indices, np.full(len(indices), arm))
+        events, competing = self.incidence.both(indices, np.full(len(indices), self.codes[arm]))
         cells = np.searchsorted(self.timeline.middles, times, "right") - 1
         return competing[np.arange(len(times)), cells] / (1 - events[:, -1]).clip(_LEAST_RISK)
 
-    def centred(self, indices: Floats, weights: Floats, means: Floats, sizes: Ints) -> "RiskCurves":
-        """Give these people each arm's `means`: a row with its risk, and its time free."""
+    def centred(self, indices: Floats, risk: Centres, time: Centres) -> "RiskCurves":
+        """Give these people each arm's risk, and its time free of the event."""
+        means = np.column_stack([risk.means, time.means])
         solved = [
-            self._centre(indices, weights, arm, means[arm], least=0.5 / (size + 1))
-            for arm, size in enumerate(sizes)
+            self._centre(indices, risk.weights, arm, means[arm], least=0.5 / (size + 1))
+            for arm, size in enumerate(risk.sizes)
         ]
         shifts, powers = zip(*solved, strict=True)
         return replace(self, shifts=shifts, powers=powers)
@@ -90,7 +102,7 @@ class RiskCurves:
 
     def _parts(self, indices: Floats, arm: int) -> tuple[Floats, Floats]:
         """The probit of the risk by the horizon, and the share of it run by each cell's end."""
-        probits = self.recalibrated.probits(indices, arm)
+        probits = self.recalibrated.probits(indices, self.codes[arm])
         shares = ndtr(probits) / ndtr(probits[:, -1:])
         return probits[:, -1], np.where(shares > _LEAST_RISK, shares, 0)
 

@@ -6,9 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cmcstats.arrays import Ends, Floats, Ints, Mask
+from cmcstats.arrays import Ends, Floats, Ints, Mask, in_any
 from cmcstats.conformal.distributions import Distribution
-from cmcstats.inputs.study import ARMS, TREATED, Study
+from cmcstats.inputs.study import ARMS, FIRST_PAIR, TREATED, Pair, Study, difference
 from cmcstats.learning.folds import Folds
 
 Table = TypeVar("Table")
@@ -30,19 +30,38 @@ def in_terms_of_unseen(seen: Observed, which: str) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Forecast:
-    """`means`, `spreads` and `propensity` are by arm. `low_overlap` is None where unknown.
+    """All but the `indices`, from which a distribution on a grid is made, are by arm.
 
-    A distribution on a grid is made from its `indices`.
+    `effects` are against one arm, whose column is 0. `unsupported` is None where unknown.
     """
 
     means: Floats
     spreads: Floats
-    effect: Floats
+    effects: Floats
     propensity: Floats
-    low_overlap: Mask | None
+    unsupported: Mask | None
     indices: Any = None
 
-    def take(self, rows: Mask | Ints) -> "Forecast":
+    def __len__(self) -> int:
+        return len(self.means)
+
+    @property
+    def effect(self) -> Floats:
+        return difference(self.effects)
+
+    @property
+    def low_overlap(self) -> Mask | None:
+        return None if self.unsupported is None else in_any(self.unsupported)
+
+    def between(self, pair: Pair) -> "Forecast":
+        """The columns of two arms."""
+        if (pair, self.means.shape[1]) == (FIRST_PAIR, len(pair)):
+            return self
+        by_arm = self.means, self.spreads, self.effects, self.propensity, self.unsupported
+        parts: list[Any] = [None if part is None else part[:, pair] for part in by_arm]
+        return Forecast(*parts, self.indices)  # type: ignore[call-arg]
+
+    def take(self, rows: Mask | Ints | slice) -> "Forecast":
         parts: list[Any] = [None if v is None else v[rows] for v in vars(self).values()]
         return Forecast(*parts)
 
@@ -59,15 +78,24 @@ class Forecast:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The people of a fit, each forecast by models that did not see them."""
+    """The people of a fit, each forecast by models that did not see them.
+
+    `chances` are those of being in each arm with an outcome. `folds` are the first repeat's.
+    """
 
     study: Study
     folds: Folds
     forecast: Forecast
+    chances: Floats
+
+    def between(self, pair: Pair) -> "HeldOut":
+        if (study := self.study.between(pair)) is self.study:
+            return self
+        return HeldOut(study, self.folds, self.forecast.between(pair), self.chances[:, pair])
 
     @property
     def balancing_weights(self) -> Floats:
-        return self.study.balancing_weights(self.forecast.propensity)
+        return self.study.balancing_weights(self.chances)
 
 
 class ArmSystem(Protocol):
@@ -92,6 +120,10 @@ class System(Protocol):
 
     @property
     def arms(self) -> ArmSystem: ...
+
+    @property
+    def noise_share(self) -> float:
+        """The factor on `rho` that gives the correlation between the arms' errors."""
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution: ...
 

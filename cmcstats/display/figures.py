@@ -24,6 +24,8 @@ SERIES: dict[str, dict[str, Any]] = {
     "effect": {"color": INK, "marker": "^"},
     "pseudo-outcome": {"color": GREY, "marker": "D"},
 }
+_ARM_COLOURS = [ORANGE, BLUE, "#009E73", "#CC79A7", "#D55E00", "#56B4E9", INK]
+_ARM_LINES = ["--", "-", "-.", ":"]
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 
 
@@ -91,6 +93,13 @@ def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2) -> Figure:
 def series(target: Any, label: str) -> dict[str, Any]:
     """The look and the legend entry of an arm, or of another target."""
     return SERIES[target] | {"label": _wrapped(label, 28)}
+
+
+def arm_line(arm: int) -> dict[str, Any]:
+    return {
+        "color": _ARM_COLOURS[arm % len(_ARM_COLOURS)],
+        "linestyle": _ARM_LINES[arm % len(_ARM_LINES)],
+    }
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:

@@ -1,55 +1,17 @@
-"""Estimates, and average effects by normalised augmented inverse probability weighting."""
+"""Average effects, by normalised augmented inverse probability weighting."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, effective_size
+from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import CONTROL, TREATED, Study
-from cmcstats.learning.doubly_robust import RobustScores
-
-# Each estimand, and the arm among whose people it is an average.
-ESTIMANDS = {"ATE": None, "ATT": TREATED, "ATC": CONTROL}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """`df` is infinite where the normal distribution serves in place of Student's.
-
-    `influence` is that of each cluster, where there are any.
-    """
-
-    value: float
-    std_err: float
-    df: float = np.inf
-    influence: Floats | None = field(default=None, repr=False, compare=False)
-
-    def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.std_err * factor, self.df)
-
-    @property
-    def statistic(self) -> float:
-        return self.value / self.std_err if self.std_err > 0 else np.nan
-
-    @property
-    def pvalue(self) -> float:
-        return float(2 * stats.t.sf(abs(self.statistic), self.df))
-
-    def interval(self, alpha: float) -> tuple[float, float]:
-        margin = float(stats.t.isf(alpha / 2, self.df)) * self.std_err
-        return self.value - margin, self.value + margin
-
-    def row(self, alpha: float) -> dict[str, float]:
-        lower, upper = self.interval(alpha)
-        ends = {"ci_lower": lower, "ci_upper": upper}
-        return {"estimate": self.value, "std_err": self.std_err, **ends, "pvalue": self.pvalue}
-
-
-UNKNOWN = Estimate(np.nan, np.nan)
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 
 
 def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, float]:
@@ -82,14 +44,30 @@ class Contrast:
         return estimate, lower, upper
 
 
-def average_effect(scores: RobustScores, among: int | None = None) -> Contrast:
-    means = [scores.mean(arm, among) for arm in (CONTROL, TREATED)]
-    return _contrast(scores.study, means, scores.residual_weights(among), scores.residuals)
+def average_effect(scores: PooledScores, estimand: str = "ATE") -> Contrast:
+    by_repeat = [one_average(each, estimand) for each in scores.repeats]
+    return pool_contrasts(by_repeat, is_imputed=scores.is_imputed)
+
+
+def one_average(scores: RobustScores, estimand: str = "ATE") -> Contrast:
+    means = [scores.mean(arm, estimand) for arm in (CONTROL, TREATED)]
+    return _contrast(scores.study, means, scores.residual_weights(estimand), scores.residuals)
+
+
+def pool_contrasts(repeats: Sequence[Contrast], *, is_imputed: bool) -> Contrast:
+    if len(repeats) == 1:
+        return repeats[0]
+    parts = zip(*((*each.means, each.difference, each.log_ratio) for each in repeats), strict=True)
+    control, treated, gap, log_ratio = (pool(each, is_imputed=is_imputed) for each in parts)
+    if not np.isnan(log_ratio.value):
+        log_ratio = replace(log_ratio, value=np.log(treated.value / control.value))
+    return Contrast([control, treated], gap, log_ratio)
 
 
 def crude_effect(study: Study) -> Contrast:
-    means = [study.sampling.mean(study.y, study.weights * rows) for rows in study.arms]
-    return _contrast(study, means, study.weights, study.y)
+    y, weights = np.nan_to_num(study.y), study.weights * study.seen
+    means = [study.sampling.mean(y, weights * rows) for rows in study.arms]
+    return _contrast(study, means, weights, y)
 
 
 def _contrast(
@@ -105,7 +83,9 @@ def _contrast(
     def estimate(value: float, influence: Floats, added: float = 0.0) -> Estimate:
         std_err = (study.sampling.variance(influence) + added) ** 0.5
         # Only shared clusters make two groups' estimates covary.
-        return Estimate(value, std_err, df, None if study.sampling.clusters is None else influence)
+        return Estimate(
+            value, std_err, df, None if study.sampling.clusters is None else influence[None]
+        )
 
     difference, log_ratio = (
         estimate(treated - control, on_treated - on_control, sum(extra)),
@@ -126,7 +106,7 @@ def _contrast(
         Estimate(
             float(np.clip(mean, possible.low, possible.high)),
             (study.sampling.variance(influence) + added) ** 0.5,
-            own_df,
+            min(own_df, max(study.sampling.df, 1)),
         )
         for (mean, influence), added, own_df in zip(means, extra, arm_df, strict=True)
     ]
@@ -141,4 +121,4 @@ def _satterthwaite(
     variances = extra + [sampling.variance(sampling.mean(residuals, own)[1]) for own in by_arm]
     shares = variances / variances.sum() if variances.any() else np.full(len(extra), 1 / len(extra))
     df = float(1 / (shares**2 / arm_df).sum())
-    return min(df, sampling.n_units - 1)
+    return min(df, max(sampling.df, 1))

@@ -1,19 +1,40 @@
 """Doubly robust risks over time."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from cmcstats.arrays import Floats, weighted_mean
-from cmcstats.estimation.averages import Contrast, average_effect
-from cmcstats.inputs.study import EVENT
+from cmcstats.estimation.averages import Contrast, one_average, pool_contrasts
+from cmcstats.inputs.study import EVENT, Pair
 from cmcstats.inputs.surv import TIME_SLACK
 from cmcstats.learning.censoring import Leaving
-from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 
 
-def risks_over_time(scores: RobustScores, leaving: Leaving, times: Floats) -> list[Contrast]:
-    """`scores` are those of the risk by the horizon, which the last point then equals."""
+@dataclass(frozen=True)
+class OverTime:
+    """Every arm's `scores` for the risk by the horizon, with each repeat's model of leaving."""
+
+    scores: PooledScores
+    leaving: list[Leaving]
+
+    def contrasts(self, times: Floats, pairs: Sequence[Pair]) -> list[list[Contrast]]:
+        """For each pair of arms and each time. That at the horizon is the fit's own."""
+        by_repeat = [
+            [[one_average(at.between(pair)) for pair in pairs] for at in _scores_at(*each, times)]
+            for each in zip(self.scores.repeats, self.leaving, strict=True)
+        ]
+        pooled = partial(pool_contrasts, is_imputed=self.scores.is_imputed)
+        return [
+            [pooled([each[time][pair] for each in by_repeat]) for time in range(len(times))]
+            for pair in range(len(pairs))
+        ]
+
+
+def _scores_at(scores: RobustScores, leaving: Leaving, times: Floats) -> Iterator[RobustScores]:
     study, timeline, parts = scores.study, leaving.timeline, leaving.parts()
     time, is_event = study.follow_up[:, 0], leaving.exits.kinds == EVENT
     own = leaving.known_weights() * is_event
@@ -23,10 +44,9 @@ def risks_over_time(scores: RobustScores, leaving: Leaving, times: Floats) -> li
     at_horizon = np.column_stack([each[:, -1] for each in risks])
     events = np.sort(time[is_event])
     by_cut = np.searchsorted(events, timeline.cuts, "right")
-    contrasts = []
     for reached in np.searchsorted(events, times + TIME_SLACK * timeline.horizon, "right"):
         if reached == len(events):
-            contrasts.append(average_effect(scores))
+            yield scores
             continue
         # Within a cell, risk is run as its events came.
         cell = int(np.searchsorted(by_cut, reached, "right"))
@@ -39,8 +59,7 @@ def risks_over_time(scores: RobustScores, leaving: Leaving, times: Floats) -> li
             for so_far, whole in zip(means.T, at_horizon.T, strict=True)
         ]
         means += (scores.means - at_horizon) * run
-        contrasts.append(average_effect(replace(scores, study=replace(study, y=y), means=means)))
-    return contrasts
+        yield replace(scores, means=means).with_outcome(np.where(study.seen, y, np.nan))
 
 
 def _joined(parts: list[Floats]) -> Floats:

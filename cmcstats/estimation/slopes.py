@@ -6,9 +6,10 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, centre_within, effective_size, weighted_mean
 from cmcstats.conformal.system import Forecast
-from cmcstats.estimation.averages import UNKNOWN, Estimate, average_effect
+from cmcstats.estimation.averages import average_effect
+from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.inputs.study import difference
-from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 
 _MARGIN_ALPHA = 0.05
@@ -22,18 +23,19 @@ def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
     design = np.column_stack([np.ones(len(y)), x]) * (root[:, None] / units)
     influences = design @ np.linalg.inv(design.T @ design)
     values = y @ influences
-    std_errs, most_df = study.sampling.regression_errors(design, y - design @ values)
-    noise = scores.residual_weights() / root
+    covariance, most_df = study.sampling.regression_covariance(design, y - design @ values)
+    noise, std_errs = scores.residual_weights() / root, np.sqrt(np.diag(covariance))
     df = [effective_size(study.sampling.by_unit((noise * each) ** 2)) for each in influences.T]
     return list(map(Estimate, values / units, std_errs / units, np.minimum(df, most_df)))[1:]
 
 
-def calibration_slope(scores: RobustScores, predicted: Floats, folds: Ints) -> Estimate:
+def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> Estimate:
     """Of observed on held-out `predicted` effects: 1 if their spread is real, and 0 if noise."""
     centred = centre_within(predicted, folds, scores.study.weights)
-    if centred.std() <= 1e-9 * scores.study.y.std():
+    if centred.std() <= 1e-9 * np.nanstd(scores.study.y):
         return UNKNOWN
-    [slope] = regress_scores(scores, centred[:, None])
+    by_repeat = [regress_scores(each, centred[:, None])[0] for each in scores.repeats]
+    slope = pool(by_repeat, is_imputed=scores.is_imputed)
     return replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
 
 
@@ -50,7 +52,7 @@ class Margins:
     doubtful: float
 
     @classmethod
-    def of(cls, scores: RobustScores, held_out: Forecast, slope: Floats, folds: Ints) -> "Margins":
+    def of(cls, scores: PooledScores, held_out: Forecast, slope: Floats, folds: Ints) -> "Margins":
         average, unit = (
             average_effect(scores).difference,
             weighted_mean(slope, scores.study.weights),

@@ -63,7 +63,7 @@ class Aliases(ast.NodeTransformer):
         try:
             pieces = [self._rewrite_token(token) for token in tokenize(aliased)]
         except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
-            raise unreadable(text, error) from None
+            raise unreadable(text, self.restore(str(error))) from None
         self._refuse_powers(pieces)
         return pieces
 
@@ -177,6 +177,6 @@ def _as_logical(node: ast.expr) -> ast.expr:
     return ast.Compare(node, [ast.Gt()], [ast.Constant(0)]) if is_column else node
 
 
-def unreadable(text: str, error: Exception) -> CMCError:
-    reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]
+def unreadable(text: str, error: str) -> CMCError:
+    reason = re.sub(r"\x1b\[[\d;]*m", "", error).split("\n")[0]
     return CMCError(f"The formula {text!r} cannot be read: {reason} {_BACKTICKS} {FORM}")

@@ -1,6 +1,7 @@
 """The people in a fit: their arrays, their labels, and the account of who was left out."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -8,13 +9,17 @@ import pandas as pd
 from cmcstats.errors import CMCError
 from cmcstats.inputs.formula import Formula
 from cmcstats.inputs.reader import Reader, Rows
-from cmcstats.inputs.study import Study
+from cmcstats.inputs.study import ARMS, Pair, Study
+
+UNKNOWN_ARM = "unknown"
 
 
 @dataclass(frozen=True)
 class Flow:
-    """Counts of rows. `missing` has a row for each column with gaps; it and `dropped` and
-    `missing_outcome` count by "control", "treated" and "unknown" arm. `repeats` copy another row.
+    """Counts of rows. `repeats` copy another row.
+
+    `dropped`, and `missing` for each column with gaps, count by arm code and UNKNOWN_ARM. A
+    covariate's gaps are counted among the rows that nothing else leaves out.
     """
 
     given: int
@@ -23,7 +28,6 @@ class Flow:
     zero_weight: int
     repeats: int
     dropped: pd.Series
-    missing_outcome: pd.Series
     missing: pd.DataFrame
 
 
@@ -38,10 +42,27 @@ class Cohort:
     reader: Reader
     flow: Flow
 
+    def between(self, pair: Pair) -> "Cohort":
+        """The same people, with only two arms' outcomes in view."""
+        study = self.study.between(pair)
+        return replace(self, study=study, reader=replace(self.reader, pair=pair))
+
+    @property
+    def codes(self) -> Sequence[int]:
+        """Those that the arms in view have in the whole study."""
+        return self.reader.pair or range(self.study.n_arms)
+
+    @property
+    def arm_labels(self) -> Sequence[str]:
+        """For the arms in view: their roles if there are two, and otherwise their names."""
+        return ARMS if self.study.n_arms == len(ARMS) else self.reader.treatment.arm_names
+
     @property
     def feature_names(self) -> list[str]:
-        """The design's columns, then the treatment, which the S-learner takes as one more."""
-        return [*self.reader.design.names, self.reader.treatment.name]
+        """The design's columns, then the treatment's, which the S-learner takes too."""
+        treatment = self.reader.treatment
+        more = [treatment.name] if treatment.n_coded == len(ARMS) else treatment.arm_names[1:]
+        return [*self.reader.design.names, *more]
 
     def column(self, option: Any, argument: str) -> pd.Series:
         """A column by name, or values for each row, for the people in the fit."""
@@ -54,7 +75,9 @@ class Cohort:
             values = frame.per_person(option, argument)
             return values.iloc[self.rows.positions].reset_index(drop=True)
         if option == treatment.name:
-            return pd.Series(treatment.levels).take(self.study.arm).reset_index(drop=True)
+            return (
+                pd.Series(treatment.levels).take(self.reader.register.arms).reset_index(drop=True)
+            )
         raise CMCError(
             f"A fit from arrays or from a pickle knows only its covariates by name, and not "
             f"{option!r}. Pass the values, as in {argument}=df[{option!r}]."
@@ -62,4 +85,6 @@ class Cohort:
 
     def is_code(self, name: str) -> bool:
         """Whether a column's numbers were declared to be labels."""
-        return name in self.formula.labelled or name == self.reader.columns.get("groups")
+        return name in self.formula.labelled or name in map(
+            self.reader.columns.get, ("groups", "strata")
+        )

@@ -90,7 +90,7 @@ def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> C
             text, context={"__formulaic_variables_available__": context}
         )
     except Exception as error:  # Odd text can fail anywhere in the parser.
-        raise unreadable(aliases.restore(text), error) from None
+        raise unreadable(aliases.restore(text), aliases.restore(str(error))) from None
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise CMCError("modifiers= takes a right-hand side alone, such as 'age + sex'.")
     terms = [term for term in parsed if term.degree > 0]

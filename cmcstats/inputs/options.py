@@ -11,6 +11,7 @@ from cmcstats.inputs.estimator_parts import copy_estimator
 from cmcstats.inputs.possible import read_limits
 
 SCALES = ("risk", "time")
+_MOST_REPEATS = 200
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Options:
     horizon: float | None = None
     scale: str | None = None
     censored: Any = None
+    trial: bool = False
+    strata: Any = None
+    repeats: int | None = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -51,17 +55,21 @@ class Options:
         options = replace(cls(**given | models), limits=read_limits(given.get("limits")))
         options._check_values()
         options._check_models()
+        options._check_repeats()
+        if isinstance(options.propensity, dict):
+            options = replace(options, propensity=dict(options.propensity))
         return replace(options, random_state=_resolve_seed(options.random_state))
 
     def _check_values(self) -> None:
         check_choice("method", self.method, ("pseudo-mc", "mc", "convolution"))
-        check_choice("missing", self.missing, ("drop", "raise", "impute"))
+        check_choice("missing", self.missing, ("drop", "raise", "impute", "multiple"))
         check_count("n_draws", self.n_draws, least=1)
         check_rho(self.rho)
         if not (self.is_split or (isinstance(self.folds, Integral) and int(self.folds) >= 2)):
             raise CMCError(f"folds={self.folds!r} is not valid. Give 2 or more, or 'split'.")
-        if not isinstance(self.adaptive, bool | np.bool_):
-            raise CMCError(f"adaptive={self.adaptive!r} is not valid. Choose True or False.")
+        for name in ("adaptive", "trial"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise CMCError(f"{name}={value!r} is not valid. Choose True or False.")
         if not (isinstance(self.progress, bool) or self.progress == "auto"):
             raise CMCError(
                 f"progress={self.progress!r} is not valid. Choose 'auto', True or False."
@@ -76,6 +84,21 @@ class Options:
             check_choice("scale", self.scale, SCALES)
         if not isinstance(self.modifiers, str | None):
             raise CMCError("modifiers= takes a formula's right-hand side, such as 'age + sex'.")
+
+    def _check_repeats(self) -> None:
+        if self.repeats is not None:
+            check_count("repeats", self.repeats, least=1)
+            if self.repeats > _MOST_REPEATS:
+                raise CMCError(f"repeats={self.repeats} is over the limit of {_MOST_REPEATS}.")
+        if self.missing == "multiple" and self.repeats == 1:
+            raise CMCError(
+                "missing='multiple' needs repeats of 2 or more: one imputation hides its own doubt."
+            )
+        if self.is_split and (self.missing == "multiple" or self.repeats not in (None, 1)):
+            raise CMCError(
+                "The guarantee of folds='split' is for one division of the data, so it takes "
+                "neither repeats= nor missing='multiple'. Use the default folds."
+            )
 
     def _check_models(self) -> None:
         if isinstance(self.estimator, str):
@@ -99,7 +122,7 @@ class Options:
         """The same options, with per-person values replaced by a word for them."""
         described: dict[str, Any] = {
             name: "the values given"
-            for name in ("subset", "propensity", "groups", "weights")
+            for name in ("subset", "propensity", "groups", "weights", "strata")
             if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)
         }
         return replace(self, **described)
@@ -109,13 +132,20 @@ class Options:
         return self.random_state
 
     @property
+    def keeps_gaps(self) -> bool:
+        """Whether people who lack a covariate stay in."""
+        return self.missing in ("impute", "multiple")
+
+    @property
     def is_split(self) -> bool:
         return isinstance(self.folds, str) and self.folds == "split"
 
 
 def is_per_person(option: Any) -> bool:
     """Whether an option is a column name, or holds a value for each row."""
-    return not (option is None or is_number(option) or hasattr(option, "fit"))
+    return not (
+        option is None or is_number(option) or hasattr(option, "fit") or isinstance(option, dict)
+    )
 
 
 def _is_model(value: Any, method: str) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from cmcstats.arrays import Floats, Ints
-from cmcstats.inputs.study import TREATED, Study
+from cmcstats.inputs.study import Study
 
 _LARGEST_KEY = 2**62
 # Fewer distinct rows are a published table of counts.
@@ -25,7 +25,7 @@ def canonical_order(study: Study, labels: pd.Index) -> Ints:
     """So that the folds do not depend on how the file was sorted, and little on the outcomes."""
     extras = [study.weights] if study.sampling.is_weighted else []
     if study.known_propensity is not None:
-        extras.append(study.known_propensity[:, TREATED])
+        extras += list(study.known_propensity.T[1:])
     ranks = rank_rows([*study.x.T, study.arm.astype(float), *study.recorded.T, *extras], len(study))
     if ranks.max() + 1 == len(study):
         return np.argsort(ranks)
@@ -64,6 +64,17 @@ def _oriented(column: Floats) -> Floats:
 
 def find_repeats(study: Study) -> Ints | None:
     """A code for each person, unless chance explains the equal rows, as among a few categories."""
+    if study.seen.all():
+        return _find_repeats(study)
+    # People with no outcome give no evidence, but are repeated where the others are.
+    if (among_seen := _find_repeats(study.take(study.seen))) is None:
+        return None
+    people = len(study) + rank_rows([*study.x.T, study.arm.astype(float)], len(study))
+    people[study.seen] = among_seen
+    return pd.factorize(people)[0]
+
+
+def _find_repeats(study: Study) -> Ints | None:
     n = len(study)
     covariates = rank_rows(study.x.T, n)
     if covariates.max() + 1 == n:

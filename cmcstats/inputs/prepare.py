@@ -11,34 +11,33 @@ from cmcstats.arrays import Floats, Mask
 from cmcstats.errors import CMCError, listing, quoted
 from cmcstats.inputs import sufficiency
 from cmcstats.inputs.codes import CodeGuard
-from cmcstats.inputs.cohort import Cohort, Flow
-from cmcstats.inputs.columns import is_categorical, read_column, read_identifiers
+from cmcstats.inputs.cohort import UNKNOWN_ARM, Cohort, Flow
+from cmcstats.inputs.columns import is_categorical, read_column
 from cmcstats.inputs.design import Design
+from cmcstats.inputs.extras import PER_PERSON, Extras
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
 from cmcstats.inputs.labels import MOST_NUMERIC_LEVELS, label, to_number
 from cmcstats.inputs.options import Options, is_per_person
 from cmcstats.inputs.order import canonical_order, find_repeats
-from cmcstats.inputs.reader import Reader, Rows, read_propensity, read_weights
+from cmcstats.inputs.reader import Reader, Rows
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
 from cmcstats.inputs.returning import Records, Register
-from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.source import Source
-from cmcstats.inputs.study import ARMS, Family, Study, both_arms
+from cmcstats.inputs.study import Family, Study
 from cmcstats.inputs.surv import Surv, learn_surv, read_surv_sources
 from cmcstats.inputs.terms import refuse_flag_or_blank
 
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
 KindOf = Callable[[Response | Surv, Response, Floats, Options], Family]
 
-_ARMS = [*ARMS, "unknown"]
-_PER_PERSON = {"propensity": read_propensity, "weights": read_weights, "groups": read_identifiers}
-
 
 def from_formula(text: str, data: Any, options: Options, kind_of: KindOf) -> Cohort:
     frame = Frame(data)
     options = _on_rows(options, frame.index)
     reserved = [*_named_columns(frame, options).values()]
+    if isinstance(options.propensity, dict):
+        reserved += [name for name in options.propensity.values() if isinstance(name, str)]
     formula = parse_formula(text, frame, options.modifiers, reserved)
     return _prepare(formula, frame, options, data, kind_of)
 
@@ -80,7 +79,7 @@ def _read_exog(exog: Any, index: pd.Index) -> pd.DataFrame:
 
 def _on_rows(options: Options, index: pd.Index) -> Options:
     """Turn options that are any library's Series into pandas', in the order of the rows."""
-    given = {name: getattr(options, name) for name in (*_PER_PERSON, "subset")}
+    given = {name: getattr(options, name) for name in (*PER_PERSON, "subset")}
     matched: dict[str, Any] = {
         name: aligned(option, name, index) for name, option in given.items() if is_series(option)
     }
@@ -106,50 +105,54 @@ def _prepare(
         outcomes = read_surv_sources(formula.surv, raw)
     covariates = _read_covariates(formula, raw)
     refuse_flag_or_blank(outcomes, is_response=True)
-    if options.missing != "impute":
+    if not options.keeps_gaps:
         refuse_flag_or_blank(covariates, is_response=False)
-    extras, titles = _read_extras(frame, raw.index, options)
+    extras = Extras.read(frame, raw.index, options, treatment)
 
-    essential = pd.concat(
-        [outcomes.isna(), treatments.isna(), extras.isna().rename(columns=titles)], axis=1
+    lacking = pd.concat([treatments.isna(), extras.gaps], axis=1)
+    weightless = ~lacking.any(axis=1) & (extras.values.get("weights", 1) == 0)
+    eligible = ~lacking.any(axis=1) & ~weightless
+    gaps = pd.concat(
+        [lacking, covariates.isna()[eligible].reindex(raw.index, fill_value=False)], axis=1
     )
-    gaps = pd.concat([essential, covariates.isna()], axis=1)
-    dropped = (essential if options.missing == "impute" else gaps).any(axis=1)
-    gaps = gaps.loc[:, gaps.any() & ~gaps.columns.duplicated()]
-    sufficiency.check_missing(gaps, dropped, essential.any(axis=1), options.missing)
-    weightless = ~dropped & (extras["weights"] == 0 if "weights" in extras else False)
-    kept = ~dropped & ~weightless
-    arms = arm.cat.codes[kept].to_numpy()
-    sufficiency.check_arm_sizes(treatment, arms, options)
+    dropped = (lacking if options.keeps_gaps else gaps).any(axis=1)
+    gaps, kept = gaps.loc[:, gaps.any() & ~gaps.columns.duplicated()], eligible & ~dropped
+    no_outcome = outcomes.isna()[~weightless]
+    sufficiency.check_missing(gaps, dropped, lacking.any(axis=1), no_outcome, options.missing)
+    arms, seen = arm.cat.codes[kept].to_numpy(), outcomes[kept].notna().all(axis=1).to_numpy()
+    sufficiency.check_arm_sizes(treatment, arms[seen], options)
 
-    outcome, y, follow_up = _learn_outcome(formula, outcomes[kept], frame, options)
+    outcomes, extras = outcomes[kept][seen], extras.take(kept.to_numpy())
+    outcome, y, follow_up = _learn_outcome(formula, outcomes, frame, options)
     covariates = _without_unused_levels(covariates[kept])
-    codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes[kept], covariates])
+    codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes, covariates])
     design = Design.fit(formula.covariates, covariates, frame)
     modifiers = Design.fit(formula.modifiers, covariates, frame) if formula.modifiers else None
-    values = {name: extras[name][kept].to_numpy() for name in extras}
-    clusters = values["groups"].astype(int) if "groups" in values else None
     study = Study(
         design.encode(covariates),
-        y,
+        _with_gaps(y, seen),
         arms,
         kind_of(outcome, treatment, y, options),
-        Sampling(len(y), _normalise(values.get("weights")), clusters),
-        known_propensity=both_arms(values["propensity"]) if "propensity" in values else None,
+        extras.sampling(),
+        known_propensity=extras.known_propensity(treatment.n_coded),
         modifiers=None if modifiers is None else modifiers.encode(covariates),
-        censored_times=follow_up,
+        n_arms=treatment.n_coded,
+        censored_times=None if follow_up is None else _with_gaps(follow_up, seen),
     )
     design = design.with_ranges_of(study.x)
     if modifiers is not None and study.modifiers is not None:
         modifiers = modifiers.with_ranges_of(study.modifiers)
+
     positions = raw.index[kept].to_numpy()
     order = canonical_order(study, frame.index[positions])
     study, rows = study.take(order), Rows(frame.index, positions[order], source)
-    covariates = covariates.iloc[order].reset_index(drop=True)
-    units = find_repeats(study) if clusters is None else pd.factorize(clusters[order])[0]
-    repeats = 0 if units is None or "groups" in values else len(study) - int(units.max() + 1)
-    study = replace(study, sampling=replace(study.sampling, clusters=units))
+    covariates, clusters = covariates.iloc[order].reset_index(drop=True), study.sampling.clusters
+    units = find_repeats(study) if clusters is None else pd.factorize(clusters)[0]
+    sampling = replace(study.sampling, clusters=None, n_codes=0)
+    study = replace(study, sampling=extras.take(order).with_units(sampling, units))
     sufficiency.check_study(study, treatment, options)
+    if options.missing == "multiple":
+        sufficiency.check_imputable(study, covariates, treatment)
     for column in study.recorded.T:
         sufficiency.refuse_outcome_in_covariates(study.x, column, design.names, outcome.name)
 
@@ -158,25 +161,33 @@ def _prepare(
         outside_subset=int((~in_subset).sum()),
         other_arms=int(in_subset.sum()) - len(raw),
         zero_weight=int(weightless.sum()),
-        repeats=repeats,
+        repeats=len(study) - study.sampling.n_units if clusters is None else 0,
         dropped=dropped.groupby(arm, observed=False).sum(),
-        missing_outcome=outcomes.isna().any(axis=1).groupby(arm, observed=False).sum(),
         missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
     )
-    responses = np.column_stack([study.recorded, study.arm])
+    records = Records(
+        frame.index[rows.positions], covariates, np.column_stack([study.recorded, study.arm])
+    )
     reader = Reader(
         design,
         modifiers,
         outcome,
         treatment,
-        impute=options.missing == "impute",
+        impute=options.keeps_gaps,
         columns=_named_columns(frame, options),
         takes_arrays=data is None,
-        knows_propensity=study.known_propensity is not None,
-        register=Register(Records(frame.index[rows.positions], covariates, responses), units),
+        knows_propensity=is_per_person(options.propensity),
+        register=Register(records, study.sampling.clusters),
         codes=codes,
     )
     return Cohort(formula, study, rows, covariates, reader, flow)
+
+
+def _with_gaps(values: Floats, seen: Mask) -> Floats:
+    """From the values of the people with an outcome, everyone's."""
+    everyone = np.full((len(seen), *values.shape[1:]), np.nan)
+    everyone[seen] = values
+    return everyone
 
 
 def _learn_outcome(
@@ -198,7 +209,7 @@ def _learn_outcome(
 def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
     """The columns that options refer to, by name or as in ``weights=df["k"]``."""
     named = {}
-    for argument in (*_PER_PERSON, "subset"):
+    for argument in (*PER_PERSON, "subset"):
         option = getattr(options, argument)
         name = str(getattr(option, "name", ""))
         if (
@@ -235,10 +246,11 @@ def _read_arms(
     treatment, coded = learn_treatment(
         expression, sources[known], frame, options.treated, options.control
     )
-    codes = pd.Series(float(_ARMS.index("unknown")), index=raw.index)
+    codes = pd.Series(float(treatment.n_coded), index=raw.index)
     codes[known] = coded
     codes = codes.dropna()
-    arm = pd.Series(pd.Categorical.from_codes(codes.astype(int), _ARMS), index=codes.index)
+    arms = pd.Categorical.from_codes(codes.astype(int), [*range(treatment.n_coded), UNKNOWN_ARM])
+    arm = pd.Series(arms, index=codes.index)
     return treatment, arm, sources.loc[arm.index]
 
 
@@ -293,28 +305,8 @@ def _is_serial_number(column: pd.Series) -> bool:
     return n >= 50 and column.nunique() == n and (is_dense or is_long)
 
 
-def _read_extras(
-    frame: Frame, rows: pd.Index, options: Options
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The options that have a value for each row, and what to call them in messages."""
-    columns, titles = {}, {}
-    for name, read in _PER_PERSON.items():
-        option = getattr(options, name)
-        if is_per_person(option) or (option is not None and name != "propensity"):
-            titles[name] = option if isinstance(option, str) else name
-            columns[name] = read(titles[name], frame.per_person(option, name).loc[rows])
-    return pd.DataFrame(columns, index=rows), titles
-
-
 def _without_unused_levels(covariates: pd.DataFrame) -> pd.DataFrame:
     covariates = covariates.reset_index(drop=True)
     for name in covariates.select_dtypes("category"):
         covariates[name] = covariates[name].cat.remove_unused_categories()
     return covariates
-
-
-def _normalise(weights: Floats | None) -> Floats | None:
-    """Single precision makes rescaled weights identical, and equal weights are no weights."""
-    if weights is None or np.ptp(weights) == 0:
-        return None
-    return (weights / np.sort(weights).mean()).astype(np.float32).astype(float).clip(1e-30)

@@ -16,7 +16,7 @@ from cmcstats.inputs.frames import Frame, aligned, as_pandas, has_labels
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register
 from cmcstats.inputs.source import Source
-from cmcstats.inputs.study import both_arms
+from cmcstats.inputs.study import FIRST_PAIR, Pair, both_arms
 from cmcstats.inputs.surv import Surv
 
 
@@ -91,9 +91,10 @@ class NewData:
 
 @dataclass(frozen=True)
 class Reader:
-    """`columns` names the columns that the options `propensity`, `weights` and `groups` named.
+    """`columns` names the columns that options such as `propensity` and `weights` named.
 
     `knows_propensity` says that the fit had one for each person, from a column or otherwise.
+    Outcomes are read only in the `pair` of arms that is in view.
     """
 
     design: Design
@@ -106,6 +107,7 @@ class Reader:
     knows_propensity: bool
     register: Register
     codes: CodeGuard
+    pair: Pair | None = None
 
     def frame(self, newdata: Any) -> Frame:
         if isinstance(newdata, Frame):
@@ -141,6 +143,7 @@ class Reader:
             )
         if observed:
             y, arm = self.outcome.read(frame), self.treatment.read(frame)
+            arm = np.select([arm == code for code in self.pair or FIRST_PAIR], FIRST_PAIR, np.nan)
             sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
             numeric = sorted(sources & self.codes.usual.keys())
             self.codes.check(pd.DataFrame({n: read_numbers(n, frame[n]) for n in numeric}))
@@ -149,7 +152,11 @@ class Reader:
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
             can_impute = not self.impute and data.isna().any(axis=None)
-            remedy = " A fit with missing='impute' fills in covariates." if can_impute else ""
+            remedy = (
+                " A fit with missing='multiple' predicts people who lack a covariate."
+                if can_impute
+                else ""
+            )
             warn(
                 f"{(~present).sum()} of {len(frame)} rows get no prediction, as they lack a value"
                 f"{' or are in another arm' if observed and self.treatment.levels[2:] else ''}: "

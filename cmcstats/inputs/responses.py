@@ -29,14 +29,15 @@ from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Limits, refuse_outside
 from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
 
+MOST_ARMS = 10
 _MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
 
 
 @dataclass(frozen=True)
 class Response:
-    """`levels` are the labels coded 0 and 1, then any that are left out. Numbers have none.
+    """The first `n_coded` of the `levels` are coded from 0, and any others are left out.
 
-    Ordered levels are all scored, from 1. `limits` are those that the caller gave.
+    Numbers have none. Ordered levels are all scored, from 1. `limits` are as the caller gave.
     """
 
     expression: Expression
@@ -46,13 +47,28 @@ class Response:
     is_ordered: bool = False
     limits: Limits | None = None
     denominator: int | None = None
+    n_coded: int = 2
 
     @property
     def name(self) -> str:
         return self.expression.name
 
+    @property
+    def arm_names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name} = {level}" for level in self.levels[: self.n_coded])
+
+    @property
+    def typed_levels(self) -> list[Any]:
+        """The coded levels, as numbers where the data hold numbers."""
+        levels, dtype = list(self.levels[: self.n_coded]), next(iter(self.dtypes.values()))
+        is_text = getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in "iuf"
+        numbers = [to_number(level) for level in levels]
+        if None in numbers or (self.expression.is_column and is_text):
+            return levels
+        return [int(n) if n is not None and n.is_integer() else n for n in numbers]
+
     def code(self, values: pd.Series) -> Floats:
-        """Numbers, or 0 and 1. NaN marks a missing value or a level that is left out."""
+        """Numbers, or codes from 0. NaN marks a missing value or a level that is left out."""
         if not self.levels:
             numbers = read_numbers(self.name, values).to_numpy()
             if self.denominator is not None:
@@ -61,7 +77,7 @@ class Response:
                 refuse_outside(self.name, numbers, self.limits)
             return numbers
         codes, found = pd.factorize(values)
-        scores = count(1) if self.is_ordered else chain([0, 1], repeat(np.nan))
+        scores = count(1) if self.is_ordered else chain(range(self.n_coded), repeat(np.nan))
         known = dict(zip(map(key, self.levels), scores, strict=False))
         if unseen := [value for value in found if key(value) not in known]:
             raise unseen_levels(self.name, unseen, self.levels)
@@ -112,7 +128,10 @@ def learn_treatment(
         pick_level("control", control, counts, found),
     )
     if len(counts) > 2 and (one is None or zero is None):
-        raise CMCError(f"{found} Pick two with treated= and control=; the rest are left out.")
+        levels = _every_arm(expression.name, counts, found, zero)
+        dtypes = dict(data.dtypes)
+        response = Response(expression, levels, dtypes, needs_other_rows, n_coded=len(levels))
+        return response, response.code(values)
     if one is None and zero is None:
         one = _self_evident(counts)
         if one is None:
@@ -123,6 +142,29 @@ def learn_treatment(
     zero, one = (rest.pop() if level is None else level for level in (zero, one))
     response = Response(expression, (zero, one, *rest), dict(data.dtypes), needs_other_rows)
     return response, response.code(values)
+
+
+def _every_arm(name: str, counts: dict[str, int], found: str, control: str | None) -> tuple:
+    """The levels of a treatment that has more than two, with the control first."""
+    numbers, pick_two = [to_number(level) for level in counts], "two with treated= and control="
+    if len(counts) > MOST_ARMS:
+        remedy = "Merge some" if None in numbers else "Cut it into a few, as with pandas.cut"
+        raise CMCError(f"{found} The limit is {MOST_ARMS} arms. {remedy}, or pick {pick_two}.")
+    if control is None:
+        raise CMCError(
+            f"{found} Give control= alone to compare every arm with that one. Or pick "
+            f"{pick_two}; the rest are left out."
+        )
+    is_code = [is_non_answer(level) for level in counts]
+    if None not in numbers:
+        values = np.array(numbers, dtype=float)
+        is_code = (are_survey_codes(values) & ((values < 0) | (values > MOST_ARMS))).tolist()
+    if codes := [level for level in compress(counts, is_code) if level != control]:
+        raise CMCError(
+            f"{found} {listing(codes)} looks like a missing value, and would count as an arm. Set "
+            f"it to NaN in {name!r} or, if it is real, rename it."
+        )
+    return control, *(level for level in counts if level != control)
 
 
 def learn_outcome(

@@ -96,6 +96,11 @@ class Register:
     def __reduce__(self) -> tuple[type, tuple]:
         return Register, (self._records, self._clusters)
 
+    @property
+    def arms(self) -> Ints:
+        assert self._records.responses is not None
+        return self._records.responses[:, -1].astype(int)
+
     def find(self, others: Records) -> Ints:
         """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
         places, columns = np.full(len(others.labels), NEW), list(others.covariates)

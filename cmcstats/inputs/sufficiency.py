@@ -12,13 +12,12 @@ from cmcstats.errors import (
     MissingDataWarning,
     SmallSampleWarning,
     counted,
-    is_number,
     listing,
     warn,
 )
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.responses import Response
-from cmcstats.inputs.study import ARMS, TREATED, Study
+from cmcstats.inputs.study import ARMS, TREATED, Study, arm_title
 
 # Two for each of five folds. The split scores three sixteenths of an arm, so that gives it six.
 _LEAST_IN_ARM = 10
@@ -26,6 +25,8 @@ _LEAST_IN_SPLIT_ARM = 32
 # With fewer, leaving one out gives no variance.
 _LEAST_CLUSTERS_IN_ARM = 3
 _FEW_CLUSTERS = 15
+_MANY_DROPPED, _MANY_LOST = 0.1, 0.25
+_LEAST_TO_IMPUTE_FROM = 5
 # In standard errors.
 _GROSS_MISMATCH = 5.0
 _ROWS_TO_COMPARE = 3_000
@@ -38,46 +39,79 @@ _EXACT = 1e-10
 
 
 def check_missing(
-    gaps: pd.DataFrame, dropped: pd.Series, essential: pd.Series, policy: str
+    gaps: pd.DataFrame,
+    dropped: pd.Series,
+    essential: pd.Series,
+    no_outcome: pd.DataFrame,
+    policy: str,
 ) -> None:
     """`essential` marks the rows that imputing covariates would not save."""
-    counts = gaps.sum().sort_values(ascending=False, kind="stable")
+    is_lost = no_outcome.any(axis=1).reindex(dropped.index, fill_value=False) & ~dropped
+    is_refused = policy == "raise" or (dropped | is_lost).all()
+    counts, incomplete = gaps.sum(), dropped | is_lost if is_refused else dropped
+    if is_refused:
+        counts = no_outcome.sum().combine_first(counts).astype(int)
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
     causes = ", ".join(f"{name!r} ({count})" for name, count in counts.iloc[:8].items())
-    account = f"{dropped.sum()} of {len(dropped)} rows have missing values, in {causes}."
+    account = f"{incomplete.sum()} of {len(dropped)} rows have missing values, in {causes}."
     saved = (dropped & ~essential).sum()
-    remedy = f" missing='impute' would keep {saved} of them." if saved else ""
-    if dropped.any() and (policy == "raise" or dropped.all()):
+    remedy = f" missing='multiple' would keep {saved} of them." if saved else ""
+    if is_refused and incomplete.any():
         raise CMCError(f"{account} Fill them in, leave the column out, or change missing=.{remedy}")
-    if dropped.mean() > 0.1:
+    if dropped.mean() > _MANY_DROPPED:
         warn(f"{account} They are dropped, which can bias the effects.{remedy}", MissingDataWarning)
+    if is_lost.sum() > _MANY_LOST * (~dropped).sum():
+        warn(
+            f"{is_lost.sum()} of {(~dropped).sum()} people have no outcome. The results are for "
+            "everyone, and assume that the covariates and the arm explain who was lost. If the "
+            "outcome does not apply to some people, leave them out with subset=.",
+            MissingDataWarning,
+        )
+
+
+def check_imputable(study: Study, covariates: pd.DataFrame, treatment: Response) -> None:
+    known = covariates.notna().groupby(study.arm).sum().stack()
+    if len(known) and known.min() < _LEAST_TO_IMPUTE_FROM:
+        arm, name = known.idxmin()
+        raise CMCError(
+            f"{name!r} is known for {counted(known.min(), 'person', 'people')} in the "
+            f"{arm_title(treatment.arm_names, arm)}, which is too few to impute it from. Leave it "
+            "out or, if an empty cell has a meaning, fill that in."
+        )
 
 
 def check_arm_sizes(treatment: Response, arms: Ints, options: Options) -> None:
     least = _least_in_arm(options)
-    for arm, count in enumerate(np.bincount(arms, minlength=len(ARMS))):
+    remedy = "gather more data" if treatment.n_coded == len(ARMS) else "merge or drop arms"
+    for arm, count in enumerate(np.bincount(arms, minlength=treatment.n_coded)):
         if count < least:
             raise CMCError(
-                f"The {_arm_title(treatment, arm)} has {counted(count, 'person', 'people')} to "
-                f"use, and the other {len(arms) - count}. The minimum is {least} with "
-                f"folds={options.folds!r}. Check subset=, missing values and weights of 0, or "
-                "gather more data."
+                f"The {arm_title(treatment.arm_names, arm)} has "
+                f"{counted(count, 'person', 'people')} to use, and the rest {len(arms) - count}. "
+                f"The minimum is {least} with folds={options.folds!r}. Check subset=, missing "
+                f"values and weights of 0, or {remedy}."
             )
 
 
 def check_study(study: Study, treatment: Response, options: Options) -> None:
     for arm, rows in enumerate(study.arms):
-        title = _arm_title(treatment, arm)
+        title = arm_title(treatment.arm_names, arm)
         if study.sampling.is_weighted:
             _check_effective_size(study.weights[rows], title, options)
         if study.sampling.clusters is not None:
             _check_clusters(study, study.sampling.clusters, rows, title)
-    study.outcome.check(study)
+    study.outcome.check(study.observed)
     if study.sampling.clusters is not None and (count := study.sampling.n_units) < _FEW_CLUSTERS:
         warn(
             f"groups= has only {count} clusters, so standard errors are rough.", SmallSampleWarning
         )
-    if study.known_propensity is not None or is_number(options.propensity):
-        _check_known_propensity(study, treatment, options)
+    elif study.sampling.strata is not None and (df := study.sampling.df) < _FEW_CLUSTERS - 1:
+        warn(
+            f"The design has only {df} degrees of freedom, so standard errors are rough.",
+            SmallSampleWarning,
+        )
+    if study.known_propensity is not None:
+        _check_known_propensity(study, study.known_propensity, treatment)
 
 
 def possible_folds(study: Study, options: Options) -> int | str:
@@ -104,7 +138,7 @@ def _check_effective_size(weights: Floats, title: str, options: Options) -> None
 def _check_clusters(study: Study, clusters: Ints, rows: Mask, title: str) -> None:
     count = len(np.unique(clusters[rows]))
     if count < _LEAST_CLUSTERS_IN_ARM:
-        shares = np.bincount(clusters, study.arms[TREATED]) / np.bincount(clusters)
+        shares = np.bincount(clusters, study.assigned[TREATED]) / np.bincount(clusters)
         remedy = "With a few large sites that each have both arms, make the site a covariate."
         if (shares % 1 == 0).all():
             remedy = "So few cannot tell the treatment's effect from the clusters' own differences."
@@ -114,33 +148,28 @@ def _check_clusters(study: Study, clusters: Ints, rows: Mask, title: str) -> Non
         )
 
 
-def _check_known_propensity(study: Study, treatment: Response, options: Options) -> None:
-    given, treated = study.known_propensity, study.arms[TREATED]
-    known = np.full(len(study), options.propensity) if given is None else given[:, TREATED]
-    # The mean catches a wrong allocation, and the slope a column that is for the other arm.
-    for direction in (1, known - np.median(known)):
-        residuals = study.sampling.by_unit(direction * (treated - known))
-        if (
-            abs(residuals.sum())
-            > _GROSS_MISMATCH * study.sampling.variance(residuals) ** 0.5 + 1e-9
-        ):
-            warn(
-                f"propensity= does not match who was treated: it averages {known.mean():.2f}, and "
-                f"{known[treated].mean():.2f} among the {treated.mean():.0%} who were. It must be "
-                f"the chance of the {_arm_title(treatment, TREATED)}, within these two arms.",
-                CMCWarning,
-            )
-            return
-
-
-def _arm_title(treatment: Response, arm: int) -> str:
-    return f"{ARMS[arm]} arm ({treatment.name} = {treatment.levels[arm]})"
+def _check_known_propensity(study: Study, given: Floats, treatment: Response) -> None:
+    for arm in range(1, study.n_arms):
+        known, treated = given[:, arm], study.assigned[arm]
+        # The mean catches a wrong allocation, and the slope a column that is for another arm.
+        for direction in (1, known - np.median(known)):
+            residuals = direction * (treated - known)
+            noise = study.sampling.null_variance(residuals) ** 0.5
+            if abs(residuals.sum()) > _GROSS_MISMATCH * noise + 1e-9:
+                warn(
+                    f"propensity= does not match who was treated: it averages {known.mean():.2f}, "
+                    f"and {known[treated].mean():.2f} among the {treated.mean():.0%} who were. It "
+                    f"must be the chance of the {arm_title(treatment.arm_names, arm)}, within the "
+                    "arms that are compared.",
+                    CMCWarning,
+                )
+                return
 
 
 def refuse_outcome_in_covariates(x: Floats, y: Floats, names: list[str], outcome: str) -> None:
-    rare = y != np.median(y)
+    rare, seen = y != np.nanmedian(y), ~np.isnan(y)
     rows = np.concatenate(
-        [subsample(np.flatnonzero(part), _ROWS_TO_COMPARE) for part in (rare, ~rare)]
+        [subsample(np.flatnonzero(part & seen), _ROWS_TO_COMPARE) for part in (rare, ~rare)]
     )
     x, y = x[rows], y[rows]
     copies = [name for name, column in zip(names, x.T, strict=True) if _is_copy(column, y)]

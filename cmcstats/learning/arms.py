@@ -6,9 +6,18 @@ from functools import partial
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, derive_seed, subsample
-from cmcstats.inputs.study import CONTROL, TREATED, Study, difference
+from cmcstats.inputs.study import CONTROL, Study, against_control, normalised
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import MANY_ROWS, CrossFit, Learner, Predictor, Problem, Transformed
+from cmcstats.learning.crossfit import (
+    MANY_ROWS,
+    Constant,
+    CrossFit,
+    HeldOutFit,
+    Learner,
+    Predictor,
+    Problem,
+    Transformed,
+)
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.platt import platt_scale
 from cmcstats.learning.scaling import Scaler
@@ -18,15 +27,9 @@ from cmcstats.links import Link
 _ROWS_TO_COMPARE_FOLDS = 500
 
 
-@dataclass(frozen=True)
-class Arms:
-    """Fold models that give a column for each arm, and their held-out predictions."""
-
-    fit: CrossFit
-    held_out: Floats
-
-
-def t_learner(study: Study, learner: Learner, folds: Folds, seed: int, workers: Workers) -> Arms:
+def t_learner(
+    study: Study, learner: Learner, folds: Folds, seed: int, workers: Workers
+) -> HeldOutFit:
     fits = []
     for arm, rows in enumerate(study.arms):
         problem = Problem.of(study, study.x, study.y, rows, binary=study.outcome.is_binary)
@@ -34,44 +37,48 @@ def t_learner(study: Study, learner: Learner, folds: Folds, seed: int, workers: 
     return _join(study, fits, workers)
 
 
-def s_learner(study: Study, learner: Learner, folds: Folds, seed: int, workers: Workers) -> Arms:
+def s_learner(
+    study: Study, learner: Learner, folds: Folds, seed: int, workers: Workers
+) -> HeldOutFit:
     # The blend's additive members could not let the effect vary without explicit interactions.
     scaler = Scaler.standard(study.x[folds.training[0]]) if isinstance(learner, Blend) else None
-    x = _with_treatment(study.x, study.arm.astype(float), scaler)
+    indicators = np.eye(study.n_arms)[:, 1:]
+    x = _with_treatment(study.x, indicators[study.arm], scaler)
     problem = Problem.of(study, x, study.y, binary=study.outcome.is_binary)
     shared = learner.cross_fit(problem, folds, seed, workers).models
-    fits = [
-        CrossFit([_AtArm(model, arm, scaler) for model in shared], folds)
-        for arm in range(study.n_arms)
-    ]
+    fits = [CrossFit([_AtArm(model, arm, scaler) for model in shared], folds) for arm in indicators]
     return _join(study, fits, workers)
 
 
 @dataclass(frozen=True)
 class _AtArm:
     model: Predictor
-    arm: int
+    indicators: Floats
     scaler: Scaler | None
 
     def predict(self, x: Floats) -> Floats:
-        return self.model.predict(_with_treatment(x, np.full(len(x), float(self.arm)), self.scaler))
+        return self.model.predict(
+            _with_treatment(x, np.tile(self.indicators, (len(x), 1)), self.scaler)
+        )
 
 
 def _with_treatment(x: Floats, treated: Floats, scaler: Scaler | None) -> Floats:
-    interactions = [] if scaler is None else [(treated[:, None] - 0.5) * scaler(x)]
+    """`treated` has a column for each arm but the control."""
+    middle = 1 / (treated.shape[1] + 1)
+    interactions = [] if scaler is None else [(t[:, None] - middle) * scaler(x) for t in treated.T]
     return np.column_stack([x, *interactions, treated])
 
 
-def _join(study: Study, fits: list[CrossFit], workers: Workers) -> Arms:
+def _join(study: Study, fits: list[CrossFit], workers: Workers) -> HeldOutFit:
     parts = [(fit, fit.held_out(study.x, workers)) for fit in fits]
     if study.outcome.is_binary:
         pairs = zip(parts, study.arms, strict=True)
         parts = [platt_scale(*part, study.y, study.weights, rows) for part, rows in pairs]
     models, columns = zip(*parts, strict=True)
-    return Arms(CrossFit.side_by_side(models), np.column_stack(columns))
+    return HeldOutFit(CrossFit.side_by_side(models), np.column_stack(columns))
 
 
-def equalise_folds(arms: Arms, study: Study, workers: Workers) -> Arms:
+def equalise_folds(arms: HeldOutFit, study: Study, workers: Workers) -> HeldOutFit:
     """Give every fold's model the same average.
 
     With few clusters, a model that lacks a high one is low, and that cluster's error counts twice.
@@ -80,7 +87,7 @@ def equalise_folds(arms: Arms, study: Study, workers: Workers) -> Arms:
     levels = link(arms.fit.by_fold(study.x[rows], workers)).mean(axis=0).T
     shifts = levels.mean(axis=0) - levels
     models = [Transformed(m, partial(link.shift, shifts[k])) for k, m in enumerate(arms.fit.models)]
-    return Arms(CrossFit(models, folds), link.shift(shifts[folds.labels], arms.held_out))
+    return HeldOutFit(CrossFit(models, folds), link.shift(shifts[folds.labels], arms.held_out))
 
 
 def common_rows(n_rows: int) -> Ints:
@@ -88,10 +95,20 @@ def common_rows(n_rows: int) -> Ints:
     return subsample(np.arange(n_rows), _ROWS_TO_COMPARE_FOLDS)
 
 
-def with_effect(means: Floats, effect: Floats, propensity: Floats, link: Link) -> Floats:
-    """Move the arms to differ by `effect`. The arm with less data near a person moves more."""
-    shares = np.column_stack([-propensity[:, TREATED], propensity[:, CONTROL]])
-    return link.limit_move(means + (effect - difference(means))[:, None] * shares, means)
+def with_effects(means: Floats, effects: Floats, propensity: Floats, link: Link) -> Floats:
+    """Move the arms to differ from the control by `effects`, which have a column of 0 for it.
+
+    An arm with less data near a person moves more.
+    """
+    moves = effects - against_control(means)
+    moves -= (normalised(propensity) * moves).sum(axis=1, keepdims=True)
+    return link.limit_move(means + moves, means)
+
+
+def effects_model(by_comparison: list[CrossFit]) -> CrossFit:
+    """From a model of each comparison, one with a column for every arm."""
+    folds = by_comparison[0].folds
+    return CrossFit.side_by_side([CrossFit([Constant(0.0)] * len(folds), folds), *by_comparison])
 
 
 def second_stage_folds(folds: Folds) -> Folds:
@@ -103,7 +120,7 @@ def second_stage_folds(folds: Folds) -> Folds:
     return Folds(labels, training, folds.scoring, folds.calibrating, is_split=True)
 
 
-def means_by_fold(study: Study, arms: Arms, workers: Workers) -> Floats:
+def means_by_fold(study: Study, arms: HeldOutFit, workers: Workers) -> Floats:
     """People x arms x second-stage folds, each by arm models that did not see that fold.
 
     Held-out predictions would carry a fold's outcomes into the targets of the model that predicts
@@ -117,10 +134,10 @@ def means_by_fold(study: Study, arms: Arms, workers: Workers) -> Floats:
     return means[..., [0, 1, 0]] if folds.is_split else means
 
 
-def mean_pseudo_effects(study: Study, means: Floats, *, keep_outcome: bool) -> Floats:
+def mean_pseudo_effects(study: Study, means: Floats, arm: int, *, keep_outcome: bool) -> Floats:
     """The mean of each person's draws, which is all that a squared loss takes from them."""
-    control, treated = means[:, CONTROL], means[:, TREATED]
+    control, treated = means[:, CONTROL], means[:, arm]
     if not keep_outcome:
         return treated - control
     y = study.y[:, None]
-    return np.where(study.arms[TREATED][:, None], y - control, treated - y)
+    return np.where(study.arms[arm][:, None], y - control, treated - y)

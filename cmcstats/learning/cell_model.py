@@ -6,23 +6,40 @@ The arms differ only in the ways that the data support.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import chi2
 
 from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.inputs.study import ARMS
 from cmcstats.learning.grid import Grid
 from cmcstats.learning.ordinal import Ordinal, OrdinalProblem, Terms
 
-# The columns of a person's indices. Any others follow these, and bear on the location.
-BASELINE, PROPENSITY, VARIATION, SPREAD, N_NAMED = range(5)
-
+# Blocks of terms.
+TREATMENT, VARIATION = range(2)
 # The baseline's line may bend at these quantiles, since a floor or a ceiling flattens it.
 BEND_LEVELS = np.array([0.1, 0.3, 0.7, 0.9])
 # Precisions of the coefficients' priors, on the normal scale. The last leaves a term out.
 _WEAK, _FIRM, _STIFF, _LEFT_OUT = 0.1, 1.0, 10.0, 1e14
 # A shift is expected of a treatment. Anything more needs stronger evidence.
 _SHIFT_ALPHA, _SHAPE_ALPHA = 0.05, 0.01
+
+
+class IndexColumns(NamedTuple):
+    """People's indices by name. Those between the first and the last have a column for each arm
+    but the control. The `others` bear on the location.
+    """
+
+    baseline: Floats
+    propensity: Floats
+    variation: Floats
+    spread: Floats
+    others: Floats
+
+    @classmethod
+    def of(cls, indices: Floats, n_arms: int) -> "IndexColumns":
+        return cls(*np.split(indices, 1 + (n_arms - 1) * np.arange(4), axis=1))
 
 
 class Difference(IntEnum):
@@ -33,29 +50,47 @@ class Difference(IntEnum):
 
 @dataclass(frozen=True)
 class Form:
+    """`shares` are those of the arms but the control."""
+
     grid_size: int
     bends: Floats
-    treated_share: float
+    shares: Floats
     hurdles: tuple[int, ...] = ()
     difference: Difference = Difference.SHIFT
     may_vary: bool = True
+
+    @classmethod
+    def of(cls, grid_size: int, indices: Floats, arm: Ints, weights: Floats, n_arms: int) -> "Form":
+        bends = np.quantile(IndexColumns.of(indices, n_arms).baseline, BEND_LEVELS)
+        return cls(grid_size, bends, np.bincount(arm, weights, n_arms)[1:] / weights.sum())
+
+    @property
+    def n_arms(self) -> int:
+        return len(self.shares) + 1
 
     @property
     def rest(self) -> Ints:
         return np.delete(np.arange(self.grid_size), self.hurdles)
 
+    def block(self, place: int) -> slice:
+        """The terms open with blocks, which have one for each arm but the control."""
+        return slice(place * len(self.shares), (place + 1) * len(self.shares))
+
+    def indicators(self, arm: Ints) -> Floats:
+        return 1.0 * (arm[:, None] == np.arange(1, self.n_arms))
+
     def terms(self, indices: Floats, arm: Ints, *, is_hurdle: bool) -> Terms:
-        """The first term of the location is the treatment, and the second its variation."""
-        baseline, propensity, variation, spread = indices.T[:N_NAMED]
-        treated = arm - self.treated_share
-        bends = ((baseline[:, None] - self.bends) * np.sign(BEND_LEVELS - 0.5)).clip(0)
-        leaning = propensity - self.treated_share
+        """The location's first blocks are TREATMENT and VARIATION, and the scale's the former."""
+        baseline, propensity, variation, spread, others = IndexColumns.of(indices, self.n_arms)
+        indicators = self.indicators(arm)
+        treated, leaning = indicators - self.shares, propensity - self.shares
+        bends = ((baseline - self.bends) * np.sign(BEND_LEVELS - 0.5)).clip(0)
         # The baseline mixes the arms, so it holds some of the variation, which these can undo.
         mixed = [leaning, variation, leaning * variation]
-        location = [treated, (arm - propensity) * variation, *mixed]
+        location = [treated, (indicators - propensity) * variation, *mixed]
         return Terms(
-            np.column_stack([*location, baseline, indices[:, N_NAMED:], bends]),
-            np.column_stack([treated, spread, baseline]),
+            np.hstack([*location, baseline, others, bends]),
+            np.hstack([treated, spread[:, :1], baseline]),
             arm * (self.difference == Difference.SHAPE and not is_hurdle),
         )
 
@@ -79,7 +114,8 @@ class CellModel:
         return shares[:, :-1].cumsum(axis=1).clip(0, 1)
 
     def with_variation(self, factor: float) -> "CellModel":
-        factors = np.where(np.arange(len(self.parts[0].location)) == 1, factor, 1)
+        factors = np.ones(len(self.parts[0].location))
+        factors[self.form.block(VARIATION)] = factor
         return replace(self, parts=[replace(p, location=p.location * factors) for p in self.parts])
 
 
@@ -91,14 +127,20 @@ class CellProblem:
     arm: Ints
     cells: Ints
     weights: Floats
+    n_arms: int = len(ARMS)
+
+    @property
+    def varies(self) -> bool:
+        return bool(IndexColumns.of(self.indices, self.n_arms).variation.any())
 
     def take(self, rows: Mask | Ints) -> "CellProblem":
-        return CellProblem(*(part[rows] for part in vars(self).values()))
+        return CellProblem(
+            self.indices[rows], self.arm[rows], self.cells[rows], self.weights[rows], self.n_arms
+        )
 
     def choose(self, grid: Grid) -> CellModel:
         """The simplest model that no likelihood ratio test rejects."""
-        bends = np.quantile(self.indices[:, BASELINE], BEND_LEVELS)
-        form = Form(len(grid), bends, float(np.average(self.arm, weights=self.weights)))
+        form = Form.of(len(grid), self.indices, self.arm, self.weights, self.n_arms)
         fits = self._by_difference(form)
         if grid.hurdles:
             n_terms = len(grid.hurdles) * len(fits[0][1].parts[0].location)
@@ -108,13 +150,13 @@ class CellProblem:
 
     def _by_difference(self, form: Form) -> list[tuple[float, CellModel]]:
         """Each model, with its deviance plus the critical value of its test against a shift."""
-        shifted, deviance = self.fit(form)
+        (shifted, deviance), n_shifts = self.fit(form), self.n_arms - 1
         costs = {
-            Difference.SCALE: chi2.isf(_SHAPE_ALPHA, 1),
-            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, max(len(form.rest) - 1, 2)),
+            Difference.SCALE: chi2.isf(_SHAPE_ALPHA, n_shifts),
+            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(len(form.rest) - 1, 2)),
         }
-        if not self.indices[:, VARIATION].any():
-            costs[Difference.NONE] = -chi2.isf(_SHIFT_ALPHA, len(shifted.parts))
+        if not self.varies:
+            costs[Difference.NONE] = -chi2.isf(_SHIFT_ALPHA, n_shifts * len(shifted.parts))
         fits = [(deviance, shifted)]
         for difference, cost in costs.items():
             model, deviance = self.fit(replace(form, difference=difference), shifted)
@@ -137,14 +179,14 @@ class CellProblem:
         n_cells = 2 if is_hurdle else len(form.rest)
         location = np.full(terms.location.shape[1], _WEAK)
         location[-len(form.bends) :] = _FIRM
-        scale = np.array([_FIRM, _FIRM, _STIFF])
+        scale = np.r_[np.full(self.n_arms, _FIRM), _STIFF]
         if form.difference < Difference.SHIFT:
-            location[0] = _LEFT_OUT
+            location[form.block(TREATMENT)] = _LEFT_OUT
         if not form.may_vary:
-            location[1] = _LEFT_OUT
+            location[form.block(VARIATION)] = _LEFT_OUT
         if form.difference < Difference.SCALE:
-            scale[0] = _LEFT_OUT
+            scale[form.block(TREATMENT)] = _LEFT_OUT
         if n_cells == 2:  # One threshold cannot tell a scale from a location.
             scale[:] = _LEFT_OUT
-        n_sets = 2 if form.difference == Difference.SHAPE and not is_hurdle else 1
+        n_sets = self.n_arms if form.difference == Difference.SHAPE and not is_hurdle else 1
         return OrdinalProblem(terms, cells, self.weights, n_sets, n_cells, np.r_[location, scale])

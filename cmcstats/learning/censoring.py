@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample
-from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
+from cmcstats.inputs.study import CENSORED, COMPETING, EVENT
+from cmcstats.learning.assignment import Assignment
 from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.cell_model import Difference
@@ -37,6 +38,7 @@ class Leaving:
     arm: Ints
     indices: dict[int, Floats]
     models: dict[int, Hazard]
+    n_arms: int
 
     def take(self, rows: Mask | Ints | slice) -> "Leaving":
         indices = {kind: values[rows] for kind, values in self.indices.items()}
@@ -47,7 +49,9 @@ class Leaving:
         return [self.take(rows) for rows in chunks(len(self.arm))]
 
     def problem(self, kind: int, weights: Floats, folds: Ints) -> HazardProblem:
-        return HazardProblem.of(self.indices[kind], self.arm, self.exits, kind, weights, folds)
+        return HazardProblem.of(
+            self.indices[kind], self.arm, self.exits, kind, weights, folds, self.n_arms
+        )
 
     def refitted(self, indices: dict[int, Floats], weights: Floats) -> "Leaving":
         """With a hazard for each arm, so that without covariates this is Kaplan-Meier."""
@@ -80,7 +84,7 @@ class Leaving:
         horizon, own = self.timeline.horizon, self.known_weights() * (self.exits.kinds == EVENT)
         values = np.column_stack([np.ones(len(self.timeline)), horizon - self.timeline.centres])
         risk, lost = np.concatenate([part.corrections() @ values for part in self.parts()]).T
-        return own + risk, horizon - own * (horizon - time) - lost
+        return np.where(np.isnan(time), np.nan, own + risk), horizon - own * (horizon - time) - lost
 
     def corrections(self) -> Floats:
         """By cell, the events expected of censored people, less those expected of censoring."""
@@ -112,7 +116,7 @@ class Leaving:
     def _residuals(self, kind: int, emphasis: Floats) -> tuple[Floats, Floats]:
         at_risk = np.arange(len(self.timeline)) <= self.exits.last_at_risk(kind)[:, None]
         expected, information = np.zeros(len(self.arm)), []
-        for arm in range(2):
+        for arm in range(self.n_arms):
             hazards = {each: self.hazards(each, arm) for each in self.models}
             staying = np.prod([1 - each for each in hazards.values()], axis=0)
             own = hazards[kind]
@@ -127,7 +131,7 @@ class Leaving:
         return 1 / chances.clip(LEAST_UNCENSORED)
 
     def _known(self, inverse: Floats) -> Floats:
-        return (self.exits.kinds != CENSORED) * inverse[np.arange(len(inverse)), self.exits.cells]
+        return self.exits.is_known * inverse[np.arange(len(inverse)), self.exits.cells]
 
 
 def incidences(events: Floats, competing: Floats) -> tuple[Floats, Floats]:
@@ -141,16 +145,20 @@ def _reaching(staying: Floats) -> Floats:
 
 
 def learn_leaving(
-    study: Study, timeline: Timeline, propensity: Floats, learner: IndexLearner, blend: Blend
+    timeline: Timeline, assignment: Assignment, learner: IndexLearner, blend: Blend
 ) -> tuple[Leaving, dict[int, Indices]]:
     """Two steps of Fisher scoring on each log hazard. `blend` learns the events' second."""
-    exits, absent = timeline.exits(study.follow_up), Index.absent(len(study))
+    study = learner.study
+    exits = timeline.exits(study.follow_up)
     kinds = [kind for kind in (EVENT, COMPETING, CENSORED) if (exits.kinds == kind).any()]
-    indices = dict.fromkeys(kinds, Indices(absent, absent, absent, []))
+    indices = dict.fromkeys(kinds, Indices.constant(study, Index.absent(len(study))))
 
     def fitted() -> Leaving:
-        held_out = {kind: each.held_out(propensity) for kind, each in indices.items()}
-        return Leaving(timeline, exits, study.arm, {}, {}).refitted(held_out, study.weights)
+        held_out = {
+            kind: each.held_out(assignment.propensity.held_out) for kind, each in indices.items()
+        }
+        leaving = Leaving(timeline, exits, study.arm, {}, {}, study.n_arms)
+        return leaving.refitted(held_out, study.weights)
 
     leaving = fitted()
     for is_last in (False, True) if study.x.shape[1] else ():
@@ -161,15 +169,17 @@ def learn_leaving(
             target, weights = so_far + residuals.shift / information, study.weights * information
             if not is_last:
                 baseline = learner.learn(_FIRST_BLEND, ("first", kind), target, weights=weights)
-                indices[kind] = Indices(baseline, absent, absent, [])
+                indices[kind] = Indices.constant(study, baseline)
                 continue
             own = EFFECT_BLEND if kind == CENSORED else blend
             baseline = learner.learn(own, ("hazard", kind), target, weights=weights)
             # The averages lean on the censoring model, so its arms may differ in any way.
-            own = EFFECT_BLEND if kind == CENSORED else R_BLEND
-            problem = residuals.constant_shift(study, propensity).r_learner_problem(study.x)
-            variation = learner.learn(own, ("by arm", kind), problem.y, weights=problem.weights)
+            own, variation = EFFECT_BLEND if kind == CENSORED else R_BLEND, []
+            for pair in study.comparisons:
+                constant = residuals.constant_shift(study, assignment.chances, pair)
+                problem = constant.r_learner_problem(study.x)
+                variation.append(learner.solve(own, ("by arm", kind), problem))
             # In the place of the timing, the baseline gets a slope for each arm.
-            indices[kind] = Indices(baseline, variation, baseline, [])
+            indices[kind] = Indices(baseline, variation, [baseline] * len(variation), [])
         leaving = fitted()
     return leaving, indices

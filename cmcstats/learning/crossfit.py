@@ -1,13 +1,13 @@
 """Cross-fitting: one model for each fold, for any learner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
 from typing import Protocol
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, derive_seed
+from cmcstats.arrays import Floats, Ints, Mask, average, derive_seed, repeat_seed
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import Study
 from cmcstats.learning.folds import Folds
@@ -44,9 +44,8 @@ class Problem:
     def of(
         cls, study: Study, x: Floats, y: Floats, among: Mask | None = None, *, binary: bool = False
     ) -> "Problem":
-        """A regression under the study's sampling weights and clusters."""
-        eligible = np.ones(len(study), dtype=bool) if among is None else among
-        return cls(x, y, eligible, study.sampling, binary)
+        """Under the study's weights and clusters; by default `among` those with an outcome."""
+        return cls(x, y, study.seen if among is None else among, study.sampling, binary)
 
     def rows(self, among: Mask) -> Ints:
         return np.flatnonzero(among & self.eligible)
@@ -62,7 +61,7 @@ class Problem:
         )
 
     def reweighted(self, weights: Floats) -> "Problem":
-        return replace(self, sampling=replace(self.sampling, given_weights=weights))
+        return replace(self, sampling=self.sampling.reweighted(weights))
 
     @property
     def weights(self) -> Floats:
@@ -82,7 +81,7 @@ class Mean:
     models: Sequence[Predictor]
 
     def predict(self, x: Floats) -> Floats:
-        return np.mean([model.predict(x) for model in self.models], axis=0)
+        return average(model.predict(x) for model in self.models)
 
 
 @dataclass(frozen=True)
@@ -129,10 +128,6 @@ class CrossFit:
         """The model for new people."""
         return Mean(self.models) if self.is_averaged else self.models[0]
 
-    @property
-    def every_model(self) -> list[Predictor]:
-        return [*self.models, self.final]
-
     def shared(self) -> "CrossFit":
         """One model in every fold. Where no covariate tells people apart, the folds must not."""
         return CrossFit([self.final] * len(self.models), self.folds)
@@ -149,6 +144,19 @@ class CrossFit:
     def by_fold(self, x: Floats, workers: Workers) -> Floats:
         """Every fold model's prediction, along the last axis."""
         return np.stack(workers.map(predict_in_chunks, [(m, x) for m in self.models]), axis=-1)
+
+
+@dataclass(frozen=True)
+class HeldOutFit:
+    """Fold models, and each person's prediction by the one that did not see them."""
+
+    fit: CrossFit
+    held_out: Floats
+
+
+def final_model(repeats: Iterable[CrossFit]) -> Predictor:
+    """For new people, from every repeat of the cross-fitting."""
+    return Mean([fit.final for fit in repeats])
 
 
 class Learner:
@@ -169,6 +177,13 @@ class Learner:
     def cross_fit(self, problem: Problem, folds: Folds, seed: int, workers: Workers) -> CrossFit:
         tasks = [(problem, folds.training[k], derive_seed(seed, k), k) for k in range(len(folds))]
         return CrossFit(workers.map(self.fit_rows, tasks, counted=True), folds)
+
+    def repeat(
+        self, problem: Problem, repeats: list[Folds], seed: int, workers: Workers
+    ) -> list[CrossFit]:
+        """Cross-fit on each set of folds."""
+        tasks = [(problem, folds, repeat_seed(seed, place)) for place, folds in enumerate(repeats)]
+        return workers.repeat(self.cross_fit, tasks)
 
 
 def predict_in_chunks(model: Predictor, x: Floats) -> Floats:

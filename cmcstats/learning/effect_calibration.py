@@ -8,129 +8,152 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats
-from cmcstats.inputs.study import CONTROL, TREATED, difference
-from cmcstats.learning.arms import Arms, common_rows, with_effect
+from cmcstats.arrays import Floats, average
+from cmcstats.inputs.study import CONTROL, FIRST_PAIR, TREATED, Pair, against_control, difference
+from cmcstats.learning.arms import common_rows, with_effects
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import CrossFit, Predictor
+from cmcstats.learning.crossfit import CrossFit, HeldOutFit, Predictor
+from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.members.additive import additive, linear
-from cmcstats.learning.variation import SIGNIFICANT, ConstantEffect, Variation
+from cmcstats.learning.variation import SIGNIFICANT, ConstantEffect, Variation, variation_by_pair
 from cmcstats.learning.workers import Workers
-from cmcstats.links import Link
+from cmcstats.links import IDENTITY, Link
 
 # One penalised model of the effect finds a modifier that two arms' models bury in noise.
 R_BLEND = Blend((linear, additive))
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """Turns one model's arm means into calibrated ones.
+class Estimates:
+    """One repeat's fold models. The X-learner's `second_stage` replaces the arms' differences,
+    and `r_learner` is another estimate of them.
+    """
 
-    The X-learner's `second_stage` replaces their difference, and `r_learner` is another estimate of
-    it. `levels` are this model's own averages of the control arm and of each estimate.
+    arms: HeldOutFit
+    second_stage: CrossFit | None
+    r_learner: CrossFit | None = None
+
+    def held_out_means(self, x: Floats, propensity: Floats, link: Link, workers: Workers) -> Floats:
+        if self.second_stage is None:
+            return self.arms.held_out
+        effects = self.second_stage.held_out(x, workers)
+        return with_effects(self.arms.held_out, effects, propensity, link)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """People x arms x estimates, from one model: the linked means, then any R-learner's effects.
+
+    `levels` are this model's own averages of them.
     """
 
     link: Link
+    arms: Predictor
     second_stage: Predictor | None
     r_learner: Predictor | None
-    levels: Floats
+    levels: Floats | float = 0.0
+
+    def __call__(self, x: Floats, propensity: Floats) -> Floats:
+        means = self.arms.predict(x)
+        if self.second_stage is not None:
+            means = with_effects(means, self.second_stage.predict(x), propensity, self.link)
+        direct = [] if self.r_learner is None else [self.r_learner.predict(x)]
+        return np.stack([self.link(means), *direct], axis=-1) - self.levels
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Turns the mean `terms` of some models into calibrated means. `slopes` have a row by arm."""
+
+    link: Link
+    terms: list[_Terms]
     slopes: Floats
     intercepts: Floats
 
-    def __call__(self, x: Floats, means: Floats, propensity: Floats) -> Floats:
-        terms = self.terms(x, means, propensity) - self.levels
+    def __call__(self, x: Floats, propensity: Floats) -> Floats:
+        terms = average(each(x, propensity) for each in self.terms)
         return self.link.inverse(_linked_arms(terms, self.slopes, propensity) + self.intercepts)
 
-    def effect(self, calibrated: Floats) -> Floats:
+    def effects(self, calibrated: Floats) -> Floats:
         """One effect for everyone is exactly that: rounding must not seem to rank people."""
-        if self.slopes.any() or not self.link.is_linear:
-            return difference(calibrated)
-        return np.full(len(calibrated), self.intercepts[TREATED] - self.intercepts[CONTROL])
-
-    def terms(self, x: Floats, means: Floats, propensity: Floats) -> Floats:
-        if self.second_stage is not None:
-            means = with_effect(means, self.second_stage.predict(x), propensity, self.link)
-        r_learner = None if self.r_learner is None else self.r_learner.predict(x)
-        return _terms(means, r_learner, self.link)
+        is_constant = ~self.slopes.any(axis=1) & self.link.is_linear
+        constants = self.intercepts - self.intercepts[CONTROL]
+        return np.where(is_constant, constants, against_control(calibrated))
 
 
 @dataclass(frozen=True)
 class CalibratedEffects:
-    """`learned` has the held-out effects as the learner gave them. `final` is for new people."""
+    """`final` is for new people, and `by_fold` are the first repeat's single models."""
 
     held_out: Floats
-    learned: Floats
-    variation: Variation
+    variation: dict[Pair, Variation]
     by_fold: list[Calibration]
     final: Calibration
 
-    def arms(self, learned: Arms, propensity: CrossFit) -> Arms:
-        models = list(map(_CalibratedArms, learned.fit.models, propensity.models, self.by_fold))
-        return Arms(CrossFit(models, learned.fit.folds), self.held_out)
+    def arms(self, propensity: CrossFit) -> HeldOutFit:
+        models = list(map(_CalibratedArms, propensity.models, self.by_fold))
+        return HeldOutFit(CrossFit(models, propensity.folds), self.held_out)
 
 
 @dataclass(frozen=True)
 class _CalibratedArms:
-    arms: Predictor
     propensity_model: Predictor
     calibration: Calibration
 
     def predict(self, x: Floats) -> Floats:
-        return self.calibration(x, self.arms.predict(x), self.propensity_model.predict(x))
+        return self.calibration(x, self.propensity_model.predict(x))
 
 
 def calibrate_effects(
-    constant: ConstantEffect,
+    constants: dict[Pair, ConstantEffect],
+    centres: Centres,
     x: Floats,
-    arms: Arms,
+    repeats: list[Estimates],
     propensity: Floats,
-    rivals: tuple[CrossFit | None, CrossFit | None],
     workers: Workers,
 ) -> CalibratedEffects:
-    """`rivals` are a second stage and an R-learner. They and `arms` are models of `x`."""
-    link, folds, means = constant.link, arms.fit.folds.labels, arms.held_out
-    second_stage, r_learner = (None if fit is None else fit.held_out(x, workers) for fit in rivals)
-    if second_stage is not None:
-        means = with_effect(means, second_stage, propensity, link)
-    # For each fold, and last for new people: the models, with their averages over one sample.
-    rows, unset, models = common_rows(len(x)), np.empty(0), []
-    for place, arm_model in enumerate(arms.fit.every_model):
-        own = [None if fit is None else fit.every_model[place] for fit in rivals]
-        model = Calibration(link, own[0], own[1], unset, unset, unset)
-        sample = model.terms(x[rows], arm_model.predict(x[rows]), propensity[rows])
-        models.append(replace(model, levels=sample.mean(axis=0)))
-    terms = _terms(means, r_learner, link) - np.array([model.levels for model in models])[folds]
-
-    pvalue = constant.pvalue(terms[:, 1], folds, x)
-    slopes = constant.slopes(terms[:, 1:]) if pvalue < SIGNIFICANT else np.zeros(terms.shape[1] - 1)
+    """There are `constants` for every pair of arms. The `repeats` are models of `x`."""
+    link, folds = constants[FIRST_PAIR].link, repeats[0].arms.fit.folds.labels
+    centred = workers.repeat(_centred_terms, [(each, x, propensity, link) for each in repeats])
+    terms = average(held_out for _, held_out in centred)
+    pvalues = {
+        pair: constant.pvalue(difference(terms[..., 0], pair), folds, x)
+        for pair, constant in constants.items()
+    }
+    slopes = np.zeros(terms.shape[1:])
+    for pair, constant in constants.items():
+        if CONTROL in pair and pvalues[pair] < SIGNIFICANT:
+            slopes[pair[TREATED]] = constant.slopes(difference(terms, pair))
     linked = _linked_arms(terms, slopes, propensity)
-    intercepts = _intercepts(constant, linked)
-    *by_fold, final = (replace(model, slopes=slopes, intercepts=intercepts) for model in models)
-    held_out = link.inverse(linked + intercepts)
-    variation = Variation(pvalue, found=bool(slopes.any()), calibrated=True)
-    return CalibratedEffects(held_out, difference(means), variation, by_fold, final)
+    by_arm = zip(centres.means, linked.T, centres.sizes, strict=True)
+    intercepts = np.array([link.shift_to(m, own, centres.weights, n) for m, own, n in by_arm])
+    by_fold = [Calibration(link, [model], slopes, intercepts) for model in centred[0][0][:-1]]
+    final = Calibration(link, [models[-1] for models, _ in centred], slopes, intercepts)
+    variation = variation_by_pair(pvalues, [own.any() for own in slopes])
+    return CalibratedEffects(link.inverse(linked + intercepts), variation, by_fold, final)
 
 
-def _terms(means: Floats, r_learner: Floats | None, link: Link) -> Floats:
-    """The control arm, then each estimate of the effect."""
-    control, treated = link(means).T
-    more = [] if r_learner is None else [r_learner]
-    return np.column_stack([control, treated - control, *more])
+def _centred_terms(
+    estimates: Estimates, x: Floats, propensity: Floats, link: Link, workers: Workers
+) -> tuple[list[_Terms], Floats]:
+    """The models of each fold and last of new people, and the held-out terms."""
+    fit, rows, models = estimates.arms.fit, common_rows(len(x)), []
+    rivals = estimates.second_stage, estimates.r_learner
+    for place, arms in enumerate(fit.models):
+        second_stage, r_learner = (None if r is None else r.models[place] for r in rivals)
+        model = _Terms(link, arms, second_stage, r_learner)
+        models.append(replace(model, levels=model(x[rows], propensity[rows]).mean(axis=0)))
+    second_stage, r_learner = (None if r is None else r.final for r in rivals)
+    final = _Terms(link, fit.final, second_stage, r_learner)
+    final = replace(final, levels=final(x[rows], propensity[rows]).mean(axis=0))
+    means = estimates.held_out_means(x, propensity, link, workers)
+    direct = [] if estimates.r_learner is None else [estimates.r_learner.held_out(x, workers)]
+    terms = np.stack([link(means), *direct], axis=-1)
+    terms -= np.array([model.levels for model in models])[fit.folds.labels]
+    return [*models, final], terms
 
 
 def _linked_arms(terms: Floats, slopes: Floats, propensity: Floats) -> Floats:
-    """Change the centred effect. The arm with less data near a person moves more."""
-    effect = terms[:, 1:] @ slopes
-    control = terms[:, 0] + propensity[:, TREATED] * (terms[:, 1] - effect)
-    return np.column_stack([control, control + effect])
-
-
-def _intercepts(constant: ConstantEffect, linked: Floats) -> Floats:
-    """The shifts that give each arm's predictions its doubly robust mean."""
-    study = replace(constant.study, y=constant.y)
-    scores = replace(constant.scores, study=study)
-    shifts = [
-        constant.link.shift_to(scores.mean(arm)[0], linked[:, arm], study.weights, int(rows.sum()))
-        for arm, rows in enumerate(study.arms)
-    ]
-    return np.array(shifts)
+    """Change the centred effects. An arm with less data near a person moves more."""
+    effects = np.einsum("iak,ak->ia", against_control(terms), slopes)
+    return with_effects(terms[..., 0], effects, propensity, IDENTITY)

@@ -59,13 +59,18 @@ def make_folds(study: Study, folds: int | str, seed: int) -> Folds:
 
 
 def divide(study: Study, n_folds: int, seed: int) -> Ints:
-    return assign_folds(study.outcome.fold_strata(study), study.sampling.clusters, n_folds, seed)
+    # Each arm's lost people come last within it, so that the arms stay apart in the order.
+    kinds = 2 * study.outcome.fold_strata(study.observed).astype(int)
+    last = np.array([kinds[rows[study.seen]].max(initial=0) for rows in study.arms])
+    strata = last[study.arm] + 1
+    strata[study.seen] = kinds
+    return assign_folds(strata, study.sampling.clusters, n_folds, seed)
 
 
 def require_both_arms(study: Study, *parts: Mask) -> None:
     if not all(rows[part].any() for part in parts for rows in study.arms):
         raise CMCError(
-            "There are too few people or clusters to put both arms in every part of the data. "
+            "There are too few people or clusters to put each arm in every part of the data. "
             "Use cmc() with a small number of folds, or smaller clusters in groups=."
         )
 

@@ -67,6 +67,7 @@ class Grid:
         return (self.lows + self.highs) / 2
 
     def cells(self, y: Floats) -> Ints:
+        """A missing outcome falls in the last."""
         return np.searchsorted((self.lows[1:] + self.highs[:-1]) / 2, y)
 
     def score(self, values: Floats) -> Floats:

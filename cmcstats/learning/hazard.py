@@ -11,21 +11,29 @@ from scipy.special import expit, logit, ndtri
 from scipy.stats import chi2
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
-from cmcstats.learning.cell_model import BASELINE, BEND_LEVELS, PROPENSITY, SPREAD, Difference, Form
+from cmcstats.learning.cell_model import (
+    TREATMENT,
+    VARIATION,
+    Difference,
+    Form,
+    IndexColumns,
+)
 from cmcstats.learning.newton import minimise
 from cmcstats.learning.ordinal import Terms
-from cmcstats.learning.timeline import Exits
+from cmcstats.learning.timeline import LOST, Exits
 
 # Precisions of the priors, for terms in log odds. The last leaves a term out.
 _LEVEL, _WEAK, _FIRM, _STIFF, _LEFT_OUT = 1e-5, 0.1, 1.0, 25.0, 1e14
 _DRIFT_ALPHA, _SHAPE_ALPHA = 0.05, 0.01
 # Of people with the exit, and of others. A model has under a hundred coefficients.
 _MOST_ROWS = 15_000
+# The first of three blocks of terms.
+_TIMING = VARIATION + 1
 
 
 @dataclass(frozen=True)
 class Hazard:
-    """`levels` have a row for each arm, or one for both, and are -inf where nobody left.
+    """`levels` have a row for each arm, or one for all, and are -inf where nobody left.
 
     Each term has a mean slope, and a drift along the `clock`.
     """
@@ -44,7 +52,8 @@ class Hazard:
         return _terms(self.form, indices, arm).location @ self.slopes[:, 0]
 
     def with_variation(self, factor: float) -> "Hazard":
-        factors = np.where(np.arange(len(self.slopes)) == 1, factor, 1)
+        factors = np.ones(len(self.slopes))
+        factors[self.form.block(VARIATION)] = factor
         return replace(self, slopes=self.slopes * factors[:, None])
 
 
@@ -58,35 +67,45 @@ class HazardProblem:
     happened: Mask
     weights: Floats
     folds: Ints
+    n_arms: int
 
     @classmethod
     def of(
-        cls, indices: Floats, arm: Ints, exits: Exits, kind: int, weights: Floats, folds: Ints
+        cls,
+        indices: Floats,
+        arm: Ints,
+        exits: Exits,
+        kind: int,
+        weights: Floats,
+        folds: Ints,
+        n_arms: int,
     ) -> "HazardProblem":
         """A large study keeps a sample, in which rare exits all stay."""
-        happened, shares = exits.kinds == kind, np.zeros(len(arm))
-        for part in map(np.flatnonzero, (happened, ~happened)):
+        happened, shares, seen = exits.kinds == kind, np.zeros(len(arm)), exits.kinds != LOST
+        weights = weights * seen
+        for part in map(np.flatnonzero, (happened, seen & ~happened)):
             shares[subsample(part, _MOST_ROWS)] = max(len(part) / _MOST_ROWS, 1)
         shares *= weights * effective_size(weights) / weights.sum()
         if happened.sum() > _MOST_ROWS:
             shares *= _MOST_ROWS / happened.sum()
-        return cls(indices, arm, exits.last_at_risk(kind), happened, shares, folds).take(shares > 0)
+        last = exits.last_at_risk(kind)
+        return cls(indices, arm, last, happened, shares, folds, n_arms).take(shares > 0)
 
     def take(self, rows: Mask | Ints) -> "HazardProblem":
-        return HazardProblem(*(part[rows] for part in vars(self).values()))
+        parts = {name: part[rows] for name, part in vars(self).items() if name != "n_arms"}
+        return replace(self, **parts)
 
     def form(self, n_cells: int, difference: Difference) -> Form:
-        bends = np.quantile(self.indices[:, BASELINE], BEND_LEVELS)
-        share = float(np.average(self.arm, weights=self.weights))
-        return Form(n_cells, bends, share, difference=difference)
+        form = Form.of(n_cells, self.indices, self.arm, self.weights, self.n_arms)
+        return replace(form, difference=difference)
 
     def choose(self, n_cells: int, *, drifts: bool) -> Hazard:
         """One hazard ratio, one that drifts, or a hazard for each arm: the simplest that fits."""
-        n_used = len(np.unique(self.last[self.happened]))
+        n_used, n_shifts = len(np.unique(self.last[self.happened])), self.n_arms - 1
         costs = {
             Difference.SHIFT: 0.0,
-            Difference.SCALE: chi2.isf(_DRIFT_ALPHA, 1),
-            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, max(n_used - 1, 2)),
+            Difference.SCALE: chi2.isf(_DRIFT_ALPHA, n_shifts),
+            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
         }
         fits = {each: self.fit(self.form(n_cells, each), drifts=drifts) for each in costs}
         return fits[min(costs, key=lambda each: costs[each] + fits[each][1])][0]
@@ -94,7 +113,7 @@ class HazardProblem:
     def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
         """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
         terms, cells = _terms(form, self.indices, self.arm), range(form.grid_size)
-        members = np.eye(2 if form.difference == Difference.SHAPE else 1)[terms.sets]
+        members = np.eye(self.n_arms if form.difference == Difference.SHAPE else 1)[terms.sets]
         at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
         exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
         counts = members.T @ exits
@@ -113,29 +132,27 @@ class HazardProblem:
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
-    """The treatment, its variation, three terms for that in its timing, and a cell model's rest.
+    """The treatment, its variation, three blocks for that in its timing, and a cell model's rest.
 
-    The index of timing takes the place of a cell model's spread.
+    The indices of timing take the place of a cell model's spread.
     """
-    terms, timing, propensity = (
-        form.terms(indices, arm, is_hurdle=False),
-        *indices.T[[SPREAD, PROPENSITY]],
-    )
-    factors = [arm - propensity, np.ones(len(arm)), propensity - form.treated_share]
-    return replace(terms, location=np.insert(terms.location, 2, np.array(factors) * timing, axis=1))
+    terms, named = form.terms(indices, arm, is_hurdle=False), IndexColumns.of(indices, form.n_arms)
+    factors = [form.indicators(arm) - named.propensity, np.ones(1), named.propensity - form.shares]
+    first, rest = np.split(terms.location, [form.block(_TIMING).start], axis=1)
+    return replace(terms, location=np.hstack([first, *(f * named.spread for f in factors), rest]))
 
 
 def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
     precisions = np.tile([_FIRM, _STIFF if drifts else _LEFT_OUT], (n_terms, 1))
-    precisions[2:5] = _FIRM
+    precisions[form.block(_TIMING).start : form.block(_TIMING + 2).stop] = _FIRM
     precisions[-len(form.bends) :] = _STIFF, _LEFT_OUT
-    precisions[0] = {
+    precisions[form.block(TREATMENT)] = {
         Difference.SHIFT: (_WEAK, _LEFT_OUT),
         Difference.SCALE: (_WEAK, _FIRM),
         Difference.SHAPE: (_LEFT_OUT, _LEFT_OUT),
     }[form.difference]
     if not form.may_vary:
-        precisions[1] = _LEFT_OUT
+        precisions[form.block(VARIATION)] = _LEFT_OUT
     return precisions
 
 

@@ -3,20 +3,30 @@
 For a grid they are learned on the outcome's normal scores, which a long tail cannot sway.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 from scipy.special import ndtri
 
-from cmcstats.arrays import Floats, Ints, Mask, derive_seed, weighted_sd
-from cmcstats.inputs.study import TREATED, Study, both_arms, difference
-from cmcstats.learning.arms import common_rows, with_effect
+from cmcstats.arrays import Floats, Ints, Mask, average, derive_seed, weighted_sd
+from cmcstats.inputs.study import Pair, Study, difference, normalised
+from cmcstats.learning.arms import common_rows, with_effects
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.cell_model import PROPENSITY, CellModel
-from cmcstats.learning.crossfit import Constant, CrossFit, Predictor, Problem, Transformed, chunks
+from cmcstats.learning.cell_model import CellModel
+from cmcstats.learning.crossfit import (
+    Constant,
+    CrossFit,
+    Predictor,
+    Problem,
+    Transformed,
+    chunks,
+    final_model,
+)
 from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.effect_calibration import Estimates
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.grid import Grid, normal_density
 from cmcstats.learning.ordinal import between
@@ -42,13 +52,17 @@ class Index:
     model: Predictor
 
     @classmethod
-    def centred(cls, fit: CrossFit, x: Floats, workers: Workers) -> "Index":
+    def centred(cls, repeats: list[CrossFit], x: Floats, workers: Workers) -> "Index":
         """Every fold's model gets a mean of 0. Their differences would give a fold's own away."""
         if not x.shape[1]:
             return cls.absent(len(x))
-        levels = np.array([m.predict(x[common_rows(len(x))]).mean() for m in fit.every_model])
-        held_out = fit.held_out(x, workers) - levels[fit.folds.labels]
-        return cls(held_out, Transformed(fit.final, partial(np.add, -levels[-1])))
+        held_out, finals, sample = [], [], x[common_rows(len(x))]
+        for fit in repeats:
+            levels = np.array([model.predict(sample).mean() for model in fit.models])
+            held_out.append(fit.held_out(x, workers) - levels[fit.folds.labels])
+            finals.append(levels.mean() if fit.is_averaged else levels[0])
+        model = Transformed(final_model(repeats), partial(np.add, -np.mean(finals)))
+        return cls(average(held_out), model)
 
     @classmethod
     def absent(cls, n_people: int) -> "Index":
@@ -62,7 +76,7 @@ class Index:
 
 
 def _stacked(columns: list[Floats], propensity: Floats) -> Floats:
-    return np.insert(np.column_stack(columns), PROPENSITY, propensity[:, TREATED], axis=1)
+    return np.column_stack([columns[0], propensity[:, 1:], *columns[1:]])
 
 
 def _predict(models: list[Predictor], x: Floats, propensity: Floats) -> Floats:
@@ -71,16 +85,39 @@ def _predict(models: list[Predictor], x: Floats, propensity: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Indices:
-    """All of a person's indices but the propensity."""
+    """All of a person's indices but the propensities.
+
+    Each arm but the control has a `variation` and a `spread`. A cell model uses the first spread
+    alone, and a hazard model takes them as the timing of the arms' effects.
+    """
 
     baseline: Index
-    variation: Index
-    spread: Index
+    variation: list[Index]
+    spread: list[Index]
     others: list[Index]
+
+    @classmethod
+    def constant(cls, study: Study, baseline: Index, others: Sequence[Index] = ()) -> "Indices":
+        absent = [Index.absent(len(study))] * (study.n_arms - 1)
+        return cls(baseline, absent, absent, list(others))
+
+    def with_spread(self, spread: Index) -> "Indices":
+        return replace(self, spread=[spread, *self.spread[1:]])
+
+    @classmethod
+    def pooled(cls, repeats: list["Indices"]) -> "Indices":
+        def mean(parts: Sequence[Index]) -> Index:
+            return Index.combined(list(parts), np.full(len(parts), 1 / len(parts)))
+
+        def means(name: str) -> list[Index]:
+            return list(map(mean, zip(*(getattr(each, name) for each in repeats), strict=True)))
+
+        baseline = mean([each.baseline for each in repeats])
+        return cls(baseline, means("variation"), means("spread"), means("others"))
 
     @property
     def every(self) -> list[Index]:
-        return [self.baseline, self.variation, self.spread, *self.others]
+        return [self.baseline, *self.variation, *self.spread, *self.others]
 
     @property
     def predict(self) -> Indexer:
@@ -112,7 +149,7 @@ class _Scored:
     def predict(self, x: Floats) -> Floats:
         means = self.arms.predict(x)
         if self.second_stage is not None:
-            means = with_effect(means, self.second_stage.predict(x), self.shares[None], IDENTITY)
+            means = with_effects(means, self.second_stage.predict(x), self.shares[None], IDENTITY)
         return self.score(means) @ self.contrast
 
 
@@ -122,7 +159,7 @@ class IndexLearner:
 
     study: Study
     x: Floats
-    folds: Folds
+    folds: list[Folds]
     seed: int
     workers: Workers
 
@@ -140,14 +177,22 @@ class IndexLearner:
         problem = Problem.of(self.study, self.x, target.astype(float), among, binary=is_event)
         if weights is not None:
             problem = problem.reweighted(weights)
-        fit = blend.cross_fit(problem, self.folds, derive_seed(self.seed, purpose), self.workers)
-        if is_event:
-            fit = replace(fit, models=[Transformed(model, _probit) for model in fit.models])
-        return Index.centred(fit, self.x, self.workers)
+        return self.solve(blend, purpose, problem)
+
+    def solve(self, blend: Blend, purpose: object, problem: Problem) -> Index:
+        fits = blend.repeat(problem, self.folds, derive_seed(self.seed, purpose), self.workers)
+        if problem.binary:
+            fits = [replace(f, models=[Transformed(m, _probit) for m in f.models]) for f in fits]
+        return Index.centred(fits, self.x, self.workers)
+
+    @property
+    def labels(self) -> Ints:
+        """The first repeat's folds, for the few coefficients that follow the indices."""
+        return self.folds[0].labels
 
     def of_hurdles(self, grid: Grid, blend: Blend) -> list[Index]:
         """The chance of stopping at each, and the outcome of those who pass them all."""
-        cells, left, indices = grid.cells(self.study.y), np.full(len(self.x), True), []
+        cells, left, indices = grid.cells(self.study.y), self.study.seen, []
         for cell in grid.hurdles:
             indices.append(self.learn(blend, ("hurdle", cell), cells == cell, among=left))
             left = left & (cells != cell)
@@ -156,15 +201,27 @@ class IndexLearner:
         return indices
 
     def of_meta_learner(
-        self, arms: CrossFit, second_stage: CrossFit | None, score: Callable[[Floats], Floats]
-    ) -> list[Index]:
-        """Its baseline and its effect."""
-        shares, indices = np.bincount(self.study.arm) / len(self.x), []
-        stages = [None] * len(arms.models) if second_stage is None else second_stage.models
-        for contrast in (shares, difference(np.eye(len(shares)))):
-            scored = partial(_Scored, score, shares, contrast)
-            fit = CrossFit(list(map(scored, arms.models, stages)), self.folds)
-            indices.append(Index.centred(fit, self.x, self.workers))
+        self, repeats: list[Estimates], score: Callable[[Floats], Floats]
+    ) -> tuple[Index, list[Index]]:
+        """Its baseline, and its effect for each comparison."""
+        shares, each_arm = np.bincount(self.study.arm) / len(self.x), np.eye(self.study.n_arms)
+        indices = []
+        for contrast in (shares, *(difference(each_arm, pair) for pair in self.study.comparisons)):
+            scored, fits = partial(_Scored, score, shares, contrast), []
+            for repeat in repeats:
+                arms, second = repeat.arms.fit, repeat.second_stage
+                stages = [None] * len(arms.models) if second is None else second.models
+                fits.append(CrossFit(list(map(scored, arms.models, stages)), arms.folds))
+            indices.append(Index.centred(fits, self.x, self.workers))
+        return indices[0], indices[1:]
+
+    def of_second_stage(self, repeats: list[CrossFit], factor: float = 1.0) -> list[Index]:
+        """Its effect for each comparison, times a `factor`."""
+        indices = []
+        for contrast in factor * np.eye(self.study.n_arms)[1:]:
+            column = methodcaller("dot", contrast)
+            fits = [replace(f, models=[Transformed(m, column) for m in f.models]) for f in repeats]
+            indices.append(Index.centred(fits, self.x, self.workers))
         return indices
 
 
@@ -189,18 +246,18 @@ class Residuals:
         parts = [_residuals(model, indices[r], arm[r], cells[r]) for r in chunks(len(cells))]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def constant_shift(self, study: Study, propensity: Floats) -> ConstantEffect:
+    def constant_shift(self, study: Study, chances: Floats, pair: Pair) -> ConstantEffect:
         """The residuals as an outcome, in which any effect is variation that the model lacks."""
-        own, shares = study.own(self.information), propensity * self.information
-        sampling = replace(study.sampling, given_weights=study.weights * own)
-        working = replace(study, y=self.shift / own, sampling=sampling)
-        balanced = both_arms(shares[:, TREATED] / shares.sum(axis=1))
-        return ConstantEffect(RobustScores(working, np.zeros_like(balanced), balanced), IDENTITY)
+        own, balanced = study.own(self.information), normalised(chances * self.information)
+        y = np.where(study.seen, self.shift / own, np.nan)
+        working = replace(study, y=y, sampling=study.sampling.reweighted(study.weights * own))
+        scores = RobustScores(working, np.zeros_like(balanced), balanced)
+        return ConstantEffect.of(scores, IDENTITY, pair)
 
 
 def _residuals(model: CellModel, indices: Floats, arm: Ints, cells: Ints) -> list[Floats]:
     shift, spread, information = np.zeros(len(arm)), np.zeros(len(arm)), []
-    for each in range(2):
+    for each in range(model.form.n_arms):
         inner = ndtri(model.cumulative(indices, np.full(len(arm), each)))
         edges = np.insert(inner, [0, inner.shape[1]], [-np.inf, np.inf], axis=1)
         edges = edges.clip(-_FARTHEST, _FARTHEST)
@@ -217,5 +274,12 @@ def find_variation(constant: ConstantEffect, effects: list[Index], along: list[I
     against = [Index.combined([index], np.array([-1.0])) for index in along]
     candidates = [*effects, *along, *against]
     slopes = constant.slopes(np.column_stack([index.held_out for index in candidates]))
-    spread = weighted_sd(Index.combined(candidates, slopes).held_out, constant.study.weights)
+    kept = Index.combined(candidates, slopes).held_out[constant.rows]
+    spread = weighted_sd(kept, constant.study.weights)
     return Index.combined(candidates, slopes / (spread or 1))
+
+
+def held_out_between(by_comparison: list[Index], pair: Pair) -> Floats:
+    """From each arm's held-out index against the control, that for any two arms."""
+    control, treated = (by_comparison[arm - 1].held_out if arm else 0.0 for arm in pair)
+    return np.subtract(treated, control)

@@ -1,19 +1,20 @@
 """The noise around each arm's means: its spread, and how much of it is the models' own error."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Mask, derive_seed, subsample, weighted_mean
+from cmcstats.arrays import Floats, Mask, average, derive_seed, subsample, weighted_mean
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms
 from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import Constant, Predictor, Problem
+from cmcstats.learning.crossfit import Constant, HeldOutFit, Predictor, Problem, final_model
 from cmcstats.learning.folds import Folds, divide
 from cmcstats.learning.members.additive import additive, multiplicative
 from cmcstats.learning.members.trees import stumps
+from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.workers import Workers
 from cmcstats.outliers import winsorize
 
@@ -48,13 +49,14 @@ def error_sizes(study: Study, x: Floats, mean: Floats, errors: Floats, among: Ma
 
 
 def fit_spread(
-    sizes: Problem, mean: Floats, folds: Folds, seed: int, workers: Workers
+    sizes: Problem, mean: Floats, repeats: list[Folds], seed: int, workers: Workers
 ) -> tuple[Spread, Floats]:
     """Relative to the typical size: for new people, and for the fit's at their held-out `mean`."""
-    visible = folds.training[0] if folds.is_split else sizes.eligible
-    fit = _BLEND.cross_fit(_relative(sizes, visible), folds, seed, workers)
-    held_out = fit.held_out(np.column_stack([sizes.x[:, :-1], mean]), workers)
-    return Spread(fit.final), held_out.clip(_LEAST_SPREAD)
+    visible = repeats[0].training[0] if repeats[0].is_split else sizes.eligible
+    fits = _BLEND.repeat(_relative(sizes, visible), repeats, seed, workers)
+    x = np.column_stack([sizes.x[:, :-1], mean])
+    held_out = average(fit.held_out(x, workers) for fit in fits)
+    return Spread(final_model(fits)), held_out.clip(_LEAST_SPREAD)
 
 
 def fit_spread_once(study: Study, mean: Floats, among: Mask, seed: int) -> Spread:
@@ -75,18 +77,26 @@ def _relative(sizes: Problem, visible: Mask) -> Problem:
 class Noise:
     """Each arm's spread: `models` for new people, and `held_out` values for those in the fit.
 
-    `share` is the part of the errors' variance that is noise, and not the models' fault.
+    `shares` are the parts of the errors' variance that are noise, and not the models' fault.
     """
 
     models: list[Spread]
     held_out: Floats
-    share: float = 1.0
+    shares: Floats
+
+    def share(self, arms: Sequence[int]) -> float:
+        return noise_share(self.shares, arms)
 
 
-def fit_noise(
-    study: Study, arms: Arms, propensity: Floats, options: Options, workers: Workers
-) -> Noise:
-    fit, weights = arms.fit, study.balancing_weights(propensity)
+def noise_share(shares: Floats, arms: Sequence[int]) -> float:
+    """The factor on a correlation between some arms' noise, for one between their errors."""
+    return float(np.prod(shares[list(arms)]) ** (1 / len(arms)))
+
+
+def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers) -> Noise:
+    """`arms` has the held-out means of all repeats, and the fold models of the first."""
+    study, fit, repeats = nuisance.study, arms.fit, nuisance.folds
+    weights = study.balancing_weights(nuisance.chances)
     # The split's spread may learn only from its own rows, and so from errors in the sample.
     seen = fit.by_fold(study.x, workers)[..., 0] if fit.folds.is_split else arms.held_out
     models, columns, shares = [], [], []
@@ -95,26 +105,27 @@ def fit_noise(
         if options.adaptive:
             sizes = error_sizes(study, study.x, seen[:, arm], study.y - seen[:, arm], members)
             seed = derive_seed(options.seed, ("spread", arm))
-            spread, relative = fit_spread(sizes, mean, fit.folds, seed, workers)
+            spread, relative = fit_spread(sizes, mean, repeats, seed, workers)
         # Scale the spread so that the arm's scores have a root mean square of 1.
         rows = members & fit.folds.scoring
         squares = winsorize(((study.y - mean) / relative)[rows]) ** 2
-        unit = max(weighted_mean(squares, weights[rows]) ** 0.5, 1e-9 * study.y.std())
+        unit = max(weighted_mean(squares, weights[rows]) ** 0.5, 1e-9 * np.nanstd(study.y))
         columns.append(unit * relative)
 
         # A model that saw a person leans towards them, so judge it on the other arm's people.
-        others = subsample(np.flatnonzero(~members), _ROWS_FOR_VARIANCE)
+        others = subsample(np.flatnonzero(study.seen & ~members), _ROWS_FOR_VARIANCE)
         by_fold = fit.by_fold(study.x[others], workers)[:, arm]
         disagreement = by_fold.var(axis=1) / columns[-1][others] ** 2
         if fit.is_averaged:
             # The mean's squared error is the single models' less their variance about it.
-            unit *= (1 - weighted_mean(disagreement.clip(max=_MOST_GAIN), weights[others])) ** 0.5
+            gain = weighted_mean(disagreement.clip(max=_MOST_GAIN), weights[others])
+            unit *= (1 - gain / len(repeats)) ** 0.5
         models.append(replace(spread, unit=unit))
         jackknife = len(fit.models) * weighted_mean(disagreement, weights[others])
         # Another base learner may be too stiff, which its variance does not show.
         bias = 0.0 if options.estimator is None else _bias(study, arm, study.y - mean, workers)
         shares.append(max(1 - jackknife - bias, 0))
-    return Noise(models, np.column_stack(columns), float(np.prod(shares) ** (1 / len(shares))))
+    return Noise(models, np.column_stack(columns), np.array(shares))
 
 
 def _bias(study: Study, arm: int, errors: Floats, workers: Workers) -> float:

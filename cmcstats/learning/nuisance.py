@@ -1,88 +1,122 @@
-"""The models that every method starts from: the propensity and the two arms' means."""
+"""The models that every method starts from: the assignment and the arms' means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from cmcstats.arrays import Floats, Mask, derive_seed, effective_size
-from cmcstats.errors import OverlapWarning, listing, warn
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints, Mask, average, centre_within
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms, equalise_folds, s_learner, t_learner
+from cmcstats.learning.arms import equalise_folds, s_learner, t_learner
+from cmcstats.learning.assignment import Assignment, fit_assignment
 from cmcstats.learning.auto import auto_learner
 from cmcstats.learning.base_learners import outcome_learner
-from cmcstats.learning.crossfit import CrossFit, Learner
-from cmcstats.learning.folds import Folds, make_folds
-from cmcstats.learning.propensity import fit_propensity
-from cmcstats.learning.support import Support
+from cmcstats.learning.crossfit import HeldOutFit, Learner, Predictor, final_model
+from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.folds import Folds
+from cmcstats.learning.support import Overlap
 from cmcstats.learning.workers import Workers
 
-# A few people in the tails are ordinary, and need no warning.
-_SHARE_TO_WARN_OF = 0.01
+
+@dataclass(frozen=True)
+class Repeat:
+    """One cross-fitting. `arms` are as the learner gave them."""
+
+    study: Study
+    assignment: Assignment
+    arms: HeldOutFit
+
+    @property
+    def scores(self) -> RobustScores:
+        own = self.assignment
+        return RobustScores(self.study, self.arms.held_out, own.propensity.held_out, own.followed)
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """`propensity` and `low_overlap` are for the people in the fit; `propensity_model` and
-    `support` give them for new people.
-    """
+class Nuisance:
+    """The repeats, and the mean of each person's held-out predictions in them."""
 
-    folds: Folds
-    propensity: Floats
-    low_overlap: Mask
-    propensity_model: CrossFit
-    support: Support
+    repeats: list[Repeat]
+    scores: RobustScores
+    overlap: Overlap
+
+    @classmethod
+    def of(cls, repeats: list[Repeat], categories: dict[str, Ints]) -> "Nuisance":
+        each, first = [repeat.scores for repeat in repeats], repeats[0]
+        followed = [scores.followed for scores in each if scores.followed is not None]
+        scores = RobustScores(
+            replace(first.study, y=average(scores.study.y for scores in each)),
+            average(scores.means for scores in each),
+            average(scores.propensity for scores in each),
+            average(followed) if followed else None,
+        )
+        return cls(repeats, scores, Overlap.of(first.study, categories, first.assignment.loss))
+
+    @property
+    def study(self) -> Study:
+        return self.scores.study
+
+    @property
+    def folds(self) -> list[Folds]:
+        return [repeat.assignment.folds for repeat in self.repeats]
+
+    @property
+    def propensity(self) -> Floats:
+        return self.scores.propensity
+
+    @property
+    def chances(self) -> Floats:
+        return self.scores.chances
+
+    @property
+    def propensity_model(self) -> Predictor:
+        return final_model(repeat.assignment.propensity.fit for repeat in self.repeats)
+
+    @property
+    def arms(self) -> HeldOutFit:
+        """The pooled means, beside the first repeat's fold models."""
+        return HeldOutFit(self.repeats[0].arms.fit, self.scores.means)
+
+    @cached_property
+    def unsupported(self) -> Mask:
+        """With a column for each arm."""
+        return self.overlap.flags(self.study.x, self.propensity)
+
+    def for_ranking(self, by_repeat: list[Floats]) -> Floats:
+        """Pool held-out columns, without the differences between each repeat's fold models.
+
+        A fold whose own outcomes are high is predicted by lower ones, which would rank people.
+        """
+        if len(by_repeat) == 1:
+            return by_repeat[0]
+        weights = self.study.weights
+        centred = [
+            np.column_stack([centre_within(column, folds.labels, weights) for column in values.T])
+            for values, folds in zip(by_repeat, self.folds, strict=True)
+        ]
+        return average(centred) + np.average(average(by_repeat), axis=0, weights=weights)
 
 
-@dataclass(frozen=True)
-class Nuisance(Assignment):
-    arms: Arms
-
-
-def fit_nuisance(cohort: Cohort, options: Options, kind: str, workers: Workers) -> Nuisance:
+def fit_repeat(kind: str, options: Options, cohort: Cohort, seed: int, workers: Workers) -> Repeat:
     study, names = cohort.study, cohort.feature_names
     learner = outcome_learner(options.estimator, binary=study.outcome.is_binary, names=names)
-    assignment = fit_assignment(cohort, options, workers)
-    arms = fit_arms(study, learner, kind, assignment, options.seed, workers)
-    return Nuisance(**vars(assignment), arms=arms)
-
-
-def fit_assignment(cohort: Cohort, options: Options, workers: Workers) -> Assignment:
-    study, names, seed = cohort.study, cohort.feature_names, options.seed
-    folds = make_folds(study, options.folds, derive_seed(seed, "folds"))
-    models, propensity = fit_propensity(
-        study, options.propensity, names, folds, derive_seed(seed, "propensity"), workers
-    )
-    support = Support.of(study, cohort.reader.design.categories)
-    flags, gaps = support.flags(study.x, propensity), support.gaps(names)
-    if flags.any() and (flags.mean() >= _SHARE_TO_WARN_OF or gaps):
-        _warn_of_overlap(study, propensity, flags, gaps)
-    return Assignment(folds, propensity, flags, models, support)
+    assignment = fit_assignment(study, names, options, seed, workers)
+    return Repeat(study, assignment, fit_arms(study, learner, kind, assignment, workers))
 
 
 def fit_arms(
-    study: Study, learner: Learner, kind: str, assignment: Assignment, seed: int, workers: Workers
-) -> Arms:
-    folds = assignment.folds
+    study: Study, learner: Learner, kind: str, assignment: Assignment, workers: Workers
+) -> HeldOutFit:
+    folds, seed = assignment.folds, assignment.seed
     if kind == "auto":
-        propensity = Arms(assignment.propensity_model, assignment.propensity)
-        arms = auto_learner(study, learner, propensity, seed, workers)
+        chances = HeldOutFit(assignment.propensity.fit, assignment.chances)
+        arms = auto_learner(study, learner, chances, seed, workers)
     else:
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
     if not study.x.shape[1]:
-        return Arms(shared := arms.fit.shared(), shared.held_out(study.x, workers))
+        return HeldOutFit(shared := arms.fit.shared(), shared.held_out(study.x, workers))
     if study.sampling.clusters is not None and not folds.is_split:
         return equalise_folds(arms, study, workers)
     return arms
-
-
-def _warn_of_overlap(study: Study, propensity: Floats, flags: Mask, gaps: list[str]) -> None:
-    weights = study.balancing_weights(propensity)
-    control, treated = (effective_size(weights[rows]) for rows in study.arms)
-    where = f" One arm has nobody over part of the range of {listing(gaps)}." if gaps else ""
-    warn(
-        f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
-        f"their effects are extrapolated.{where} The effective sample size is {treated:.0f} "
-        f"treated and {control:.0f} controls. summary_frame() flags them as low_overlap. Restrict "
-        "the study with subset=, or report the ATT or ATC if that group is well matched.",
-        OverlapWarning,
-    )

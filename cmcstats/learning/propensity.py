@@ -1,4 +1,4 @@
-"""Each person's probability of each arm."""
+"""Each person's probability of each arm, and of being followed up in it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +7,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from cmcstats.arrays import Floats, effective_size, subsample, weighted_mean
-from cmcstats.errors import is_number
-from cmcstats.inputs.study import TREATED, Study, both_arms
+from cmcstats.arrays import Floats, derive_seed, effective_size, subsample, weighted_mean
+from cmcstats.inputs.study import ARMS, TREATED, Study, both_arms, normalised
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.crossfit import (
+    Columns,
     Constant,
     CrossFit,
+    HeldOutFit,
+    Learner,
     Predictor,
     Problem,
     Transformed,
@@ -35,9 +37,13 @@ _PENALTY_PER_COLUMN = 2.0
 _LEAST_PENALTY = 16.0
 _MOST_ROWS_TO_SCALE = 100_000
 _BLEND = Blend((linear, additive, kernel, trees), most_rows=60_000)
-_SPLIT_BLEND = Blend((linear, additive, trees), most_rows=60_000)
+_SIMPLER_BLEND = Blend((linear, additive, trees), most_rows=60_000)
 # No weight passes 100, or ten times the usual one in a rare arm.
 _CLIPPING = 0.01, 10
+# Nobody stands for more than 50 people who were lost, or ten times as many as is usual.
+_LOSS_CLIPPING = 0.02, 10
+# An arm that lost fewer says nothing of who gets lost.
+_LEAST_LOST = 5
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,16 @@ class Tilt:
     slopes: Floats
 
     @classmethod
-    def fit(cls, study: Study, propensity: Floats, limits: tuple[float, float]) -> "Tilt":
-        sample = subsample(np.arange(len(study)), _MOST_ROWS_TO_SCALE)
-        scaler = Scaler.standard(study.x[sample])
-        x = np.empty_like(study.x)
+    def fit(cls, problem: Problem, propensity: Floats, limits: tuple[float, float]) -> "Tilt":
+        sample = subsample(np.arange(len(propensity)), _MOST_ROWS_TO_SCALE)
+        scaler = Scaler.standard(problem.x[sample])
+        x = np.empty_like(problem.x)
         for rows in chunks(len(x)):
-            x[rows] = round_off(scaler(study.x[rows]))
-        weights = study.weights / study.weights.sum()
-        sign, offset = np.where(study.arms[TREATED], 1.0, -1.0), round_off(logit(propensity))
-        lowest = np.where(study.arms[TREATED], logit(limits[0]), -logit(limits[1]))
-        penalties = _penalties(study.take(sample), x[sample]) / effective_size(weights)
+            x[rows] = round_off(scaler(problem.x[rows]))
+        weights = problem.weights / problem.weights.sum()
+        sign, offset = 2 * problem.y - 1, round_off(logit(propensity))
+        lowest = np.where(problem.y, logit(limits[0]), -logit(limits[1]))
+        penalties = _penalties(problem.part(sample, 0), x[sample]) / effective_size(weights)
 
         def loss(line: Floats) -> tuple[float, Floats]:
             index = sign * (offset + line[0] + x @ line[1:])
@@ -93,45 +99,95 @@ class Tilted:
         return self.tilt(x, self.model.predict(x))
 
 
-def _penalties(study: Study, x: Floats) -> Floats:
+def _penalties(problem: Problem, x: Floats) -> Floats:
     """For the intercept and each column, in people. Clustered rows count for fewer."""
-    share = weighted_mean(study.arms[TREATED], study.weights)
+    share = weighted_mean(problem.y, problem.weights)
     strength = _PENALTY_PER_COLUMN * x.shape[1] / (share * (1 - share))
-    dependence = study.sampling.design_effect(x * (study.arms[TREATED] - share)[:, None])
+    dependence = problem.sampling.design_effect(x * (problem.y - share)[:, None])
     return np.r_[1, dependence * (strength * x.var(axis=0)).clip(_LEAST_PENALTY)]
 
 
 def fit_propensity(
     study: Study, option: Any, names: list[str], folds: Folds, seed: int, workers: Workers
-) -> tuple[CrossFit, Floats]:
-    """The fold models, and each person's known or held-out propensity, by arm.
+) -> HeldOutFit:
+    """With a column for each arm. `option` is a classifier, None, or everyone's own chances.
 
     A known column still gets a model, for new people who come without it.
     """
-    if is_number(option):
-        fit = CrossFit([Transformed(Constant(option), both_arms)] * len(folds), folds)
-        return fit, fit.models[0].predict(study.x)
-    blend = _SPLIT_BLEND if folds.is_split else _BLEND
+    if isinstance(option, np.ndarray):
+        fit = CrossFit([Columns([Constant(chance) for chance in option])] * len(folds), folds)
+        return HeldOutFit(fit, fit.models[0].predict(study.x))
+    blend = _SIMPLER_BLEND if folds.is_split else _BLEND
     learner = Supplied.checked(option, names) if hasattr(option, "fit") else blend
-    problem = Problem.of(study, study.x, study.arms[TREATED].astype(float), binary=True)
+    known, everyone, parts = study.known_propensity, np.full(len(study), True), []
+    is_pair = study.n_arms == len(ARMS)
+    for arm in [TREATED] if is_pair else range(study.n_arms):
+        problem = Problem.of(
+            study, study.x, study.assigned[arm].astype(float), everyone, binary=True
+        )
+        own_seed = seed if is_pair else derive_seed(seed, arm)
+        chance = _fit_chance(problem, learner, folds, own_seed, workers)
+        share = study.shares[arm]
+        limits = least_chance(share, *_CLIPPING), 1 - least_chance(1 - share, *_CLIPPING)
+        parts.append(_bounded(chance, problem, limits, balances=known is None))
+    fit, held_out = _side_by_side(parts)
+    complete = _with_control if is_pair else normalised
+    fit = CrossFit([Transformed(model, complete) for model in fit.models], folds)
+    return HeldOutFit(fit, complete(held_out) if known is None else known)
+
+
+def fit_followed(study: Study, folds: Folds, seed: int, workers: Workers) -> HeldOutFit:
+    """Each person's chance of an outcome, were they in each arm."""
+    parts = []
+    for arm, (rows, n_lost) in enumerate(zip(study.assigned, study.n_lost, strict=True)):
+        problem = Problem.of(study, study.x, study.seen.astype(float), rows, binary=True)
+        share = weighted_mean(study.seen[rows], study.weights[rows])
+        if n_lost < _LEAST_LOST or not study.x.shape[1]:
+            fit = CrossFit([Constant(share)] * len(folds), folds)
+            parts.append(HeldOutFit(fit, np.full(len(study), share)))
+            continue
+        chance = _fit_chance(problem, _SIMPLER_BLEND, folds, derive_seed(seed, arm), workers)
+        limits = least_chance(share, *_LOSS_CLIPPING), 1 - least_chance(1 - share, *_CLIPPING)
+        parts.append(_bounded(chance, problem, limits, balances=True))
+    return HeldOutFit(*_side_by_side(parts))
+
+
+def _fit_chance(
+    problem: Problem, learner: Learner, folds: Folds, seed: int, workers: Workers
+) -> HeldOutFit:
     fit = learner.cross_fit(problem, folds, seed, workers)
-    held_out = fit.held_out(study.x, workers)
-    if learner is not blend:
-        fit, held_out = platt_scale(fit, held_out, problem.y, study.weights, problem.eligible)
-    if not study.x.shape[1]:
+    held_out = fit.held_out(problem.x, workers)
+    if not isinstance(learner, Blend):
+        fit, held_out = platt_scale(fit, held_out, problem.y, problem.weights, problem.eligible)
+    if not problem.x.shape[1]:
         fit = fit.shared()
-        held_out = fit.held_out(study.x, workers)
-    limits = propensity_limits(study, *_CLIPPING)
-    models, held_out = [clipped(model, limits) for model in fit.models], held_out.clip(*limits)
-    if study.known_propensity is None and not folds.is_split:
-        tilt = Tilt.fit(study, held_out, limits)
+        held_out = fit.held_out(problem.x, workers)
+    return HeldOutFit(fit, held_out)
+
+
+def _bounded(
+    chance: HeldOutFit, problem: Problem, limits: tuple[float, float], *, balances: bool
+) -> HeldOutFit:
+    folds, held_out = chance.fit.folds, chance.held_out.clip(*limits)
+    models = [clipped(model, limits) for model in chance.fit.models]
+    if balances and not folds.is_split:
+        rows = np.flatnonzero(problem.eligible)
+        among = problem if problem.eligible.all() else problem.part(rows, 0)
+        tilt = Tilt.fit(among, held_out[rows], limits)
         models = [clipped(Tilted(model, tilt), limits) for model in models]
-        held_out = tilt(study.x, held_out).clip(*limits)
-    propensity = both_arms(held_out) if study.known_propensity is None else study.known_propensity
-    return CrossFit([Transformed(model, both_arms) for model in models], folds), propensity
+        held_out = tilt(problem.x, held_out).clip(*limits)
+    return HeldOutFit(CrossFit(models, folds), held_out)
 
 
-def propensity_limits(study: Study, margin: float, factor: float) -> tuple[float, float]:
-    """Stay `margin` from 0 and 1, or less far beside an arm that is rare anyway."""
-    share = weighted_mean(study.arms[TREATED], study.weights)
-    return min(margin, share / factor), 1 - min(margin, (1 - share) / factor)
+def _side_by_side(parts: list[HeldOutFit]) -> tuple[CrossFit, Floats]:
+    fit = CrossFit.side_by_side([part.fit for part in parts])
+    return fit, np.column_stack([part.held_out for part in parts])
+
+
+def _with_control(treated: Floats) -> Floats:
+    return both_arms(treated[:, 0])
+
+
+def least_chance(share: float, margin: float, factor: float) -> float:
+    """Stay `margin` from 0, or less far for an arm whose `share` is small anyway."""
+    return min(margin, share / factor)

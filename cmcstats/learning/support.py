@@ -1,74 +1,101 @@
-"""Who has no counterparts in the other arm."""
+"""Who has no counterparts in an arm."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.inputs.study import TREATED, Study
-from cmcstats.learning.propensity import propensity_limits
+from cmcstats.inputs.study import Study
+from cmcstats.learning.crossfit import HeldOutFit, Predictor, predict_in_chunks
+from cmcstats.learning.propensity import least_chance
 
 # A part of a covariate that one arm never reaches is a gap if chance is this unlikely a cause.
 _FALSE_ALARM = 1e-5
 # Propensities under 0.05 are flagged, or those under a fifth of a rare arm's share.
 _FLAGGING = 0.05, 5
+# In multiples of that limit. Where nobody in the fit comes this near it, new people will not.
+_NEAR = 4
 
 
 @dataclass(frozen=True)
 class Support:
-    """Where both arms have people: a range of propensities, and of any column with a gap.
+    """Where one arm has outcomes: from its `least` propensity, and in any column with a gap.
 
-    `lone_levels` has, for a category, its columns and the levels that only one arm has.
+    `absent_levels` has, for a category, its columns and the levels that the arm lacks.
     """
 
-    limits: tuple[float, float]
+    least: float
     ranges: dict[int, tuple[float, float]]
-    lone_levels: dict[str, tuple[Ints, Floats]]
+    absent_levels: dict[str, tuple[Ints, Floats]]
 
     @classmethod
-    def of(cls, study: Study, categories: dict[str, Ints]) -> "Support":
+    def of(cls, study: Study, arm: int, categories: dict[str, Ints]) -> "Support":
         """A category's reference level has no column of its own, so ranges alone would miss it."""
-        gaps = _least_gaps(study)
-        ranges = {column: _range(study, values, gaps) for column, values in enumerate(study.x.T)}
-        lone_levels = {}
+        rows, gap = study.arms[arm], _least_gap(study, arm)
+        ranges = {column: _range(values, rows, gap) for column, values in enumerate(study.x.T)}
+        absent_levels = {}
         for name, columns in categories.items():
             levels, places = np.unique(_levels(study.x, columns), return_inverse=True)
-            counts = np.array([np.bincount(places[rows], None, len(levels)) for rows in study.arms])
-            is_lone = (counts == 0) & (counts.sum(axis=0) > gaps[:, None])
-            if len(found := levels[is_lone.any(axis=0)]):
-                lone_levels[name] = columns, found
+            is_absent = (np.bincount(places, rows) == 0) & (np.bincount(places) > gap)
+            if is_absent.any():
+                absent_levels[name] = columns, levels[is_absent]
         narrowed = {column: ends for column, ends in ranges.items() if np.isfinite(ends).any()}
-        return cls(propensity_limits(study, *_FLAGGING), narrowed, lone_levels)
+        return cls(least_chance(study.shares[arm], *_FLAGGING), narrowed, absent_levels)
 
     def flags(self, x: Floats, propensity: Floats) -> Mask:
-        treated = propensity[:, TREATED]
-        outside = (treated < self.limits[0]) | (treated > self.limits[1])
+        outside = propensity < self.least
         for column, (low, high) in self.ranges.items():
             outside |= (x[:, column] < low) | (x[:, column] > high)
-        for columns, levels in self.lone_levels.values():
+        for columns, levels in self.absent_levels.values():
             outside |= np.isin(_levels(x, columns), levels)
         return outside
 
     def gaps(self, names: list[str]) -> list[str]:
         """The covariates with a gap, given the names of the columns."""
-        named = {column for columns, _ in self.lone_levels.values() for column in columns}
-        return [*self.lone_levels, *(names[c] for c in self.ranges if c not in named)]
+        named = {column for columns, _ in self.absent_levels.values() for column in columns}
+        return [*self.absent_levels, *(names[c] for c in self.ranges if c not in named)]
 
 
-def _least_gaps(study: Study) -> Floats:
-    """For each arm, the most rows that chance could put where that arm has nobody."""
-    shares, alpha = np.bincount(study.arm) / len(study), _FALSE_ALARM / max(study.x.shape[1], 1)
-    return np.log(alpha) / np.log(1 - shares) * len(study) / study.sampling.n_units
+@dataclass(frozen=True)
+class Overlap:
+    """Each arm's support. People with hardly a chance of being followed up in it are outside it."""
+
+    arms: list[Support]
+    least_followed: Floats
+    followed_model: Predictor | None
+
+    @classmethod
+    def of(cls, study: Study, categories: dict[str, Ints], loss: HeldOutFit | None) -> "Overlap":
+        arms = [Support.of(study, arm, categories) for arm in range(study.n_arms)]
+        shares = [study.seen[rows].mean() for rows in study.assigned]
+        least = np.array([least_chance(share, *_FLAGGING) for share in shares])
+        if loss is None or (loss.held_out > _NEAR * least).all():
+            return cls(arms, least, None)
+        return cls(arms, least, loss.fit.final)
+
+    def flags(self, x: Floats, propensity: Floats) -> Mask:
+        """With a column for each arm."""
+        flags = np.column_stack([own.flags(x, propensity[:, a]) for a, own in enumerate(self.arms)])
+        if self.followed_model is None:
+            return flags
+        return flags | (predict_in_chunks(self.followed_model, x) < self.least_followed)
+
+    def gaps(self, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(name for arm in self.arms for name in arm.gaps(names)))
 
 
-def _range(study: Study, values: Floats, gaps: Floats) -> tuple[float, float]:
-    ends = [-np.inf, np.inf]
-    for arm in range(study.n_arms):
-        seen = values[study.arms[arm] & ~np.isnan(values)]
-        for side, sign in enumerate((-1, 1)):
-            edge = np.max(sign * seen, initial=-np.inf)
-            if (sign * values > edge).sum() > gaps[arm]:
-                ends[side] = sign * min(edge, sign * ends[side])
+def _least_gap(study: Study, arm: int) -> float:
+    """The most rows that chance could put where an arm has nobody."""
+    share, alpha = study.arms[arm].mean(), _FALSE_ALARM / max(study.x.shape[1], 1)
+    return np.log(alpha) / np.log(1 - share) * len(study) / study.sampling.n_units
+
+
+def _range(values: Floats, rows: Mask, gap: float) -> tuple[float, float]:
+    ends, seen = [-np.inf, np.inf], values[rows & ~np.isnan(values)]
+    for side, sign in enumerate((-1, 1)):
+        edge = np.max(sign * seen, initial=-np.inf)
+        if (sign * values > edge).sum() > gap:
+            ends[side] = sign * edge
     return ends[0], ends[1]
 
 

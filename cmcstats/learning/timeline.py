@@ -10,8 +10,8 @@ from cmcstats.inputs.study import CENSORED, COMPETING, EVENT
 from cmcstats.inputs.surv import TIME_SLACK
 from cmcstats.learning.grid import Grid, piles
 
-# The kind of exit of someone who had none before the horizon.
-REACHED = -1
+# The kind of exit of someone who had none before the horizon, and of someone with no record.
+REACHED, LOST = -1, -2
 _N_QUANTILES = 24
 # Cuts at even times keep the cells short where events are sparse.
 _EVEN_SHARES = np.linspace(0, 1, 9)[1:-1]
@@ -32,6 +32,10 @@ class Exits:
 
     def take(self, rows: Mask | Ints | slice) -> "Exits":
         return Exits(self.cells[rows], self.kinds[rows])
+
+    @property
+    def is_known(self) -> Mask:
+        return (self.kinds != CENSORED) & (self.kinds != LOST)
 
     def last_at_risk(self, kind: int) -> Ints:
         earlier = {EVENT: [], COMPETING: [EVENT], CENSORED: [EVENT, COMPETING]}[kind]
@@ -79,11 +83,13 @@ class Timeline:
 
     def exits(self, follow_up: Floats) -> Exits:
         """Someone censored counts as at risk in a cell if they outlasted its average event."""
-        time, kinds, last = follow_up[:, 0], follow_up[:, 1].astype(int), len(self) - 1
+        time, last = follow_up[:, 0], len(self) - 1
+        is_lost, kinds = np.isnan(time), np.nan_to_num(follow_up[:, 1]).astype(int)
         outlasted = np.searchsorted(self.middles, time + TIME_SLACK * self.horizon) - 1
         cells = np.where(kinds == CENSORED, outlasted, np.searchsorted(self.cuts, time))
         has_reached = cells >= np.where(kinds == CENSORED, last, last + 1)
-        return Exits(cells.clip(max=last), np.where(has_reached, REACHED, kinds))
+        kinds = np.select([is_lost, has_reached], [LOST, REACHED], kinds)
+        return Exits(np.where(is_lost, -1, cells.clip(max=last)), kinds)
 
 
 def _cuts(times: Floats, horizon: float, n_quantiles: int) -> tuple[Floats, Floats]:

@@ -6,13 +6,14 @@ So if the effect varies with t, then u * t predicts what a constant effect leave
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import ndtr
 
 from cmcstats.arrays import Floats, Ints, centre_within, weighted_mean, weighted_sd
-from cmcstats.inputs.study import TREATED, Study
+from cmcstats.inputs.study import CONTROL, FIRST_PAIR, TREATED, Pair, Study, normalised
 from cmcstats.learning.crossfit import Problem
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.links import Link
@@ -39,20 +40,49 @@ def share_to_keep(signal: float, noise: float = 1.0) -> float:
 class Variation:
     """`pvalue` tests a constant effect. `found` says that the predictions have real variation.
 
-    Predictions that are not `calibrated` differ by noise too.
+
+    Predictions that are not `calibrated` differ by noise too. So may those for two arms that were
+    each calibrated against a third, which `inherits` marks.
     """
 
     pvalue: float
     found: bool
     calibrated: bool
+    inherits: bool = False
+
+
+def variation_by_pair(pvalues: dict[Pair, float], varies: list[bool]) -> dict[Pair, Variation]:
+    """`varies` says, for each arm, whether its predicted effect against the control does."""
+    by_pair = {}
+    for pair, pvalue in pvalues.items():
+        differs = any(varies[arm] for arm in pair)
+        found, inherits = differs and pvalue < SIGNIFICANT, differs and CONTROL not in pair
+        by_pair[pair] = Variation(pvalue, found, calibrated=True, inherits=inherits)
+    return by_pair
 
 
 @dataclass(frozen=True)
 class ConstantEffect:
-    """One effect for everyone, on top of held-out arm means, on the scale of `link`."""
+    """One effect for everyone, on top of held-out arm means, on the scale of `link`.
+
+    `scores` are of those `rows` of `everyone` that have an outcome in one of two arms. The methods
+    take and give values for everyone.
+    """
 
     scores: RobustScores
     link: Link
+    everyone: Study
+    rows: Any
+
+    @classmethod
+    def of(cls, scores: RobustScores, link: Link, pair: Pair = FIRST_PAIR) -> "ConstantEffect":
+        scores = scores.between(pair)
+        everyone = scores.study
+        if everyone.seen.all():
+            return cls(scores, link, everyone, slice(None))
+        seen = scores.take(everyone.seen)
+        among = RobustScores(seen.study, seen.means, normalised(seen.chances))
+        return cls(among, link, everyone, everyone.seen)
 
     @property
     def study(self) -> Study:
@@ -60,13 +90,13 @@ class ConstantEffect:
 
     def pvalue(self, predicted: Floats, folds: Ints, x: Floats) -> float:
         """Test against variation along held-out `predicted` effects, or along any column of `x`."""
-        by_column = [self._statistic(column) for column in x.T]
+        by_column = [self._statistic(column[self.rows]) for column in x.T]
         pvalues = np.sort([2 * ndtr(-abs(z)) for z in by_column if z is not None])
         if not len(pvalues):
             return 1.0
         simes = (pvalues * len(pvalues) / np.arange(1, len(pvalues) + 1)).min()
         # The fold models' different averages are no variation between people.
-        centred = centre_within(predicted, folds, self.study.weights)
+        centred = centre_within(predicted[self.rows], folds[self.rows], self.study.weights)
         if not self._varies(centred):
             return float(simes)
         along_model = ndtr(-(self._statistic(centred) or 0) / CROSS_FIT_INFLATION)
@@ -74,21 +104,22 @@ class ConstantEffect:
 
     def slopes(self, candidates: Floats) -> Floats:
         """How much of each column of held-out effects to keep: less where the evidence is weak."""
-        slopes = np.zeros(candidates.shape[1])
+        candidates, slopes = candidates[self.rows], np.zeros(candidates.shape[1])
         usable = [self._varies(column) for column in candidates.T]
         slopes[usable], fitted = self._regress(candidates[:, usable])
         if slopes.any():
             weights = self._score_weights(candidates @ slopes)
             signal = float(weights @ self._residuals) ** 2
-            sampling = self.study.sampling
-            noise = sampling.variance(sampling.by_unit(weights * (self.y - fitted)))
+            noise = self.study.sampling.null_variance(weights * (self.y - fitted))
             slopes *= share_to_keep(signal, noise)
         return slopes / max(1, slopes.sum() / _MOST_SLOPE)
 
     def r_learner_problem(self, x: Floats) -> Problem:
         """The R-learner's regression (Nie and Wager, 2021), for what the constant misses."""
-        target = self._residuals / (self._treatment_residual * self.link.slope(self._fitted))
-        return Problem.of(self.study, x, target).reweighted(self._precision)
+        target, precision = np.zeros((2, len(x)))
+        slope = self._treatment_residual * self.link.slope(self._fitted)
+        target[self.rows], precision[self.rows] = self._residuals / slope, self._precision
+        return Problem.of(self.everyone, x, target).reweighted(precision)
 
     @cached_property
     def y(self) -> Floats:
@@ -151,9 +182,9 @@ class ConstantEffect:
         if not len(seen) or np.ptp(seen) <= 1e-14 * np.abs(seen).max():
             return None
         weights = self._score_weights(direction)
-        scores = self.study.sampling.by_unit(weights * self._residuals)
+        scores = weights * self._residuals
         # Where events are few, either variance alone can be far too small.
-        variance = max(self.study.sampling.variance(scores), float(weights**2 @ self._noise))
+        variance = max(self.study.sampling.null_variance(scores), float(weights**2 @ self._noise))
         return float(scores.sum() / np.sqrt(variance)) if variance > 0 else 0.0
 
     def _regress(self, candidates: Floats) -> tuple[Floats, Floats]:

@@ -56,6 +56,12 @@ class Workers:
         with _thread_pools().limit(limits=1):
             return parallel(calls)
 
+    def repeat(self, function: Callable[..., Result], tasks: list[tuple]) -> list[Result]:
+        """For tasks that take workers of their own, last. Several run side by side instead."""
+        if len(tasks) <= 1:
+            return [function(*task, self) for task in tasks]
+        return self.map(function, [(*task, Workers()) for task in tasks], counted=True)
+
 
 @contextmanager
 def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]:

@@ -9,10 +9,12 @@ from scipy.special import logit
 from cmcstats.arrays import Floats, subsample
 from cmcstats.conformal.grid_tables import GridTables, Recalibrated
 from cmcstats.conformal.risk_curves import Incidence, RiskCurves
-from cmcstats.inputs.study import CENSORED, EVENT, TREATED, Study, difference, even_propensity
+from cmcstats.inputs.study import CENSORED, EVENT, Pair, Study, difference, even_propensity
 from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.blend import Sparsest
+from cmcstats.learning.cell_model import VARIATION
 from cmcstats.learning.censoring import Leaving
+from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.effect_calibration import R_BLEND
 from cmcstats.learning.hazard import Hazard, HazardProblem
 from cmcstats.learning.indices import (
@@ -22,9 +24,10 @@ from cmcstats.learning.indices import (
     Indices,
     Residuals,
     find_variation,
+    held_out_between,
 )
 from cmcstats.learning.timeline import REACHED, Exits
-from cmcstats.learning.variation import SIGNIFICANT, Variation, share_to_keep
+from cmcstats.learning.variation import SIGNIFICANT, Variation, share_to_keep, variation_by_pair
 
 # An effect has few modifiers, as a rule. The meta-learner is there for when it has many.
 _DIRECT = Sparsest(R_BLEND.members)
@@ -49,7 +52,7 @@ class CurveModel:
     def tables(self, n_scores: list[int]) -> GridTables:
         """For the time scale."""
         grid, shifts = self.curves.timeline.grid, np.zeros(len(n_scores))
-        return GridTables(grid, self.curves, self.by_fold, shifts, n_scores)
+        return GridTables(grid, self.curves, self.by_fold, shifts, n_scores, self.curves.codes)
 
     @property
     def indexer(self) -> Indexer:
@@ -70,6 +73,7 @@ class CurveSteps:
     learner: IndexLearner
     leaving: Leaving
     propensity: Floats
+    chances: Floats
     drifts: bool
 
     @property
@@ -77,40 +81,45 @@ class CurveSteps:
         return self.learner.study
 
     def indices(
-        self, first: dict[int, Indices], baselines: list[Index], effect: Index
-    ) -> tuple[list[Indices], Variation]:
+        self, first: dict[int, Indices], baselines: list[Index], effects: list[Index]
+    ) -> tuple[list[Indices], dict[Pair, Variation]]:
         """For each cause, from its `first` ones and the meta-learner's on the time lost."""
-        absent, causes, pvalues = Index.absent(len(self.study)), [], []
-        share = 1 / len(self._causes)
+        study, causes, tests, share = self.study, [], [], 1 / len(self._causes)
         for kind in self._causes:
-            indices = Indices(first[kind].baseline, absent, absent, baselines)
+            indices = Indices.constant(study, first[kind].baseline, baselines)
             leaving = self._with_one_effect(kind, indices.held_out(self.propensity))
-            along = [indices.baseline] if self.learner.x is self.study.x else []
+            along = [indices.baseline] if self.learner.x is study.x else []
             # Early events count most, as in Peto and Peto's test.
             early = leaving.residuals(kind, leaving.survival(kind))
-            rivals = [effect] if kind == EVENT else []
-            variation, pvalue = self._vary(early, rivals, along, share * (1 - _TIMING_SHARE))
+            rivals = [effects] if kind == EVENT else []
+            variation, pvalues = self._vary(early, rivals, along, share * (1 - _TIMING_SHARE))
+            indices = replace(indices, variation=variation)
+            tests.append(pvalues)
             # Hazards that cross for some people can cancel in that.
-            timing, other_pvalue = absent, 1.0
             if np.ptp(leaving.exits.cells[leaving.exits.kinds == kind]):
                 drift = leaving.residuals(kind, leaving.models[kind].clock[1])
-                timing, other_pvalue = self._vary(drift, [], along, share * _TIMING_SHARE)
-            causes.append(replace(indices, variation=variation, spread=timing))
-            pvalues += [pvalue, other_pvalue]
-        found = any(each.variation.held_out.any() or each.spread.held_out.any() for each in causes)
-        return causes, Variation(min(pvalues), found=found, calibrated=True)
+                timing, pvalues = self._vary(drift, [], along, share * _TIMING_SHARE)
+                indices = replace(indices, spread=timing)
+                tests.append(pvalues)
+            causes.append(indices)
+        by_arm = zip(
+            *(part for each in causes for part in (each.variation, each.spread)), strict=True
+        )
+        varies = [False, *(any(index.held_out.any() for index in own) for own in by_arm)]
+        least = {pair: min(test[pair] for test in tests) for pair in study.pairs}
+        return causes, variation_by_pair(least, varies)
 
-    def curves(self, causes: list[Indices], means: Floats) -> CurveModel:
-        """`means` has a row for each arm, with its risk and its time free of the event."""
+    def curves(self, causes: list[Indices], centres: list[Centres]) -> CurveModel:
+        """The `centres` are those of the risk, and of the time free of the event."""
         study, timeline = self.study, self.leaving.timeline
         held_out = np.stack([each.held_out(self.propensity) for each in causes], axis=1)
         problems = [self._problem(k, held_out[:, place]) for place, k in enumerate(self._causes)]
         final = Incidence(list(map(self._shrunk, problems)))
 
-        weights = self.leaving.known_weights() * study.balancing_weights(self.propensity)
+        weights = self.leaving.known_weights() * study.balancing_weights(self.chances)
         rows = subsample(np.flatnonzero(weights), _ROWS_TO_RECALIBRATE)
-        folds, levels, refits = self.learner.folds.labels[rows], np.empty((len(rows), 2)), []
-        for fold in range(len(self.learner.folds)):
+        folds, levels, refits = self.learner.labels[rows], np.empty((len(rows), 2)), []
+        for fold in range(len(self.learner.folds[0])):
             hazards = [
                 problem.take(problem.folds != fold).fit(model.form, drifts=self.drifts)[0]
                 for problem, model in zip(problems, final.hazards, strict=True)
@@ -120,8 +129,9 @@ class CurveSteps:
             exits = self.leaving.exits.take(own)
             levels[folds == fold] = refits[-1].levels(held_out[own], study.arm[own], exits)
 
-        curves = RiskCurves(timeline, final, Recalibrated.of(final, levels, weights[rows]))
-        curves = curves.centred(held_out, study.weights, means, np.bincount(study.arm))
+        recalibrated = Recalibrated.of(final, levels, weights[rows])
+        curves = RiskCurves(timeline, final, recalibrated, range(study.n_arms))
+        curves = curves.centred(held_out, *centres)
         by_fold = [
             replace(
                 curves,
@@ -132,18 +142,19 @@ class CurveSteps:
         ]
         return CurveModel(curves, by_fold, held_out, [each.predict for each in causes])
 
-    def project(self, model: CurveModel, means: Floats) -> CurveModel:
+    def project(self, model: CurveModel, centres: list[Centres]) -> CurveModel:
         """Model people's curves from the learner's covariates alone, as in a trial of draws."""
         study, learner, timeline = self.study, self.learner, self.leaving.timeline
-        sizes, arms = np.bincount(study.arm), range(study.n_arms)
-        free = model.tables(sizes.tolist()).forecast(model.indices, self.propensity, None).means
+        arms, pairs = range(study.n_arms), study.comparisons
+        learn = partial(learner.learn, among=np.full(len(study), True))
+        free = model.tables(study.sizes).forecast(model.indices, self.propensity, None).means
         lost = logit((1 - free / timeline.horizon).clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
-        baseline = learner.learn(EFFECT_BLEND, "served baseline", lost.mean(axis=1))
-        variation = learner.learn(EFFECT_BLEND, "served variation", difference(lost))
+        baseline = learn(EFFECT_BLEND, "served baseline", lost.mean(axis=1))
+        variation = [learn(EFFECT_BLEND, "served variation", difference(lost, p)) for p in pairs]
         risks = logit(model.curves.forecast(model.indices, self.propensity, None).means)
-        timing = learner.learn(R_BLEND, "served timing", difference(risks - lost))
+        timing = [learn(R_BLEND, "served timing", difference(risks - lost, p)) for p in pairs]
         indices = Indices(baseline, variation, timing, [])
-        held_out = indices.held_out(even_propensity(lost))
+        held_out = indices.held_out(even_propensity(*lost.shape))
 
         rows = np.resize(subsample(np.arange(len(study)), _DRAWS), _DRAWS)
         levels = (np.random.default_rng(learner.seed).permutation(_DRAWS)[:, None] + 0.5) / _DRAWS
@@ -155,11 +166,13 @@ class CurveSteps:
         )
         arm, rows = np.repeat(arms, _DRAWS), np.tile(rows, len(arms))
         weights, held_out = study.weights[rows], held_out[:, None]
-        problem = HazardProblem.of(held_out[rows, 0], arm, exits, EVENT, weights, 0 * arm)
+        problem = HazardProblem.of(
+            held_out[rows, 0], arm, exits, EVENT, weights, 0 * arm, len(arms)
+        )
         incidence = Incidence([self._chosen(problem)])
         ranks = incidence.levels(held_out[rows], arm, exits)
-        curves = RiskCurves(timeline, incidence, Recalibrated.of(incidence, ranks, weights))
-        curves = curves.centred(held_out, study.weights, means, sizes)
+        curves = RiskCurves(timeline, incidence, Recalibrated.of(incidence, ranks, weights), arms)
+        curves = curves.centred(held_out, *centres)
         return CurveModel(curves, [], held_out, [indices.predict])
 
     @property
@@ -169,9 +182,9 @@ class CurveSteps:
     @cached_property
     def _dependence(self) -> float:
         """How many clustered people say as much about the treatment as one independent person."""
-        leaning = self.study.arm - self.propensity[:, TREATED]
-        contrasts = self.leaving.residuals(EVENT).shift * leaning
-        return self.study.sampling.design_effect(contrasts[:, None])
+        surprises = (np.column_stack(self.study.assigned) - self.propensity)[:, 1:]
+        contrasts = self.leaving.residuals(EVENT).shift[:, None] * surprises
+        return self.study.sampling.design_effect(contrasts)
 
     def _with_one_effect(self, kind: int, indices: Floats) -> Leaving:
         return replace(
@@ -181,23 +194,34 @@ class CurveSteps:
         )
 
     def _vary(
-        self, residuals: Residuals, rivals: list[Index], along: list[Index], share: float
-    ) -> tuple[Index, float]:
-        """What holds up, and its p-value, given this test's `share` of the level (Bonferroni)."""
-        learner, constant = self.learner, residuals.constant_shift(self.study, self.propensity)
-        problem = constant.r_learner_problem(learner.x)
-        estimates = [learner.learn(_DIRECT, "direct", problem.y, weights=problem.weights), *rivals]
-        # Their errors differ, and held-out data are too noisy to set better shares.
-        learned = Index.combined(estimates, np.full(len(estimates), 1 / len(estimates)))
-        columns = np.column_stack([learner.x, *(index.held_out for index in along)])
-        pvalue = min(constant.pvalue(learned.held_out, learner.folds.labels, columns) / share, 1.0)
-        if pvalue >= SIGNIFICANT:
-            return Index.absent(len(self.study)), pvalue
-        return find_variation(constant, [learned], along), pvalue
+        self, residuals: Residuals, rivals: list[list[Index]], along: list[Index], share: float
+    ) -> tuple[list[Index], dict[Pair, float]]:
+        """What holds up in each comparison, and each pair's p-value.
+
+        This test has its `share` of the level (Bonferroni).
+        """
+        study, learner, learned = self.study, self.learner, []
+        constants = {p: residuals.constant_shift(study, self.chances, p) for p in study.pairs}
+        for place, pair in enumerate(study.comparisons):
+            direct = learner.solve(_DIRECT, "direct", constants[pair].r_learner_problem(learner.x))
+            estimates = [direct, *(rival[place] for rival in rivals)]
+            # Their errors differ, and held-out data are too noisy to set better shares.
+            learned.append(Index.combined(estimates, np.full(len(estimates), 1 / len(estimates))))
+        columns, pvalues = np.column_stack([learner.x, *(index.held_out for index in along)]), {}
+        for pair, constant in constants.items():
+            pvalue = constant.pvalue(held_out_between(learned, pair), learner.labels, columns)
+            pvalues[pair] = min(pvalue / share, 1.0)
+        kept = [
+            find_variation(constants[pair], [index], along)
+            if pvalues[pair] < SIGNIFICANT
+            else Index.absent(len(study))
+            for pair, index in zip(study.comparisons, learned, strict=True)
+        ]
+        return kept, pvalues
 
     def _problem(self, kind: int, indices: Floats) -> HazardProblem:
         leaving = replace(self.leaving, indices={kind: indices})
-        problem = leaving.problem(kind, self.study.weights, self.learner.folds.labels)
+        problem = leaving.problem(kind, self.study.weights, self.learner.labels)
         return replace(problem, weights=problem.weights / self._dependence)
 
     def _chosen(self, problem: HazardProblem) -> Hazard:
@@ -205,7 +229,7 @@ class CurveSteps:
 
     def _shrunk(self, problem: HazardProblem) -> Hazard:
         model = self._chosen(problem)
-        if not model.slopes[1].any():
+        if not model.slopes[model.form.block(VARIATION)].any():
             return model
         forms = replace(model.form, may_vary=False), model.form
         without, within = (problem.fit(form, drifts=self.drifts)[1] for form in forms)

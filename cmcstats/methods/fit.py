@@ -1,21 +1,22 @@
 """What every method's fit has, and what the reports are made from."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats, Ints, Mask, in_any
 from cmcstats.errors import is_number
-from cmcstats.estimation.averages import ESTIMANDS, Contrast, average_effect, crude_effect
+from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import Study
-from cmcstats.learning.doubly_robust import RobustScores
-from cmcstats.learning.nuisance import Nuisance
+from cmcstats.inputs.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study, normalised
+from cmcstats.learning.assignment import warn_of_overlap
+from cmcstats.learning.doubly_robust import PooledScores
+from cmcstats.learning.nuisance import Nuisance, Repeat
 from cmcstats.learning.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.links import IDENTITY
-from cmcstats.outcomes import Outcome
+from cmcstats.outcomes.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,16 @@ class HeldOutEffects:
 
 
 @dataclass(frozen=True)
-class Fit(ABC):
-    """`method` names it in the summary."""
+class Analysis:
+    """A study's models, for all of its arms. `method` names it in the summary.
+
+    `pooled` gives the averages. `nuisance` never knows a person's outcome, even by imputation.
+    """
 
     cohort: Cohort
     options: Options
     nuisance: Nuisance
+    pooled: PooledScores
     method: str
 
     @property
@@ -45,12 +50,57 @@ class Fit(ABC):
         return cast(Outcome, self.study.outcome)
 
     @property
-    def scores(self) -> RobustScores:
-        return RobustScores(self.study, self.nuisance.arms.held_out, self.nuisance.propensity)
+    def scores(self) -> PooledScores:
+        """Of the arms that are in view."""
+        return self.pooled
+
+    @property
+    def folds(self) -> Ints:
+        """Each person's, in the first repeat."""
+        return self.nuisance.folds[0].labels
+
+    @property
+    def propensity(self) -> Floats:
+        return self.nuisance.propensity
+
+    @property
+    def low_overlap(self) -> Mask:
+        return in_any(self.nuisance.unsupported)
+
+    @property
+    def has_masked_counts(self) -> bool:
+        return self.outcome.has_masked_counts(self.study.observed)
+
+
+@dataclass(frozen=True)
+class Fit(Analysis, ABC):
+    """One `pair` of arms. The cohort has only their outcomes in view."""
+
+    pair: Pair = field(default=FIRST_PAIR, kw_only=True)
+
+    @cached_property
+    def scores(self) -> PooledScores:
+        return self.pooled.between(self.pair)
+
+    @property
+    def propensity(self) -> Floats:
+        """Within the two arms."""
+        by_arm = self.nuisance.propensity
+        return by_arm if by_arm.shape[1] == len(ARMS) else normalised(by_arm[:, self.pair])
+
+    @property
+    def low_overlap(self) -> Mask:
+        return in_any(self.nuisance.unsupported[:, self.pair])
+
+    @property
+    def baseline(self) -> Floats:
+        """Each person's held-out expected outcome under the control, for ranking within folds."""
+        by_repeat = [repeat.arms.held_out for repeat in self.nuisance.repeats]
+        return self.nuisance.for_ranking(by_repeat)[:, self.pair[CONTROL]]
 
     @property
     def known_outcomes(self) -> Floats:
-        return self.study.y
+        return self.study.observed.y
 
     @cached_property
     def crude(self) -> Contrast:
@@ -58,7 +108,7 @@ class Fit(ABC):
 
     @cached_property
     def averages(self) -> dict[str, Contrast]:
-        return {name: average_effect(self.scores, among) for name, among in ESTIMANDS.items()}
+        return {name: average_effect(self.scores, name) for name in ("ATE", "ATT", "ATC")}
 
     @property
     @abstractmethod
@@ -67,9 +117,8 @@ class Fit(ABC):
     @cached_property
     def constant_difference_pvalue(self) -> float:
         x = self.study.x if self.study.modifiers is None else self.study.modifiers
-        return ConstantEffect(self.scores, IDENTITY).pvalue(
-            self.effects.learned, self.effects.folds, x
-        )
+        constant = ConstantEffect.of(self.nuisance.scores, IDENTITY, self.pair)
+        return constant.pvalue(self.effects.learned, self.effects.folds, x)
 
     @property
     def variation(self) -> Variation:
@@ -78,6 +127,16 @@ class Fit(ABC):
 
     @property
     def can_guarantee(self) -> bool:
-        """It takes independent people, and a known propensity that new people can have too."""
-        is_known = is_number(self.options.propensity) or "propensity" in self.cohort.reader.columns
-        return is_known and self.study.sampling.clusters is None and self.options.weights is None
+        """It takes independent people, all followed up, and a propensity for new people too."""
+        options, study = self.options, self.study
+        is_known = is_number(options.propensity) or "propensity" in self.cohort.reader.columns
+        is_plain = study.sampling.clusters is None and options.weights is None
+        return is_known and is_plain and bool(study.seen.all())
+
+
+def pool_nuisance(repeats: list[Repeat], cohort: Cohort) -> Nuisance:
+    """It also warns of poor overlap."""
+    nuisance = Nuisance.of(repeats, cohort.reader.design.categories)
+    gaps = nuisance.overlap.gaps(cohort.feature_names)
+    warn_of_overlap(nuisance.study, nuisance.chances, nuisance.unsupported, gaps)
+    return nuisance

@@ -1,8 +1,8 @@
 """What the methods that give only intervals share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,10 +14,12 @@ from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import chunks
+from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.folds import divide, require_both_arms
-from cmcstats.learning.nuisance import Nuisance, fit_nuisance
+from cmcstats.learning.nuisance import Nuisance, fit_repeat
+from cmcstats.learning.repeats import run_repeats
 from cmcstats.learning.workers import on_one_thread, start_workers
-from cmcstats.methods.fit import Fit, HeldOutEffects
+from cmcstats.methods.fit import Fit, HeldOutEffects, pool_nuisance
 
 _REFITS = 5
 
@@ -44,11 +46,11 @@ Question = Callable[[Any, Floats, Floats], Floats]
 
 @dataclass(frozen=True)
 class IntervalFit(Fit):
-    """`model` is for new people. Each of the `refits` left out the people of one of the `folds`."""
+    """`model` is for new people. Each of the `refits` left out the people of one of the `parts`."""
 
     model: IntervalModel
     refits: list[IntervalModel]
-    folds: Ints
+    parts: Ints
 
     def ask(self, question: Question, x: Floats, propensity: Floats) -> Floats:
         """About new people."""
@@ -59,7 +61,7 @@ class IntervalFit(Fit):
         x, propensity = self.study.x, self.nuisance.propensity
         if not x.shape[1]:  # Nothing tells people apart, so the refits must not.
             return self.ask(question, x, propensity)
-        left_out = [np.flatnonzero(self.folds == fold) for fold in range(len(self.refits))]
+        left_out = [np.flatnonzero(self.parts == fold) for fold in range(len(self.refits))]
         pairs = zip(self.refits, left_out, strict=True)
         parts = [_ask(model, question, x[rows], propensity[rows]) for model, rows in pairs]
         return np.concatenate(parts)[np.concatenate(left_out).argsort()]
@@ -70,7 +72,7 @@ class IntervalFit(Fit):
     @cached_property
     def effects(self) -> HeldOutEffects:
         effects = self.ask_held_out(expected_effect)
-        return HeldOutEffects(effects, effects, self.folds)
+        return HeldOutEffects(effects, effects, self.parts)
 
 
 def expected_effect(model: IntervalModel, x: Floats, propensity: Floats) -> Floats:
@@ -88,10 +90,13 @@ def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -
     parts = [(np.full(len(study), True), derive_seed(options.seed, "procedure"))]
     parts += [(folds != fold, derive_seed(seed, fold)) for fold in range(folds.max() + 1)]
     with start_workers(options.n_jobs, options.progress) as workers:
-        nuisance = fit_nuisance(cohort, options, "T", workers)
+        once = replace(options, repeats=1)
+        repeats = run_repeats(partial(fit_repeat, "T", options), cohort, once, workers)
+        nuisance = pool_nuisance(repeats.for_people, cohort)
         tasks = [(cohort, nuisance, options, *part) for part in parts]
         model, *refits = workers.map(build, tasks, counted=True)
-    return IntervalFit(cohort, options, nuisance, method, model, refits, folds)
+    pooled = PooledScores([nuisance.scores])
+    return IntervalFit(cohort, options, nuisance, pooled, method, model, refits, folds)
 
 
 def hold_out(study: Study, rows: Mask, n_parts: int, seed: int) -> tuple[Mask, Mask]:

@@ -9,7 +9,7 @@ from cmcstats.arrays import Floats, Mask, derive_seed
 from cmcstats.conformal.scores import Scores
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import difference
+from cmcstats.inputs.study import TREATED, difference
 from cmcstats.learning.arms import mean_pseudo_effects
 from cmcstats.learning.base_learners import Quantile, effect_learner
 from cmcstats.learning.crossfit import Columns, Predictor, Problem, predict_in_chunks
@@ -22,7 +22,9 @@ from cmcstats.methods.intervals import excess, hold_out, widen
 def pseudo_outcome(kind: str, scores: RobustScores) -> Floats:
     """An observable number whose mean, given the covariates, is the effect."""
     if kind == "X":
-        return mean_pseudo_effects(scores.study, scores.means[..., None], keep_outcome=True)[:, 0]
+        return mean_pseudo_effects(
+            scores.study, scores.means[..., None], TREATED, keep_outcome=True
+        )[:, 0]
     if kind == "IPW":
         scores = replace(scores, means=np.zeros_like(scores.means))
     return difference(scores.by_arm)
@@ -81,9 +83,10 @@ def build_meta_learner(
 ) -> MetaLearner:
     kind, score = form
     study = cohort.study
-    pseudo = pseudo_outcome(kind, RobustScores(study, nuisance.arms.held_out, nuisance.propensity))
-    problem = Problem.of(study, study.x, pseudo)
-    training, calibrating = hold_out(study, rows, 4, seed)
+    pseudo = pseudo_outcome(kind, nuisance.scores)
+    # Weighting gives even the people who were lost a pseudo-outcome.
+    problem = Problem.of(study, study.x, pseudo, ~np.isnan(pseudo))
+    training, calibrating = (part & problem.eligible for part in hold_out(study, rows, 4, seed))
     learner = effect_learner(options.estimator, cohort.feature_names)
     mean = learner.fit_rows(problem, training, derive_seed(seed, "mean"))
     return MetaLearner(kind, problem, training, calibrating, mean, score, seed)

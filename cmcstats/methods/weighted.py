@@ -1,6 +1,6 @@
 """Weighted conformal prediction of counterfactuals and effects (Lei and Candes, 2021)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,22 +26,27 @@ from cmcstats.methods.intervals import IntervalModel, excess, hold_out, widen
 
 @dataclass(frozen=True)
 class WeightedArm:
-    """Split conformal prediction of one potential outcome, from scaled absolute errors."""
+    """Split conformal prediction of one potential outcome, from scaled absolute errors.
+
+    `followed` is the share of the arm that has an outcome.
+    """
 
     arm: int
     mean: Predictor
     spread: Spread
     for_anyone: Scores
     for_other_arm: Scores
+    followed: float
 
     def interval(self, x: Floats, propensity: Floats, alpha: float) -> Floats:
-        return self._around(x, self.for_anyone.upper(1 - alpha, 1 / propensity[:, self.arm]))
+        own = 1 / propensity[:, self.arm] / self.followed
+        return self._around(x, self.for_anyone.upper(1 - alpha, own))
 
     def counterfactual(
         self, x: Floats, propensity: Floats, alpha: float, *, finite: bool
     ) -> Floats:
         """For people of the other arm. `finite` stops at the largest score, to regress on."""
-        own = None if finite else 1 / propensity[:, self.arm] - 1
+        own = None if finite else (1 / propensity[:, self.arm] - 1) / self.followed
         return self._around(x, self.for_other_arm.upper(1 - alpha, own))
 
     def _around(self, x: Floats, score: Floats) -> Floats:
@@ -69,6 +74,8 @@ class Naive:
 
     def guarantee(self, fit: Fit) -> str:
         reader = fit.cohort.reader
+        if not fit.study.seen.all():
+            return "Coverage is approximate, as some people were lost to follow-up."
         if reader.knows_propensity and "propensity" not in reader.columns:
             return "Coverage is approximate, as new people cannot be given their propensity."
         return (
@@ -149,27 +156,30 @@ def build_weighted(
 ) -> IntervalModel:
     study = cohort.study
     if method == "naive":
-        return Naive(
-            _fit_arms(cohort, nuisance.propensity, options, hold_out(study, rows, 4, seed), seed)
-        )
+        return Naive(_fit_arms(cohort, nuisance, options, hold_out(study, rows, 4, seed), seed))
     first, second = hold_out(study, rows, 2, derive_seed(seed, "halves"))
     # The exact form is infinite for everyone once a few counterfactual intervals are. More rows to
     # calibrate on make each person's own weight count for less.
     parts = hold_out(study, first, 2 if method == "exact" else 4, seed)
-    arms = _fit_arms(cohort, nuisance.propensity, options, parts, seed)
-    training, calibrating = (
-        hold_out(study, second, 4, seed) if method == "exact" else (second, None)
-    )
+    arms = _fit_arms(cohort, nuisance, options, parts, seed)
+    training, calibrating = second, None
+    if method == "exact":
+        training, calibrating = (part & study.seen for part in hold_out(study, second, 4, seed))
+    # Those who were followed up stand for everyone.
+    if (followed := nuisance.scores.followed) is not None:
+        study = replace(
+            study, sampling=study.sampling.reweighted(study.weights / study.own(followed))
+        )
     learner = effect_learner(options.estimator, cohort.feature_names)
     return Nested(Naive(arms), study, nuisance.propensity, training, calibrating, learner, seed)
 
 
 def _fit_arms(
-    cohort: Cohort, propensity: Floats, options: Options, parts: tuple[Mask, Mask], seed: int
+    cohort: Cohort, nuisance: Nuisance, options: Options, parts: tuple[Mask, Mask], seed: int
 ) -> list[WeightedArm]:
     study, (training, calibrating) = cohort.study, parts
     learner = outcome_learner(options.estimator, binary=False, names=cohort.feature_names)
-    balancing, arms = study.balancing_weights(propensity), []
+    balancing, arms = study.balancing_weights(nuisance.chances), []
     for arm in range(study.n_arms):
         own, arm_seed = training & study.arms[arm], derive_seed(seed, arm)
         model = learner.fit_rows(Problem.of(study, study.x, study.y), own, arm_seed)
@@ -179,6 +189,8 @@ def _fit_arms(
         )
         scored = calibrating & study.arms[arm]
         errors = np.abs(study.y - mean)[scored] / spread.predict(study.x[scored], mean[scored])
-        tables = [Scores.of(errors, w[scored]) for w in (balancing, balancing - study.weights)]
-        arms.append(WeightedArm(arm, model, spread, *tables))
+        for_other_arm = balancing * nuisance.propensity[:, 1 - arm]
+        tables = [Scores.of(errors, weights[scored]) for weights in (balancing, for_other_arm)]
+        followed = study.seen[study.assigned[arm]].mean()
+        arms.append(WeightedArm(arm, model, spread, tables[0], tables[1], followed))
     return arms

@@ -5,6 +5,7 @@ from cmcstats.errors import CMCError
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.responses import Response
+from cmcstats.inputs.study import ARMS
 from cmcstats.inputs.surv import Surv
 from cmcstats.outcomes.binary import Binary
 from cmcstats.outcomes.censored import Endpoint
@@ -23,7 +24,12 @@ def kind_of(
 ) -> Outcome:
     """The split and the methods `as_published` infer no limits for their predictions."""
     name, limits = outcome.name, options.limits
-    arm_names = tuple(f"{treatment.name} = {level}" for level in treatment.levels[:2])
+    arm_names = treatment.arm_names
+    if len(arm_names) > len(ARMS) and (as_published or options.is_split):
+        raise CMCError(
+            "The papers' algorithms, folds='split' among them, compare two arms. Pick two with "
+            "treated= and control=, or use cmc() with its default folds."
+        )
     if isinstance(outcome, Surv):
         _refuse_for_censored(options, as_published=as_published)
         return Endpoint.of(outcome).outcome(options.scale or "risk", arm_names)

@@ -15,14 +15,21 @@ from cmcstats.display.small_cells import FEW, FEWEST, HIDDEN, is_masked
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import percent
 from cmcstats.errors import SmallSampleWarning, counted, warn
-from cmcstats.estimation.averages import Contrast, Estimate, share_interval
+from cmcstats.estimation.averages import Contrast, share_interval
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study, difference
-from cmcstats.learning.arms import with_effect
-from cmcstats.learning.noise import Noise
+from cmcstats.inputs.study import (
+    ARMS,
+    CONTROL,
+    TREATED,
+    Study,
+    against_control,
+    arm_title,
+)
+from cmcstats.learning.arms import with_effects
 from cmcstats.links import LOGIT, Link
-from cmcstats.outcomes.outcome import CAUSAL, Outcome, Words
+from cmcstats.outcomes.outcome import Outcome, Words
 
 # The usual rule of thumb for a normal approximation to a count.
 _FEW_EVENTS = 10
@@ -62,11 +69,15 @@ class Binary(Outcome):
         rows = study.arms[arm]
         return padding(weighted_mean(study.y[rows], weights[rows]), effective_size(weights[rows]))
 
-    def reconcile(self, means: Floats, effect: Floats, propensity: Floats) -> tuple[Floats, Floats]:
-        risks = with_effect(means, effect, propensity, self.link)
-        return risks, difference(risks)
+    def reconcile(
+        self, means: Floats, effects: Floats, propensity: Floats
+    ) -> tuple[Floats, Floats]:
+        risks = with_effects(means, effects, propensity, self.link)
+        return risks, against_control(risks)
 
-    def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
+    def system(
+        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+    ) -> System:
         return BinarySystem.of(people, served)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
@@ -79,6 +90,8 @@ class Binary(Outcome):
         return {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
 
     def facts(self, study: Study) -> dict[str, str]:
+        if study.n_arms > len(ARMS):
+            return {"Outcome": f"{self.name} (binary)"}
         outcomes = {ARMS[arm]: study.y[study.arms[arm]] for arm in (TREATED, CONTROL)}
         if self.has_masked_counts(study):
             parts = [f"{FEW if is_masked(y.sum()) else HIDDEN} {a}" for a, y in outcomes.items()]
@@ -87,6 +100,9 @@ class Binary(Outcome):
             if study.sampling.is_weighted:
                 parts.append("unweighted")
         return {"Outcome": f"{self.name} (binary)", "Events": ", ".join(parts)}
+
+    def events(self, study: Study) -> Mask | None:
+        return study.y > 0
 
     def has_masked_counts(self, study: Study) -> bool:
         return any(map(is_masked, np.bincount(self.fold_strata(study))))
@@ -116,10 +132,10 @@ class Binary(Outcome):
         ends = {"low": 0, "top": -1}
         return [(title.format(end), *(_risks(a.iloc[i]) for a in arms)) for end, i in ends.items()]
 
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return [
             "Effect +1: the event happens only if treated. Effect -1: only if not.",
-            f"{CAUSAL}. The chances of each effect are approximate and also assume {dependence}, "
+            f"{causal}. The chances of each effect are approximate and also assume {dependence}, "
             "which data cannot check.",
         ]
 
@@ -148,13 +164,13 @@ class Binary(Outcome):
 
 
 def warn_of_few_events(study: Study, happened: Mask, arm_names: tuple[str, ...]) -> None:
-    for arm, name, rows in zip(ARMS, arm_names, study.arms, strict=True):
+    for arm, rows in enumerate(study.arms):
         events, people = int(happened[rows].sum()), rows.sum()
         if min(events, people - events) < _FEW_EVENTS:
             warn(
-                f"The {arm} arm ({name}) has {counted(events, 'event', 'events')} in {people} "
-                "people, so its risks and the confidence intervals are rough. Treat them as "
-                "descriptive.",
+                f"The {arm_title(arm_names, arm)} has {counted(events, 'event', 'events')} in "
+                f"{people} people, so its risks and the confidence intervals are rough. Treat them "
+                "as descriptive.",
                 SmallSampleWarning,
             )
 

@@ -10,7 +10,8 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
 from cmcstats.display.small_cells import is_masked
 from cmcstats.errors import listing
-from cmcstats.estimation.averages import UNKNOWN, Contrast, Estimate
+from cmcstats.estimation.averages import Contrast
+from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.kaplan_meier import ProductLimit
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
@@ -79,10 +80,10 @@ class Censored(Outcome):
 
     def check(self, study: Study) -> None:
         check_horizon(study, self.endpoint.horizon, self.arm_names)
-        warn_of_few_events(study, self._events(study), self.arm_names)
+        warn_of_few_events(study, self.events(study), self.arm_names)
 
     def fold_strata(self, study: Study) -> Ints:
-        return 2 * study.arm + self._events(study)
+        return 2 * study.arm + self.events(study)
 
     def is_estimable(self, study: Study) -> bool:
         """In each arm, someone must have reached the horizon or nearly all have had an event."""
@@ -91,7 +92,7 @@ class Censored(Outcome):
             table.times[-1] >= self.endpoint.horizon or table.event_free[-1] <= HARDLY_ANY
             for table in tables
         )
-        return is_followed and bool(self._events(study).any())
+        return is_followed and bool(self.events(study).any())
 
     def facts(self, study: Study) -> dict[str, str]:
         facts = {"Outcome": self.name, "Censored": self.endpoint.censoring}
@@ -127,8 +128,8 @@ class Censored(Outcome):
             "arms by a Gaussian copula."
         )
 
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
-        notes = super().summary_notes(dependence, coverage)  # type: ignore[safe-super]
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
+        notes = super().summary_notes(causal, dependence, coverage)  # type: ignore[safe-super]
         notes[-1] += f" All figures assume {_INDEPENDENT}."
         return [*notes, _TIME_LOST] if self.endpoint.competing else notes
 
@@ -138,7 +139,7 @@ class Censored(Outcome):
         parts = [*had, ~np.any(had, axis=0)]
         return any(is_masked(part[rows].sum()) for part in parts for rows in study.arms)
 
-    def _events(self, study: Study) -> Mask:
+    def events(self, study: Study) -> Mask:
         return self.endpoint.had(EVENT, study.follow_up)
 
 
@@ -171,7 +172,7 @@ class TimeFree(Censored, Gridded):
     def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
         """That of adding an event at a random time, and a person with none."""
         rows = study.arms[arm]
-        risk = weighted_mean(self._events(study)[rows], weights[rows])
+        risk = weighted_mean(self.events(study)[rows], weights[rows])
         return padding(risk, effective_size(weights[rows])) * self.endpoint.horizon**2 / 3
 
     def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:

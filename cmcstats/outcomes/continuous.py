@@ -16,16 +16,18 @@ from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import level, number, percent
 from cmcstats.errors import CMCWarning, warn
-from cmcstats.estimation.averages import Contrast, Estimate
+from cmcstats.estimation.averages import Contrast
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Limits, Possible
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import Study
-from cmcstats.learning.arms import Arms
+from cmcstats.inputs.study import Study, difference
+from cmcstats.learning.crossfit import HeldOutFit
 from cmcstats.learning.noise import Noise, fit_noise
+from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.workers import Workers
 from cmcstats.links import IDENTITY
-from cmcstats.outcomes.outcome import CAUSAL, LIKELY, Outcome, Words
+from cmcstats.outcomes.outcome import LIKELY, Outcome, Words
 from cmcstats.outcomes.person_plot import draw_effect
 from cmcstats.outliers import has_dominant_outlier, rare_value_variance
 
@@ -78,9 +80,9 @@ class Continuous(Outcome):
         return rare_value_variance(residuals, weights, rows) / effective_size(weights[rows])
 
     def fit_noise(
-        self, study: Study, arms: Arms, propensity: Floats, options: Options, workers: Workers
+        self, nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers
     ) -> Noise:
-        return fit_noise(study, arms, propensity, options, workers)
+        return fit_noise(nuisance, arms, options, workers)
 
     def draw_offsets(self, people: HeldOut) -> Floats:
         return people.forecast.spreads * [
@@ -88,15 +90,21 @@ class Continuous(Outcome):
         ]
 
     def effect_errors(
-        self, people: HeldOut, effect: Floats, noise: Noise, options: Options
+        self, people: HeldOut, effects: Floats, noise: Noise, options: Options
     ) -> Floats:
-        draws = self._pseudo_effects(people, noise, options).draw(
-            np.full(len(effect), True), options.rho
-        )
-        return np.abs(draws - effect[:, None]).mean(axis=1)
+        totals, counts = np.zeros((2, len(effects)))
+        for pair in people.study.comparisons:
+            two = people.between(pair)
+            rows = two.study.seen
+            draws = self._pseudo_effects(two, noise.share(pair), options).draw(rows, options.rho)
+            totals[rows] += np.abs(draws - difference(effects, pair)[rows, None]).mean(axis=1)
+            counts += rows
+        return totals / counts.clip(1)
 
-    def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
-        return ContinuousSystem.of(self._pseudo_effects(people, noise, options), served)
+    def system(
+        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+    ) -> System:
+        return ContinuousSystem.of(self._pseudo_effects(people, noise_share, options), served)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         mean, influence = sampling.mean(y, sampling.weights)
@@ -160,11 +168,11 @@ class Continuous(Outcome):
         title = f"Held-out coverage of outcomes, nominal {level(alpha)}"
         return [(title, *map(percent, coverage["coverage"]))]
 
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return [
             "A prediction interval is for one person's effect. It is not a confidence interval, "
             f"and more data will not close it. Likely: probability over {LIKELY:.0%}.",
-            f"{CAUSAL}, and {dependence}, which data cannot check. Coverage is {coverage}.",
+            f"{causal}, and {dependence}, which data cannot check. Coverage is {coverage}.",
         ]
 
     def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
@@ -188,6 +196,8 @@ class Continuous(Outcome):
         ax.margins(y=0 if unbounded else 0.05)
         return self.effect_axis
 
-    def _pseudo_effects(self, people: HeldOut, noise: Noise, options: Options) -> PseudoEffects:
+    def _pseudo_effects(
+        self, people: HeldOut, noise_share: float, options: Options
+    ) -> PseudoEffects:
         arms, seed = ArmTables.of(people, self.enforced), derive_seed(options.seed, "draws")
-        return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise.share)
+        return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise_share)

@@ -7,7 +7,7 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints
 from cmcstats.errors import CMCError, counted
 from cmcstats.estimation.kaplan_meier import ProductLimit
-from cmcstats.inputs.study import ARMS, CENSORED, EVENT, Study
+from cmcstats.inputs.study import ARMS, CENSORED, EVENT, Study, arm_title
 
 # In each arm: the people still followed, and the share who would be but for events.
 LEAST_FOLLOWED, _LEAST_UNCENSORED = 5, 0.05
@@ -24,7 +24,7 @@ def check_horizon(study: Study, horizon: float, arm_names: tuple[str, ...]) -> N
         shown = float(Context(6, ROUND_FLOOR).create_decimal(repr(min(longest))))
         remedy = f"The longest horizon that works is {shown:g}." if shown else "No horizon works."
         raise CMCError(
-            f"horizon={horizon:g} is too long: the {ARMS[arm]} arm ({arm_names[arm]}) has "
+            f"horizon={horizon:g} is too long: the {arm_title(arm_names, arm)} has "
             f"{followed} followed that far. Each arm needs {LEAST_FOLLOWED}, and a "
             f"{_LEAST_UNCENSORED:.0%} chance of staying uncensored. {remedy}"
         )

@@ -13,7 +13,7 @@ from cmcstats.inputs.study import Study
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.grid import Grid, needs_grid
 from cmcstats.outcomes.continuous import Continuous
-from cmcstats.outcomes.outcome import CAUSAL, Outcome
+from cmcstats.outcomes.outcome import Outcome
 from cmcstats.outliers import winsorize, without_outlier
 
 _TIES_TO_SHOW = 0.0005
@@ -28,8 +28,8 @@ class Limited(Continuous):
         return self.possible
 
     def settled(self, scores: RobustScores) -> Outcome:
-        study = scores.study
-        error = weighted_sd(winsorize(scores.residuals), study.weights)
+        study = scores.study.observed
+        error = weighted_sd(winsorize(scores.residuals[scores.study.seen]), study.weights)
         if not needs_grid(study.y, self.possible, error):
             return self
         grid = Grid.of(without_outlier(study.y), self.possible, error)
@@ -47,8 +47,10 @@ class Gridded(Limited):
         settings = ["on a grid" if is_default else "on a grid, which needs no draws"]
         return settings if options.adaptive else [*settings, "no model of spread"]
 
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
-        return super().summary_notes(dependence, f"{coverage}, and above its level with ties")
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
+        return super().summary_notes(
+            causal, dependence, f"{coverage}, and above its level with ties"
+        )
 
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
         return (
@@ -81,7 +83,7 @@ class Ordered(Gridded):
     words = replace(Gridded.words, effect_axis="Effect on {}, in categories")
 
     def settled(self, scores: RobustScores) -> Outcome:
-        return replace(self, grid=Grid.of(scores.study.y, self.possible))
+        return replace(self, grid=Grid.of(scores.study.observed.y, self.possible))
 
     def facts(self, study: Study) -> dict[str, str]:
         scored = ", ".join(f"{score} = {level}" for score, level in enumerate(self.levels, start=1))
@@ -93,10 +95,10 @@ class Ordered(Gridded):
             title, ["lower category", "the same", "higher category"], by_rho, labels
         )
 
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return [
             "Average and expected effects are in categories, and count every step as equal. The "
             "chances of a higher and a lower category do not.",
-            f"{CAUSAL}. The chances are approximate and also assume {dependence}, which data "
+            f"{causal}. The chances are approximate and also assume {dependence}, which data "
             "cannot check.",
         ]

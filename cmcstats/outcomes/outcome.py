@@ -1,30 +1,31 @@
 """What a kind of outcome must say: how it is calibrated, its scales, its words and its plots."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.system import Forecast, HeldOut, System
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import percent
-from cmcstats.estimation.averages import Contrast, Estimate
+from cmcstats.estimation.averages import Contrast
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Family, Study
-from cmcstats.learning.arms import Arms
+from cmcstats.inputs.study import ARMS, Family, Pair, Study
+from cmcstats.learning.crossfit import HeldOutFit
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.grid import Grid
 from cmcstats.learning.noise import CONSTANT_SPREAD, Noise
+from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.workers import Workers
 
-CAUSAL = "Assumes no unmeasured confounding and overlap"
 # A person's effect is "likely" on one side of 0 beyond this probability.
 LIKELY = 0.8
 
@@ -76,6 +77,9 @@ class Outcome(Family):
         """Whether reports also compare the arms' means by their ratio."""
         return self.possible.low >= 0
 
+    def between(self, pair: Pair) -> Self:
+        return replace(self, arm_names=tuple(self.arm_names[arm] for arm in pair))
+
     # Calibration.
 
     def settled(self, scores: RobustScores) -> "Outcome":
@@ -83,27 +87,32 @@ class Outcome(Family):
         return self
 
     def fit_noise(
-        self, study: Study, arms: Arms, propensity: Floats, options: Options, workers: Workers
+        self, nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers
     ) -> Noise:
         """By default the means say all, and there is no spread to learn."""
-        return Noise([CONSTANT_SPREAD] * study.n_arms, np.ones_like(arms.held_out))
+        n_arms = nuisance.study.n_arms
+        return Noise([CONSTANT_SPREAD] * n_arms, np.ones_like(arms.held_out), np.ones(n_arms))
 
     def draw_offsets(self, people: HeldOut) -> Floats:
         """For each person and arm, how far the mean of the draws lies from the expected value."""
         return np.zeros_like(people.forecast.means)
 
     def effect_errors(
-        self, people: HeldOut, effect: Floats, noise: Noise, options: Options
+        self, people: HeldOut, effects: Floats, noise: Noise, options: Options
     ) -> Floats | None:
-        """How far each person's effect tends to lie from `effect`, if that is to be modelled."""
+        """How far each person's effects tend to lie from these, if that is to be modelled."""
         return None
 
-    def reconcile(self, means: Floats, effect: Floats, propensity: Floats) -> tuple[Floats, Floats]:
-        """Make the arms' means agree with a separate estimate of the effect, if they must."""
-        return means, effect
+    def reconcile(
+        self, means: Floats, effects: Floats, propensity: Floats
+    ) -> tuple[Floats, Floats]:
+        """Make the arms' means agree with a separate estimate of the effects, if they must."""
+        return means, effects
 
     @abstractmethod
-    def system(self, people: HeldOut, served: HeldOut, noise: Noise, options: Options) -> System:
+    def system(
+        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+    ) -> System:
         """`served` are the same `people`, as forecast by the covariates that predict the effect."""
 
     # Scales.
@@ -128,7 +137,10 @@ class Outcome(Family):
 
     @property
     def contrast(self) -> str:
-        return f"{self.arm_names[TREATED]} (treated) against {self.arm_names[CONTROL]} (control)"
+        control, *others = self.arm_names
+        if len(others) > 1:
+            return f"each of {', '.join(others)} against {control} (control)"
+        return f"{others[0]} (treated) against {control} (control)"
 
     @property
     def effect_axis(self) -> str:
@@ -143,6 +155,10 @@ class Outcome(Family):
     def facts(self, study: Study) -> dict[str, str]:
         """Lines to add to, or replace in, the head of the summary."""
         return {}
+
+    def events(self, study: Study) -> Mask | None:
+        """Who had the event, if the outcome has one."""
+        return None
 
     def has_masked_counts(self, study: Study) -> bool:
         """Whether crude means would reveal a count that the report masks."""
@@ -179,8 +195,8 @@ class Outcome(Family):
         """The summary's rows on held-out coverage or `means`, with a cell for each arm."""
 
     @abstractmethod
-    def summary_notes(self, dependence: str, coverage: str) -> list[str]:
-        """Given the assumed `dependence` and the claim for `coverage`, in words."""
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
+        """Given the `causal` assumptions, the assumed `dependence` and the claim for `coverage`."""
 
     # Plots.
 

@@ -1,6 +1,6 @@
 """Table 1, and how far weighting by the propensity evens out the arms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,49 +16,58 @@ from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical
 from cmcstats.inputs.labels import label
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
-from cmcstats.methods.fit import Fit
+from cmcstats.methods.fit import Analysis
+from cmcstats.reports.flow import has_masked_loss
 
 _SMDS = ["smd_before", "smd_after"]
-_COLUMNS = [
-    *("variable", "level", "control", "control_sd", "treated", "treated_sd"),
-    *("missing_control", "missing_treated", *_SMDS, "n_control", "n_treated"),
-]
 _MOST_PLOTTED_ROWS = 40
 
 
 class BalanceReport(Report):
     """`sample_sizes` has each arm's people, and their effective number."""
 
-    def __init__(self, fit: Fit) -> None:
-        frame = self.frame = balance_frame(fit.cohort, fit.nuisance.propensity)
-        sizes = self.sample_sizes = sample_sizes(fit.study, fit.nuisance.propensity)
-        hidden = pd.DataFrame({a: _hidden(frame, a, sizes["n"][a]) for a in ARMS}, dtype=bool)
+    def __init__(self, fit: Analysis, estimand: str = "ATE") -> None:
+        study, arms, weights = (
+            fit.study,
+            fit.cohort.arm_labels,
+            fit.scores.residual_weights(estimand),
+        )
+        frame = self.frame = balance_frame(fit.cohort, weights)
+        sizes = self.sample_sizes = sample_sizes(study, weights).set_axis(arms)
+        hidden = pd.DataFrame({a: _hidden(frame, a, sizes["n"][a]) for a in arms}, dtype=bool)
         self._shown = frame.assign(**{name: frame[name].mask(hidden.any(axis=1)) for name in _SMDS})
-        weighted = fit.study.sampling.is_weighted
-        has_gaps = frame[[f"missing_{arm}" for arm in ARMS]].to_numpy().any()
+        self._title = "Balance" if estimand == "ATE" else f"Balance for the {estimand}"
+        weighted = study.sampling.is_weighted
+        has_gaps = frame[[f"missing_{arm}" for arm in arms]].to_numpy().any()
         rows = []
         for row, hides in zip(
             self._shown.to_dict("records"), hidden.to_dict("records"), strict=True
         ):
-            cells = [_cell(row, arm, hidden=hides[arm], weighted=weighted) for arm in ARMS]
+            cells = [_cell(row, arm, arms, hidden=hides[arm], weighted=weighted) for arm in arms]
             gaps = [_missing(row, sizes["n"])] if has_gaps else []
             rows.append((_name(row), *cells, *gaps, *(number(row[name], 1) for name in _SMDS)))
-        header = [f"Mean (SD) or {'share' if weighted else 'n (%)'}", *ARMS, "SMD", "SMD after"]
+        header = [f"Mean (SD) or {'share' if weighted else 'n (%)'}", *arms, "SMD", "SMD after"]
         titles = {"n": "People", "effective_after": "Effective size after propensity weighting"}
-        note = (
-            f"Contrast: {fit.outcome.contrast}. SMD: standardised mean difference, before and "
-            "after propensity weighting; 0.1 is a common limit."
-        )
+        note = "SMD: the largest standardised mean difference between two arms,"
+        if study.n_arms == len(ARMS):
+            note = f"Contrast: {fit.outcome.contrast}. SMD: standardised mean difference,"
+        weighting = "propensity weighting" if estimand == "ATE" else f"weighting for the {estimand}"
+        note += f" before and after {weighting}; 0.1 is a common limit."
+        if any(study.n_lost):
+            note += " The weighted figures are of those with an outcome, and allow for the loss."
         if has_gaps:
             header.insert(-len(_SMDS), "missing")
-            note += " Missing: control / treated, counted before rows were dropped."
+            whom = "whose value was imputed" if fit.options.keeps_gaps else "who were dropped"
+            note += f" Missing: people in each arm, in the same order, {whom}."
+        if has_masked_loss(study):
+            del titles["effective_after"]
         if weighted:
             titles["effective_before"] = "Effective size with sampling weights"
             note += " Means use the sampling weights."
         if hidden.to_numpy().any():
             note += f" {HIDDEN} would reveal fewer than {FEWEST} people."
         counts = [(titles[n], *(f"{size:.0f}" for size in sizes[n])) for n in sizes if n in titles]
-        tables = [Table("", ["", *ARMS], counts), Table("", header, rows)]
+        tables = [Table("", ["", *arms], counts), Table("", header, rows)]
         super().__init__("Baseline characteristics by arm", tables, [note])
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -72,26 +81,26 @@ class BalanceReport(Report):
         ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
         ax.axvline(0.1, **REFERENCE)
         ax.set_xlim(left=0)
-        title = "Balance"
+        title = self._title
         if len(order) < len(frame):
             title += f": the {len(order)} largest of {len(frame)}"
         return figures.finish(ax, title, "Absolute standardised mean difference", "")
 
 
-def balance_frame(cohort: Cohort, propensity: Floats) -> pd.DataFrame:
+def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
     """A row for each number, with means, and for each level, with shares and no SD.
 
     The `n_` columns count the people who have the number, or the level.
     """
     study, records = cohort.study, []
-    balancing = study.balancing_weights(propensity)
     for name, level, values in _variables(cohort):
-        arms = [members & ~np.isnan(values) for members in study.arms]
+        arms = [members & ~np.isnan(values) for members in study.assigned]
         means, sds, weighted = np.full((3, study.n_arms), np.nan)
         for arm, rows in enumerate(arms):
             if rows.any():
                 means[arm] = weighted_mean(values[rows], study.weights[rows])
-                weighted[arm] = weighted_mean(values[rows], balancing[rows])
+                if balancing[rows].any():
+                    weighted[arm] = weighted_mean(values[rows], balancing[rows])
                 sds[arm] = weighted_sd(values[rows], study.weights[rows])
                 if not level:
                     size = effective_size(study.weights[rows])
@@ -100,25 +109,29 @@ def balance_frame(cohort: Cohort, propensity: Floats) -> pd.DataFrame:
         gaps = [_standardised(pair, pooled) for pair in (means, weighted)]
         shown = np.full_like(sds, np.nan) if level else sds
         missing = cohort.flow.missing.reindex([name], fill_value=0).iloc[0]
-        described = *np.ravel([means, shown], "F"), *missing[list(ARMS)]
+        described = *np.ravel([means, shown], "F"), *missing.loc[list(cohort.codes)]
         counts = [int(values[rows].sum() if level else rows.sum()) for rows in arms]
         records.append((name, level, *described, *gaps, *counts))
-    return pd.DataFrame(records, columns=_COLUMNS)
+    arm_labels = cohort.arm_labels
+    columns = [
+        *("variable", "level", *(f"{arm}{end}" for arm in arm_labels for end in ("", "_sd"))),
+        *(*(f"missing_{arm}" for arm in arm_labels), *_SMDS, *(f"n_{arm}" for arm in arm_labels)),
+    ]
+    return pd.DataFrame(records, columns=columns)
 
 
-def sample_sizes(study: Study, propensity: Floats) -> pd.DataFrame:
+def sample_sizes(study: Study, balancing: Floats) -> pd.DataFrame:
     """People in each arm, and their effective number before and after propensity weighting."""
-    weights = {
-        "effective_before": study.weights,
-        "effective_after": study.balancing_weights(propensity),
-    }
-    arms = study.arms
+    weights, arms = (
+        {"effective_before": study.weights, "effective_after": balancing},
+        study.assigned,
+    )
     sizes = {name: [effective_size(w[rows]) for rows in arms] for name, w in weights.items()}
-    return pd.DataFrame({"n": [rows.sum() for rows in arms]} | sizes, index=list(ARMS))
+    return pd.DataFrame({"n": [rows.sum() for rows in arms]} | sizes)
 
 
 def _standardised(means: Floats, pooled: float) -> float:
-    gap = means[TREATED] - means[CONTROL]
+    gap = means[TREATED] - means[CONTROL] if len(means) == len(ARMS) else np.ptp(means)
     if abs(gap) <= 1e-12 * np.abs(means).max():
         return 0.0
     return gap / pooled if pooled > 0 else np.sign(gap) * np.inf
@@ -154,7 +167,7 @@ def _hidden(frame: pd.DataFrame, arm: str, size: int) -> pd.Series:
     return hidden
 
 
-def _cell(row: dict, arm: str, *, hidden: bool, weighted: bool) -> str:
+def _cell(row: dict, arm: str, arms: Sequence[str], *, hidden: bool, weighted: bool) -> str:
     count = row[f"n_{arm}"]
     if hidden:
         # Where hardly anyone has a value, even "<5" would tell theirs.
@@ -163,16 +176,16 @@ def _cell(row: dict, arm: str, *, hidden: bool, weighted: bool) -> str:
     if row["level"]:
         return percent(row[arm]) if weighted else f"{count} ({percent(row[arm])})"
     # The number of decimals would hint at a hidden spread.
-    scale = 3 * max([0, *(row[f"{a}_sd"] for a in ARMS if row[f"n_{a}"] >= FEWEST)])
+    scale = 3 * max([0, *(row[f"{a}_sd"] for a in arms if row[f"n_{a}"] >= FEWEST)])
     mean, spread = (number(row[name], scale) for name in (arm, f"{arm}_sd"))
     return f"{mean} ({spread})" if count else ""
 
 
 def _missing(row: dict, sizes: pd.Series) -> str:
-    gaps = [row[f"missing_{arm}"] for arm in ARMS]
+    gaps = [row[f"missing_{arm}"] for arm in sizes.index]
     if not any(gaps):
         return ""
     # Where nearly everyone lacks the value, the count reveals how many have it.
-    is_telling = [small_cells.is_masked(sizes[arm] - row[f"missing_{arm}"]) for arm in ARMS]
+    is_telling = [small_cells.is_masked(sizes[arm] - row[f"missing_{arm}"]) for arm in sizes.index]
     cells = zip(small_cells.shown_parts(gaps), is_telling, strict=True)
     return " / ".join(HIDDEN if tells else cell for cell, tells in cells)

@@ -19,6 +19,7 @@ from cmcstats.estimation.grouping import equal_parts
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.learning.grid import needs_grid
 from cmcstats.methods.fit import Fit
+from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.probabilities import (
     COLUMNS,
     check_events,
@@ -51,7 +52,7 @@ class Check:
     def weighted(self, sampling: Sampling) -> Sampling:
         if self.weights is None:
             return sampling
-        return replace(sampling, given_weights=sampling.weights * self.weights)
+        return sampling.reweighted(sampling.weights * self.weights)
 
     def is_followed(self, part: Mask, sampling: Sampling) -> bool:
         """Whether the known values in a group stand for it, as they do not for late entrants."""
@@ -118,6 +119,10 @@ class CoverageReport(Report):
             notes.append(
                 "Overall coverage is near nominal almost by design: try by= or newdata too."
             )
+        if held_out and has_masked_loss(fit.study):
+            tables = [
+                replace(t, header=t.header[:-1], rows=[r[:-1] for r in t.rows]) for t in tables
+            ]
         title = f"Coverage for {outcome.name}, on {'held-out people' if held_out else 'new data'}"
         super().__init__(title, tables, [*notes, small_cells.note_on_means(*printed)])
 

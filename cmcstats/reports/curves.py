@@ -1,7 +1,7 @@
 """Risk over time: adjusted, for everyone, and predicted, for one person."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,25 +9,32 @@ import pandas as pd
 from cmcstats.arrays import Floats
 from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures, small_cells
-from cmcstats.display.figures import SERIES, Axes, Figure
+from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import level, percent, plot_label
-from cmcstats.estimation.averages import Estimate
-from cmcstats.estimation.curves import risks_over_time
-from cmcstats.inputs.study import ARMS
+from cmcstats.errors import CMCError, is_number
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.inputs.surv import TIME_SLACK
-from cmcstats.methods.censored import CensoredFit
+from cmcstats.methods.censored import CensoredFit, JointCensoredFit
+from cmcstats.outcomes.censored import Censored
+from cmcstats.outcomes.outcome import Outcome
+from cmcstats.reports.flow import has_masked_loss
 
-_EVEN_STEPS = 60
-_LINES = {"control": "--", "treated": "-"}
+_EVEN_STEPS, _MOST_TIMES = 60, 2_000
 
 
 class CurvesReport(Report):
     """`frame` has `time`, `arm`, the estimate with its pointwise interval, and `at_risk`."""
 
-    def __init__(self, fit: CensoredFit, times: Sequence[float] | None, alpha: float) -> None:
-        self._outcome, self._alpha, timeline = fit.outcome, alpha, fit.curves.timeline
-        self._shows_counts = not fit.outcome.has_masked_follow_up(fit.study)
+    def __init__(
+        self, fit: CensoredFit | JointCensoredFit, times: Sequence[float] | None, alpha: float
+    ) -> None:
+        outcome, timeline = cast(Censored, fit.outcome), fit.curves.timeline
+        self._outcome, self._alpha, self._arms = outcome, alpha, fit.cohort.arm_labels
+        self._shows_counts = not (
+            outcome.has_masked_follow_up(fit.study.observed) or has_masked_loss(fit.study)
+        )
         self._ticks = _ticks(timeline.horizon)
         even = np.linspace(0, timeline.horizon, _EVEN_STEPS + 1)
         even = even[np.abs(np.subtract.outer(even, self._ticks)).min(axis=1) > even[1] / 1000]
@@ -35,10 +42,10 @@ class CurvesReport(Report):
         wanted = drawn if times is None else np.array(times, dtype=float)
         self._every = _estimates(fit, np.union1d(drawn, wanted), drawn, alpha)
         self.frame = self._every.loc[wanted].reset_index()
-        endpoint = fit.outcome.endpoint
+        endpoint = outcome.endpoint
         notes = [
             f"Risks if everyone had that arm, with pointwise {level(alpha)} confidence intervals. "
-            f"Contrast: {fit.outcome.contrast}.",
+            f"Contrast: {outcome.contrast}.",
             "They are cumulative incidences, which allow for the competing events."
             if endpoint.competing
             else "",
@@ -48,11 +55,12 @@ class CurvesReport(Report):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         ax, endpoint = figures.axes(ax, 4.6), self._outcome.endpoint
-        for arm in ARMS:
-            part, look = self._every[self._every["arm"] == arm], _look(self._outcome, arm)
+        shade = 0.4 / len(self._arms)
+        for code, arm in enumerate(self._arms):
+            part, look = self._every[self._every["arm"] == arm], arm_line(self._outcome, code)
             lower, risk, upper = 100 * part[["ci_lower", "estimate", "ci_upper"]].to_numpy().T
             ax.fill_between(
-                part.index, lower, upper, step="post", color=look["color"], alpha=0.2, linewidth=0
+                part.index, lower, upper, step="post", color=look["color"], alpha=shade, linewidth=0
             )
             ax.step(part.index, risk, where="post", **look)
         title = f"Adjusted risk, with {level(self._alpha)} confidence bands"
@@ -67,9 +75,11 @@ class CurvesReport(Report):
         style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "top"}
         corner: dict[str, Any] = {"xycoords": "axes fraction", "ha": "right", **style}
         ax.annotate("At risk", (0, 0), (-20, -36), fontweight="bold", **corner)
-        for place, arm in enumerate(ARMS):
+        for place, arm in enumerate(self._arms):
             below = -50 - 13 * place
-            ax.annotate(arm.capitalize(), (0, 0), (-20, below), **corner)
+            ax.annotate(
+                arm.capitalize() if arm in ARMS else plot_label(arm), (0, 0), (-20, below), **corner
+            )
             for time, count in zip(self._ticks, self._at_risk(arm, self._ticks), strict=True):
                 where = ax.get_xaxis_transform()
                 ax.annotate(count, (time, 0), (0, below), where, ha="center", **style)
@@ -85,57 +95,79 @@ class CurvesReport(Report):
 
     def _table(self, times: Floats) -> Table:
         columns = [[f"{time:g}" for time in times]]
-        for arm in (*ARMS, "difference"):
+        names = [*self._arms, "difference"] if self._arms == ARMS else self._arms
+        for arm in names:
             part = self._every[self._every["arm"] == arm].loc[times]
             ends = 100 * part[["ci_lower", "ci_upper"]].to_numpy()
             pairs = zip(part["estimate"], ends, strict=True)
             columns.append(
                 [f"{percent(v)} ({low:z.1f} to {high:z.1f})" for v, (low, high) in pairs]
             )
-        header = [self._outcome.endpoint.time, *ARMS, "difference"]
+        header = [self._outcome.endpoint.time, *names]
         return Table("", header, list(zip(*columns, strict=True)))
 
 
-def _estimates(fit: CensoredFit, times: Floats, drawn: Floats, alpha: float) -> pd.DataFrame:
+def read_times(times: Any, horizon: float) -> list[float] | None:
+    if times is None:
+        return None
+    wanted = np.ravel(np.array(times, dtype=object))
+    if not 0 < len(wanted) <= _MOST_TIMES:
+        raise CMCError(f"times= must hold from 1 to {_MOST_TIMES} times, not {len(wanted)}.")
+    for time in wanted:
+        if not (is_number(time) and 0 <= time <= horizon * (1 + TIME_SLACK)):
+            raise CMCError(
+                f"times= has {time!r}, but must hold numbers from 0 to the horizon, "
+                f"{horizon:g}. For later times, fit again with a longer horizon=."
+            )
+    return list(wanted)
+
+
+def _estimates(
+    fit: CensoredFit | JointCensoredFit, times: Floats, drawn: Floats, alpha: float
+) -> pd.DataFrame:
     """No risk may exceed one at a later time that is `drawn`, nor so the horizon's."""
-    contrasts, study = risks_over_time(fit.scores, fit.leaving, times), fit.study
-    raw = np.array([[mean.value for mean in contrast.means] for contrast in contrasts])
-    later = np.where(np.isin(times, drawn)[:, None], raw, np.inf)
-    risks = np.minimum(raw, np.minimum.accumulate(later[::-1])[::-1])
+    (control, *others), arms, study = fit.cohort.codes, fit.cohort.arm_labels, fit.study
+    contrasts = fit.over_time.contrasts(times, [(control, arm) for arm in others])
+    means = [[each.means[CONTROL] for each in contrasts[0]]]
+    means += [[each.means[TREATED] for each in by_time] for by_time in contrasts]
+    raw = np.array([[mean.value for mean in by_time] for by_time in means])
+    later = np.where(np.isin(times, drawn), raw, np.inf)
+    risks = np.minimum(raw, np.minimum.accumulate(later[:, ::-1], axis=1)[:, ::-1])
     start = times - TIME_SLACK * times[-1]
     followed = [np.sort(study.follow_up[rows, 0]) for rows in study.arms]
-    at_risk = np.transpose([len(each) - np.searchsorted(each, start) for each in followed])
+    at_risk = [len(each) - np.searchsorted(each, start) for each in followed]
+
+    series: dict[str, list] = {
+        arm: parts for arm, *parts in zip(arms, risks, means, at_risk, strict=True)
+    }
+    for arm, by_time in enumerate(contrasts, start=1):
+        name = "difference" if arms == ARMS else f"difference, {arms[arm]}"
+        errors = [each.difference for each in by_time]
+        series[name] = [risks[arm] - risks[CONTROL], errors, at_risk[arm] + at_risk[CONTROL]]
     records = []
-    for time, contrast, (control, treated), counts in zip(
-        times, contrasts, risks, at_risk, strict=True
-    ):
-        values, errors = (
-            (control, treated, treated - control),
-            [*contrast.means, contrast.difference],
-        )
-        for arm, value, error, count in zip(
-            (*ARMS, "difference"), values, errors, (*counts, counts.sum()), strict=True
-        ):
+    for place, time in enumerate(times):
+        for name, parts in series.items():
+            value, error, count = (part[place] for part in parts)
             ends = Estimate(value, error.std_err, error.df).interval(alpha)
-            ends = np.clip(ends, 0 if arm in ARMS else -1, 1).tolist()
-            records.append((time, arm, value, error.std_err, *ends, count))
-    return pd.DataFrame(records, columns=["time", "arm", *ESTIMATE_COLUMNS, "at_risk"]).set_index(
-        "time"
-    )
+            ends = np.clip(ends, 0 if name in arms else -1, 1).tolist()
+            records.append((time, name, value, error.std_err, *ends, count))
+    columns = ["time", "arm", *ESTIMATE_COLUMNS, "at_risk"]
+    return pd.DataFrame(records, columns=columns).set_index("time")
 
 
 def person_curves(fit: CensoredFit, person: Forecast, ax: Axes | None) -> Figure:
     ax, timeline = figures.axes(ax), fit.curves.timeline
     times = np.column_stack([timeline.lows, timeline.cuts]).ravel()
-    for arm, name in enumerate(ARMS):
+    for arm in range(len(ARMS)):
         [risks] = fit.curves.risks(person.indices, arm)
-        ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **_look(fit.outcome, name))
+        ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **arm_line(fit.outcome, arm))
     return _finish(ax, "One person's risk over time", fit.outcome.endpoint, _ticks(times[-1]))
 
 
-def _look(outcome: Any, arm: str) -> dict[str, Any]:
-    label = plot_label(outcome.label(arm))
-    return {"color": SERIES[arm]["color"], "linestyle": _LINES[arm], "label": label}
+def arm_line(outcome: Outcome, arm: int) -> dict[str, Any]:
+    is_pair = len(outcome.arm_names) == len(ARMS)
+    label = outcome.label(ARMS[arm]) if is_pair else outcome.arm_names[arm]
+    return figures.arm_line(arm) | {"label": plot_label(label)}
 
 
 def _finish(ax: Axes, title: str, endpoint: Any, ticks: Floats) -> Figure:

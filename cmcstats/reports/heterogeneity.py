@@ -9,11 +9,11 @@ from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import ends, level, number, pvalue
-from cmcstats.estimation.averages import UNKNOWN
+from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.estimation.slopes import calibration_slope, regress_scores
 from cmcstats.inputs.study import Study
-from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.scaling import Scaler
 from cmcstats.methods.fit import Fit
 from cmcstats.outcomes import Outcome
@@ -119,10 +119,19 @@ def _cells(row: dict | pd.Series, scale: float) -> list[str]:
     return [number(row[name], scale) for name in ESTIMATE_COLUMNS]
 
 
-def _projection(scores: RobustScores, names: list[str], alpha: float) -> pd.DataFrame:
+def _projection(scores: PooledScores, names: list[str], alpha: float) -> pd.DataFrame:
     """The best linear projection on centred covariates. Redundant or rare terms are empty."""
-    study, estimates = scores.study, [UNKNOWN] * len(names)
-    if len(names) <= min(_MOST_PROJECTED_TERMS, len(study) / _PEOPLE_PER_TERM):
+    by_term = zip(*map(_slopes, scores.repeats), strict=True)
+    rows = [pool(repeats, is_imputed=scores.is_imputed).row(alpha) for repeats in by_term]
+    frame = pd.DataFrame(rows, columns=list(UNKNOWN.row(alpha)), dtype=float)
+    frame.insert(0, "term", pd.Series(names))
+    return frame
+
+
+def _slopes(scores: RobustScores) -> list[Estimate]:
+    study = scores.study
+    estimates = [UNKNOWN] * study.x.shape[1]
+    if len(estimates) <= min(_MOST_PROJECTED_TERMS, study.seen.sum() / _PEOPLE_PER_TERM):
         scaler = Scaler.standard(study.x)
         x = scaler(study.x)
         x -= np.average(x, axis=0, weights=study.weights)
@@ -130,10 +139,7 @@ def _projection(scores: RobustScores, names: list[str], alpha: float) -> pd.Data
         for column, slope in zip(kept, regress_scores(scores, x[:, kept]), strict=True):
             if not _rests_on_few(study, study.x[:, column]):
                 estimates[column] = slope.times(1 / scaler.spread[column])
-    rows = [estimate.row(alpha) for estimate in estimates]
-    frame = pd.DataFrame(rows, columns=list(UNKNOWN.row(alpha)), dtype=float)
-    frame.insert(0, "term", pd.Series(names))
-    return frame
+    return estimates
 
 
 def _rests_on_few(study: Study, column: Floats) -> bool:

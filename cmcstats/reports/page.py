@@ -5,15 +5,17 @@ import html
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from cmcstats.display import small_cells
-from cmcstats.display.tables import Summary, Table
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.study import CONTROL, TREATED
-from cmcstats.methods.fit import Fit
-from cmcstats.reports import settings
-from cmcstats.reports.settings import REFERENCES, methods_paragraph, versions
+from cmcstats.display.tables import Summary
+from cmcstats.errors import CMCError
+from cmcstats.methods.fit import Analysis
+from cmcstats.reports.balance import BalanceReport
+from cmcstats.reports.flow import flow_summary
+from cmcstats.reports.methods_text import references, versions
 
 _STYLE = """
 :root {color-scheme: light dark}
@@ -34,41 +36,45 @@ class Section:
     draw: Callable[..., Any] | None = None
 
 
-def flow_summary(cohort: Cohort) -> Summary:
-    flow, study = cohort.flow, cohort.study
-    steps = {
-        "Rows given": flow.given,
-        "Outside the subset": flow.outside_subset,
-        "In other arms": flow.other_arms,
-        f"Dropped for missing values ({settings.by_arm(flow.dropped)})": flow.dropped.sum(),
-        "With weight 0": flow.zero_weight,
-        "Analysed": len(study),
-        "Analysed, treated": study.arms[TREATED].sum(),
-        "Analysed, control": study.arms[CONTROL].sum(),
-    }
-    rows = [(step, small_cells.shown(count)) for step, count in steps.items() if count]
-    if any(map(small_cells.is_masked, steps.values())):
-        rows[0] = ("Rows given", f"about {round(flow.given, -1)}")
-    notes = [f"Dropped: {settings.dropped(cohort)}."] if flow.dropped.sum() else []
-    return Summary("From the data to the analysis", [Table("", ["", "people"], rows)], notes)
+def people_sections(fit: Analysis) -> list[Section]:
+    balance = BalanceReport(fit)
+    return [
+        Section("Flow of participants", flow_summary(fit.cohort)),
+        Section("Table 1", balance, balance.plot if len(balance.frame) else None),
+    ]
 
 
-def study_page(fit: Fit, sections: Sequence[Section]) -> str:
-    (control, treated), paragraph = fit.outcome.arm_names, methods_paragraph(fit)
-    title = html.escape(f"Effect on {fit.outcome.name} of {treated} against {control}")
+def write_report(
+    path: str | PathLike[str],
+    fit: Analysis,
+    sections: Callable[[], Sequence[Section]],
+    paragraph: Callable[[], str],
+) -> None:
+    """The parts are made here, where small counts are masked."""
+    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
+    with small_cells.masking():
+        page = _study_page(fit, sections(), paragraph())
+    Path(path).expanduser().write_text(page, "utf-8")
+
+
+def _study_page(fit: Analysis, sections: Sequence[Section], paragraph: str) -> str:
+    control, *treated = fit.outcome.arm_names
+    title = html.escape(f"Effect on {fit.outcome.name} of {', '.join(treated)} against {control}")
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<h1>{title}</h1>",
     ]
     for section in sections:
-        parts += [f"<h2>{section.heading}</h2>", section.summary.as_html()]
+        heading = html.escape(section.heading)
+        parts += [f"<h2>{heading}</h2>", section.summary.as_html()]
         if section.draw is not None:
             source = _picture(section.draw)
-            parts.append(f'<img alt="Figure: {section.heading}" src="{source}">')
-    references = "".join(f"<li>{reference}</li>" for reference in REFERENCES)
+            parts.append(f'<img alt="Figure: {heading}" src="{source}">')
+    cited = "".join(f"<li>{reference}</li>" for reference in references(fit))
     parts += [
-        f"<h2>Methods</h2>\n<p>{html.escape(paragraph)}</p>\n<ol>{references}</ol>",
+        f"<h2>Methods</h2>\n<p>{html.escape(paragraph)}</p>\n<ol>{cited}</ol>",
         f"<p>{html.escape(small_cells.NOTE)}</p>",
         f"<p>Software: {html.escape(versions())}.</p>\n</body>\n</html>\n",
     ]

@@ -25,7 +25,7 @@ _PEOPLE_PER_BIN, _BIN_LIMITS = 50, (4, 20)
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
-    ax, n_people = figures.axes(ax), len(people.effect)
+    ax, n_people = figures.axes(ax), len(people)
     ranks = np.unique(np.linspace(0, n_people - 1, _MOST_DRAWN).round().astype(int))
     drawn = people.take(people.effect.argsort(kind="stable")[ranks])
     effects = fit.system.effect(drawn, fit.options.rho)
@@ -94,18 +94,20 @@ def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
 
 
 def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
-    ax, propensity = figures.axes(ax), fit.nuisance.propensity[:, TREATED]
+    ax, propensity = figures.axes(ax), fit.propensity[:, TREATED]
     # Zoom in on a rare treatment.
     top = 1 if propensity.max() > 0.25 else 2 * propensity.max()
-    for target, rows, sign in zip(ARMS, fit.study.arms, (-1, 1), strict=True):
+    for target, rows, sign in zip(ARMS, fit.study.assigned, (-1, 1), strict=True):
         weights = fit.study.weights[rows]
         shares, edges = np.histogram(propensity[rows], 40, (0, top), weights=weights)
         look = figures.series(target, fit.outcome.label(target))
         heights = sign * 100 * shares / weights.sum()
         ax.stairs(heights, edges, fill=True, color=SERIES[target]["color"], label=look["label"])
     ax.axhline(0, color=INK, linewidth=0.8)
-    limits = [limit for limit in fit.nuisance.support.limits if limit < top]
-    ax.vlines(limits, *ax.get_ylim(), label="Flagged beyond", **REFERENCE)
+    if len(supports := fit.nuisance.overlap.arms) == len(ARMS):
+        control, treated = (supports[code].least for code in fit.pair)
+        limits = [limit for limit in (treated, 1 - control) if limit < top]
+        ax.vlines(limits, *ax.get_ylim(), label="Flagged beyond", **REFERENCE)
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
     x = f"Propensity for {fit.outcome.arm_names[TREATED]}"
     return figures.finish(ax, "Overlap", x, "Share of the arm (%)", columns=3)

@@ -12,7 +12,7 @@ from cmcstats.display import figures
 from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import level, number, percent
-from cmcstats.estimation.averages import Estimate
+from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.outcomes.outcome import LIKELY
 
@@ -27,8 +27,8 @@ class SensitivityReport(Report):
         outcome = self._outcome = fit.outcome
         self._assumed, self._alpha = fit.options.rho, alpha
         self.frame, self.bounds = across_rho(fit, rhos, alpha), _share_bounds(fit)
-        log_ratio, caveat = outcome.log_risk_ratio(fit.study, fit.averages["ATE"])
-        self.e_value = e_values(log_ratio, alpha)
+        log_ratio, caveat = outcome.log_risk_ratio(fit.study.observed, fit.averages["ATE"])
+        self.e_value = e_values(UNKNOWN if fit.options.trial else log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
         # For other outcomes the first table has these shares.
         if outcome.has_intervals and not outcome.leads_with_chances:
@@ -38,13 +38,16 @@ class SensitivityReport(Report):
         header = ["", "estimate", f"{level(alpha)} confidence limit"]
         e_row = ("E-value", *(number(value, 1) for value in self.e_value))
         tables = [rho_table(fit, self.frame, alpha), Table(title, ["", "share"], shares)]
-        tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
         notes = [
             "rho is the correlation between a person's two potential outcomes, given the "
             "covariates. Data cannot show it. It moves individual effects, but not the averages.",
-            "To explain the ATE away, a confounder would need risk ratios of the E-value with both "
-            f"the treatment and the outcome.{caveat}",
         ]
+        if not fit.options.trial:
+            tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
+            notes.append(
+                "To explain the ATE away, a confounder would need risk ratios of the E-value with "
+                f"both the treatment and the outcome.{caveat}"
+            )
         super().__init__(f"Sensitivity of the effect on {outcome.name}", tables, notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:

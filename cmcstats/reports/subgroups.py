@@ -13,11 +13,12 @@ from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import ends, level, number, p_equals
-from cmcstats.estimation.averages import UNKNOWN, Contrast, Estimate, average_effect
+from cmcstats.estimation.averages import Contrast, average_effect
+from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import MISSING, baseline_quarters
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
-from cmcstats.learning.doubly_robust import RobustScores
+from cmcstats.inputs.study import ARMS, TREATED
+from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.fit import Fit
 from cmcstats.outcomes import Outcome
@@ -58,7 +59,7 @@ class SubgroupReport(Report):
 
     @classmethod
     def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
-        baseline, folds = fit.scores.means[:, CONTROL], fit.nuisance.folds.labels
+        baseline, folds = fit.baseline, fit.folds
         groups = baseline_quarters(fit.study, baseline, folds)
         return cls(fit, fit.outcome.words.baseline, groups, alpha)
 
@@ -94,13 +95,17 @@ class SubgroupReport(Report):
 
 
 def subgroup_effects(
-    scores: RobustScores, groups: Groups, alpha: float
+    scores: PooledScores, groups: Groups, alpha: float
 ) -> tuple[pd.DataFrame, list[Contrast]]:
     records, contrasts, outcome = [], [], cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
         contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
-        record = {"group": label, "n": len(rows), "n_treated": int(part.study.arms[TREATED].sum())}
+        record = {
+            "group": label,
+            "n": len(rows),
+            "n_treated": int(part.study.assigned[TREATED].sum()),
+        }
         record |= contrast.difference.row(alpha)
         for arm, row in zip(ARMS, contrast.mean_rows(alpha, outcome.possible), strict=True):
             names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"
@@ -122,10 +127,10 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
     return all(before[1] <= after[0] for before, after in pairwise(ranges))
 
 
-def _is_estimable(part: RobustScores) -> bool:
+def _is_estimable(part: PooledScores) -> bool:
     arms = [part.study.sampling.take(rows) for rows in part.study.arms]
     is_large = all(arm.n_people >= LEAST_IN_GROUP_ARM and arm.n_units > 1 for arm in arms)
-    return is_large and cast(Outcome, part.study.outcome).is_estimable(part.study)
+    return is_large and cast(Outcome, part.study.outcome).is_estimable(part.study.observed)
 
 
 def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: float) -> float:
@@ -139,11 +144,11 @@ def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: flo
     noise = ((1 - 1 / variances / (1 / variances).sum()) ** 2 / df).sum() / (len(known) ** 2 - 1)
     shrinkage, residual_df = 1 / (1 + 2 * (n_contrasts - 1) * noise), 1 / (3 * noise + 1e-9)
     if influences := [e.influence for e in known if e.influence is not None]:
-        units = np.array([np.pad(part, (0, sampling.n_units - len(part))) for part in influences])
-        covariance = sampling.covariance(units)
+        by_repeat = np.stack(influences, axis=1)
+        covariance = np.mean([sampling.covariance(units) for units in by_repeat], axis=0)
         np.fill_diagonal(covariance, variances)
         # Hotelling's correction, where the groups share their clusters.
-        spare = np.count_nonzero(units.any(axis=0)) - n_contrasts
+        spare = min(int(by_repeat.any(axis=(0, 1)).sum()), sampling.df + 1) - n_contrasts
         if spare < 1:
             return np.nan
         shrinkage = min(shrinkage, spare / (spare + n_contrasts - 1))

@@ -11,14 +11,14 @@ from cmcstats.display.wording import ends, highest_level, level, number, p_equal
 from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.learning.variation import SIGNIFICANT
-from cmcstats.methods.fit import Fit
+from cmcstats.methods.fit import Analysis, Fit
 from cmcstats.methods.intervals import IntervalFit
 from cmcstats.methods.montecarlo import MonteCarloFit
-from cmcstats.outcomes.outcome import CAUSAL
 from cmcstats.reports.balance import sample_sizes
 from cmcstats.reports.coverage import CoverageReport
+from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.sensitivity import across_rho, rho_table, typical_interval
-from cmcstats.reports.settings import facts_table
+from cmcstats.reports.settings import causal_assumptions, facts_table, propensity
 
 _RHOS = (-0.5, 0, 0.5)
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -36,7 +36,7 @@ def distribution_summary(
     """The `first` tables follow the facts."""
     outcome, rho, by_rho = fit.outcome, fit.options.rho, across_rho(fit, _RHOS, alpha)
     checks = outcome.checks(coverage.frame, coverage.calibration, alpha)
-    if outcome.has_masked_counts(fit.study):
+    if fit.has_masked_counts:
         checks = []
     tables = _common_tables(fit, alpha)
     tables.insert(1 if outcome.leads_with_chances else len(tables), rho_table(fit, by_rho, alpha))
@@ -45,8 +45,10 @@ def distribution_summary(
     claim = "approximate"
     if fit.options.is_split and fit.can_guarantee:
         claim = "guaranteed only for new people's potential outcomes"
+        if propensity(fit.options).startswith("supplied"):
+            claim += ", and only if the supplied propensity is the true one"
     dependence = f"{noise} noise in a person's two potential outcomes (rho = {rho:zg})"
-    notes = outcome.summary_notes(dependence, claim)
+    notes = outcome.summary_notes(causal_assumptions(fit), dependence, claim)
     if np.isinf(by_rho["width"]).any():
         fewest, arm = min(zip(fit.system.arms.n_scores, ARMS, strict=True))
         notes.append(
@@ -58,12 +60,15 @@ def distribution_summary(
 
 def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: float) -> Summary:
     typical = typical_interval(intervals[:, 0], intervals[:, 1], fit.study.weights)
-    row = ("Median across people", *(number(end, fit.study.y.std()) for end in typical.values()))
+    row = (
+        "Median across people",
+        *(number(end, fit.known_outcomes.std()) for end in typical.values()),
+    )
     caption = f"Typical {level(alpha)} prediction interval for one person's effect"
     table = Table(caption, ["", "lower", "upper", "width"], [row])
     notes = [
         "A prediction interval is for one person's effect. It is not a confidence interval.",
-        f"{CAUSAL}, but nothing about how a person's two outcomes are related. "
+        f"{causal_assumptions(fit)}, but nothing about how a person's two outcomes are related. "
         + fit.model.guarantee(fit),
     ]
     return Summary(title, [*_common_tables(fit, alpha), table, _checks_table(fit, [])], notes)
@@ -75,7 +80,7 @@ def _common_tables(fit: Fit, alpha: float) -> list[Table]:
 
 def _averages_table(fit: Fit, alpha: float) -> Table:
     outcome, contrasts, rows = fit.outcome, fit.averages, []
-    if not outcome.has_masked_counts(fit.study):
+    if not fit.has_masked_counts:
         contrasts = {"Crude": fit.crude} | contrasts
     scale = contrasts["ATE"].difference.std_err * outcome.printed_errors
     for name, contrast in contrasts.items():
@@ -102,7 +107,9 @@ def _variation_table(fit: Fit, alpha: float) -> Table:
     if not variation.found:
         return Table("", [], [("Variation", _no_variation(fit, what, cells))])
     note = f"Test of one {what} for everyone: {p_equals(variation.pvalue)}."
-    if variation.calibrated:
+    if variation.inherits:
+        note += " This spread follows from each arm's comparison with the control."
+    elif variation.calibrated:
         note += " Held-out data set this spread."
     elif (
         slope := calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
@@ -120,22 +127,28 @@ def _no_variation(fit: Fit, what: str, centiles: list[str]) -> str:
     finding = f"No variation in the {what} was found ({test})"
     if not fit.study.x.shape[1]:
         return "With no covariates, everyone has the same expected effect."
-    if not variation.calibrated:
+    if variation.inherits or not variation.calibrated:
         return f"{finding}, so take any differences between people's expected effects as noise."
     if variation.pvalue < SIGNIFICANT:
         finding = f"The {what} may vary ({test}), but this learner found no variation that holds up"
-    return f"{finding}, so {fit.outcome.constant_effect_sentence(fit.study, centiles)}"
+    return f"{finding}, so {fit.outcome.constant_effect_sentence(fit.study.observed, centiles)}"
 
 
 def _checks_table(fit: Fit, checks: list[tuple[str, ...]]) -> Table:
-    arms, nuisance = fit.study.arms, fit.nuisance
-    by_arm = [nuisance.propensity[rows, TREATED] for rows in arms]
-    n_flagged = [nuisance.low_overlap[rows].sum() for rows in arms]
-    sizes = sample_sizes(fit.study, nuisance.propensity)["effective_after"]
+    arms, propensity = fit.study.assigned, fit.propensity[:, TREATED]
+    ranges = [f"{propensity[rows].min():.2f} to {propensity[rows].max():.2f}" for rows in arms]
+    if not (fit.options.trial and np.ptp(propensity) == 0):
+        checks = [*checks, ("Overlap: range of propensities", *ranges)]
+    return Table("", ["Checks", *ARMS], [*checks, *overlap_rows(fit)])
+
+
+def overlap_rows(fit: Analysis) -> list[tuple[str, ...]]:
+    n_flagged = [fit.low_overlap[rows].sum() for rows in fit.study.assigned]
+    sizes = sample_sizes(fit.study, fit.scores.residual_weights())["effective_after"]
+    hidden = [small_cells.HIDDEN] * len(sizes)
+    effective = hidden if has_masked_loss(fit.study) else [f"{size:.0f}" for size in sizes]
     rows = [
-        *checks,
-        ("Overlap: range of propensities", *(f"{e.min():.2f} to {e.max():.2f}" for e in by_arm)),
         ("Overlap: people with few counterparts", *map(small_cells.shown, n_flagged)),
-        ("Effective sample size after weighting", *(f"{size:.0f}" for size in sizes)),
+        ("Effective sample size after weighting", *effective),
     ]
-    return Table("", ["Checks", *ARMS], rows)
+    return rows[1:] if fit.options.trial and not any(n_flagged) else rows

@@ -14,9 +14,8 @@ from cmcstats.conformal.system import Forecast
 from cmcstats.errors import check_choice, check_rho
 from cmcstats.inputs.frames import Frame, is_dask
 from cmcstats.inputs.reader import NewData
-from cmcstats.inputs.returning import NEW
 from cmcstats.inputs.study import ARMS
-from cmcstats.methods.forecasters import ForecastModels, forecast
+from cmcstats.methods.forecasters import ForecastModels, forecast_people
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.coverage import Check
 from cmcstats.results.base import Results
@@ -47,6 +46,7 @@ class DistributionResults(Results[MonteCarloFit]):
             The effect, or the outcome under one arm.
         observed : bool
             Also condition on the person's own treatment and outcome, which `newdata` then needs.
+            Anyone who lacks those is NaN.
         rho : float, optional
             Replaces the fit's `rho`, with no refit.
 
@@ -75,6 +75,12 @@ class DistributionResults(Results[MonteCarloFit]):
             rows, predicted = fit.cohort.rows, source.people.forecast
             study = fit.study
             y, arm = study.y if study.censored_times is None else study.follow_up, study.arm
+            if observed and not (seen := study.seen).all():
+                rows, predicted = (
+                    replace(rows, positions=rows.positions[seen]),
+                    predicted.take(seen),
+                )
+                y, arm = y[seen], arm[seen]
         else:
             people = self._read(newdata, modifiers=is_effect, observed=observed)
             if fit.options.is_split and which != "effect" and not observed:
@@ -105,16 +111,9 @@ class DistributionResults(Results[MonteCarloFit]):
         return self._cohort.reader.read(newdata, modifiers=modifiers, observed=observed, clip=clip)
 
     def _forecast(self, people: NewData, source: ForecastModels) -> Forecast:
-        """People who were in the fit get their held-out forecast."""
-        is_new = people.fit_rows == NEW
-        x = people.x if is_new.all() else people.x[is_new]
-        new = forecast(source.forecaster, x, self._fit.options.n_jobs)
-        joined = Forecast.join([new, source.people.forecast.take(people.fit_rows[~is_new])])
-        predicted = joined.take(np.argsort(~is_new, kind="stable").argsort())
-        known, flags = people.propensity, predicted.low_overlap
-        propensity = np.where(np.isnan(known), predicted.propensity, known)
-        flags = None if flags is None else flags | people.beyond_range
-        return replace(predicted, propensity=propensity, low_overlap=flags)
+        predicted = forecast_people(people, source, self._fit.options.n_jobs)
+        known = people.propensity
+        return replace(predicted, propensity=np.where(np.isnan(known), predicted.propensity, known))
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         if frame is None:
@@ -138,7 +137,7 @@ class DistributionResults(Results[MonteCarloFit]):
 
     def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
         prediction = self.get_prediction(frame)
-        rows = np.arange(self.nobs) if frame is None else prediction._rows.positions
+        rows = np.arange(len(self._fit.study)) if frame is None else prediction._rows.positions
         return _check("effect", rows, truth[rows], prediction._distribution)
 
 

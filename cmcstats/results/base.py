@@ -8,18 +8,21 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.errors import CMCError, check_alpha
-from cmcstats.estimation.averages import Estimate
+from cmcstats.errors import CMCError, check_alpha, check_choice
+from cmcstats.estimation.averages import average_effect
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import groups_of, read_grouping
 from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical, read_identifiers, read_numbers
+from cmcstats.inputs.extras import nested
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.reader import read_weights
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.inputs.sufficiency import possible_folds
+from cmcstats.learning.doubly_robust import ESTIMANDS
 from cmcstats.methods.fit import Fit
 from cmcstats.reports.coverage import Check, CoverageReport
 
@@ -77,12 +80,15 @@ class Validation:
             weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
         if "groups" in named:
             codes = read_identifiers(*self.column(named["groups"], "groups"))
+            if "strata" in named:
+                strata = read_identifiers(*self.column(named["strata"], "strata"))
+                codes = nested(pd.Series(codes), pd.Series(strata)).to_numpy()
             clusters = pd.factorize(codes, use_na_sentinel=False)[0]
         return Sampling(len(self.frame), weights, clusters)
 
 
 class Model:
-    """`endog`, `exog` and `treatment` are read-only arrays of the people in the fit."""
+    """`endog`, `exog` and `treatment` are read-only arrays of the people with an outcome."""
 
     def __init__(self, cohort: Cohort, options: Options) -> None:
         options = replace(options, folds=possible_folds(cohort.study, options))
@@ -103,12 +109,13 @@ class Model:
 
     @property
     def treatment(self) -> np.ndarray:
-        """1 for the treated, and 0 for controls."""
+        """0 for controls, and 1 for the treated. Several arms are numbered in their order."""
         return self._as_given(self._cohort.study.arm.astype(int))
 
     def _as_given(self, values: np.ndarray) -> np.ndarray:
         """In the order of the caller's rows."""
-        values = values[self._cohort.rows.positions.argsort()]
+        order = self._cohort.rows.positions.argsort()
+        values = values[order[self._cohort.study.seen[order]]]
         values.flags.writeable = False
         return values
 
@@ -121,11 +128,12 @@ class Results(Generic[AnyFit]):
     model
         The data and options of the fit.
     nobs : int
-        The number of people used.
+        The number of people with an outcome. Those with none still count in the population.
     """
 
     def __init__(self, model: Model, fit: AnyFit) -> None:
-        self.model, self.nobs, self._fit, self._cohort = model, len(fit.study), fit, fit.cohort
+        self.model, self._fit, self._cohort = model, fit, fit.cohort
+        self.nobs = int(fit.nuisance.study.seen.sum())
 
     @property
     def params(self) -> pd.Series:
@@ -144,14 +152,41 @@ class Results(Generic[AnyFit]):
 
     @property
     def propensity(self) -> pd.Series:
-        """Each person's known or held-out chance of treatment."""
-        return self._cohort.rows.series(self._fit.nuisance.propensity[:, TREATED], "propensity")
+        """Each person's known or held-out chance of treatment, within the two arms compared."""
+        return self._cohort.rows.series(self._fit.propensity[:, TREATED], "propensity")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The average effects' confidence intervals at level ``1 - alpha``: columns 0 and 1."""
         check_alpha(alpha)
         estimates = self._estimates
         return pd.DataFrame([each.interval(alpha) for each in estimates.values()], list(estimates))
+
+    def average(self, estimand: str, alpha: float = 0.05) -> pd.Series:
+        """The average effect in one population.
+
+        Parameters
+        ----------
+        estimand : {"ATE", "ATT", "ATC", "ATO"}
+            Everyone, the treated, the controls, or the overlap population: people weighted by how
+            likely they were to be in either arm. That one holds up under poor overlap.
+        alpha : float
+
+        Returns
+        -------
+        Series
+            `estimate`, `std_err`, `ci_lower`, `ci_upper` and `pvalue`.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+        >>> bool(res.average("ATE")["estimate"] == res.params["ATE"])
+        True
+        """
+        check_choice("estimand", estimand, ESTIMANDS)
+        check_alpha(alpha)
+        contrast = self._fit.averages.get(estimand) or average_effect(self._fit.scores, estimand)
+        return pd.Series(contrast.difference.row(alpha), name=estimand)
 
     def means(self, alpha: float = 0.05) -> pd.DataFrame:
         """The adjusted mean or risk if everyone got each arm, with its confidence interval.

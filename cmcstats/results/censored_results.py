@@ -8,21 +8,18 @@ import numpy as np
 
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_alpha, check_choice, is_number
+from cmcstats.errors import check_alpha, check_choice
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.options import SCALES
-from cmcstats.inputs.surv import TIME_SLACK
 from cmcstats.methods.censored import CensoredFit
 from cmcstats.outcomes.horizon import check_new_follow_up
 from cmcstats.reports.coverage import Check
-from cmcstats.reports.curves import CurvesReport, person_curves
+from cmcstats.reports.curves import CurvesReport, person_curves, read_times
 from cmcstats.reports.follow_up import follow_up_table, scales_table
 from cmcstats.reports.page import Section
 from cmcstats.reports.summary import distribution_summary
 from cmcstats.results.base import Model, Validation
 from cmcstats.results.cmc_results import CMCResults
-
-_MOST_TIMES = 2_000
 
 
 class CensoredResults(CMCResults):
@@ -79,18 +76,7 @@ class CensoredResults(CMCResults):
         """
         check_alpha(alpha)
         fit = self._fits["risk"]
-        if times is None:
-            return CurvesReport(fit, None, alpha)
-        wanted, horizon = np.ravel(np.array(times, dtype=object)), fit.outcome.endpoint.horizon
-        if not 0 < len(wanted) <= _MOST_TIMES:
-            raise CMCError(f"times= must hold from 1 to {_MOST_TIMES} times, not {len(wanted)}.")
-        for time in wanted:
-            if not (is_number(time) and 0 <= time <= horizon * (1 + TIME_SLACK)):
-                raise CMCError(
-                    f"times= has {time!r}, but must hold numbers from 0 to the horizon, "
-                    f"{horizon:g}. For later times, fit again with a longer horizon=."
-                )
-        return CurvesReport(fit, list(wanted), alpha)
+        return CurvesReport(fit, read_times(times, fit.outcome.endpoint.horizon), alpha)
 
     def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
         """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
@@ -115,9 +101,14 @@ class CensoredResults(CMCResults):
 
     def _sections(self, alpha: float) -> list[Section]:
         sections = super()._sections(alpha)
-        if not self._fit.outcome.has_masked_counts(self._fit.study):
+        if not self._fit.has_masked_counts:
             curves = self.curves(alpha=alpha)
             sections.insert(3, Section("Risk over time", curves, curves.plot))
-        if self._fits["risk"].outcome.has_masked_follow_up(self._fit.study):
-            return [section for section in sections if section.heading != "Calibration"]
         return sections
+
+    @property
+    def _hides_calibration(self) -> bool:
+        return (
+            self._fits["risk"].outcome.has_masked_follow_up(self._fit.study.observed)
+            or super()._hides_calibration
+        )

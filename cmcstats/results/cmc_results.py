@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.conformal.system import Forecast
-from cmcstats.display import figures, small_cells
+from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_alpha, check_rho
+from cmcstats.errors import CMCError, check_alpha, check_choice, check_rho
 from cmcstats.estimation.grouping import groups_of
+from cmcstats.learning.doubly_robust import ESTIMANDS
 from cmcstats.reports import plots
 from cmcstats.reports.balance import BalanceReport
 from cmcstats.reports.heterogeneity import HeterogeneityReport
-from cmcstats.reports.page import Section, flow_summary, study_page
+from cmcstats.reports.methods_text import methods_paragraph
+from cmcstats.reports.page import Section, people_sections, write_report
 from cmcstats.reports.sensitivity import SensitivityReport
-from cmcstats.reports.settings import methods_paragraph
 from cmcstats.reports.subgroups import SubgroupReport
 from cmcstats.reports.summary import distribution_summary
 from cmcstats.results.accessors import DistributionResults
@@ -57,8 +57,13 @@ class CMCResults(DistributionResults):
             )
         return self.ratio(alpha)
 
-    def balance(self) -> BalanceReport:
+    def balance(self, estimand: str = "ATE") -> BalanceReport:
         """Table 1 by arm, with standardised differences before and after weighting.
+
+        Parameters
+        ----------
+        estimand : {"ATE", "ATT", "ATC", "ATO"}
+            Whose weights to use, as in `average`.
 
         Returns
         -------
@@ -66,7 +71,8 @@ class CMCResults(DistributionResults):
             `frame` has a row for each number or level. `sample_sizes` has the effective sizes.
             The plot is a Love plot.
         """
-        return BalanceReport(self._fit)
+        check_choice("estimand", estimand, ESTIMANDS)
+        return BalanceReport(self._fit, estimand)
 
     def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> SubgroupReport:
         """Doubly robust average effects within groups, with a test of their difference.
@@ -102,7 +108,8 @@ class CMCResults(DistributionResults):
                 raise CMCError(
                     f"{name!r} is the outcome or the treatment. Group by a baseline column."
                 )
-            caveat = f"{name} is not a covariate: it must precede treatment and be no confounder."
+            also = "" if self._fit.options.trial else " and be no confounder"
+            caveat = f"{name} is not a covariate: it must precede treatment{also}."
         return SubgroupReport(self._fit, name, groups_of(name, column), alpha, caveat)
 
     def heterogeneity(self, alpha: float = 0.05) -> HeterogeneityReport:
@@ -130,7 +137,7 @@ class CMCResults(DistributionResults):
         Report
             `frame` has the typical interval and the mean probabilities at each `rho`. `bounds`
             limits the share with an effect above 0 under any dependence. `e_value` is for
-            unmeasured confounding of the ATE.
+            unmeasured confounding of the ATE, and is NaN in a trial.
         """
         check_alpha(alpha)
         rhos = list(np.atleast_1d(np.array(rho, dtype=object)))
@@ -143,15 +150,12 @@ class CMCResults(DistributionResults):
 
         Counts from 1 to 4 are masked.
         """
-        if Path(path).suffix.lower() not in (".html", ".htm", ""):
-            raise CMCError(f"The report is HTML, so {str(path)!r} should end in .html.")
-        with small_cells.masking():
-            page = study_page(self._fit, self._sections(alpha))
-        Path(path).expanduser().write_text(page, "utf-8")
+        check_alpha(alpha)
+        write_report(path, self._fit, partial(self._sections, alpha), self.methods_text)
 
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
-        return methods_paragraph(self._fit)
+        return methods_paragraph(self._fit, [self._fit])
 
     def plot_distribution(
         self, person: Any, alpha: float = 0.05, *, ax: Axes | None = None
@@ -171,7 +175,7 @@ class CMCResults(DistributionResults):
         """
         check_alpha(alpha)
         predicted = self.get_prediction(newdata)._forecast
-        if not len(predicted.effect):
+        if not len(predicted):
             raise CMCError("newdata has no complete row to plot.")
         return plots.intervals(self._fit, predicted, alpha, ax)
 
@@ -208,24 +212,27 @@ class CMCResults(DistributionResults):
         else:
             source = self._fit.of_effects if which == "effect" else self._fit.of_outcomes
             predicted = source.people.forecast.take(self._cohort.rows.locate(person))
-        if len(predicted.effect) != 1:
-            raise CMCError(f"person must be one complete row, but {len(predicted.effect)} match.")
+        if len(predicted) != 1:
+            raise CMCError(f"person must be one complete row, but {len(predicted)} match.")
         return predicted
 
     def _sections(self, alpha: float) -> list[Section]:
-        fit, balance = self._fit, self.balance()
+        fit = self._fit
         histogram = partial(plots.histogram, fit) if fit.variation.found else None
+        effects = Section("Crude, adjusted and individual effects", self.summary(alpha), histogram)
+        return [*people_sections(fit), effects, *self._further_sections(alpha)]
+
+    def _further_sections(self, alpha: float) -> list[Section]:
         reports = {
-            "Effects by baseline risk": SubgroupReport.by_baseline(fit, alpha),
+            "Effects by baseline risk": SubgroupReport.by_baseline(self._fit, alpha),
             "Heterogeneity": self.heterogeneity(alpha),
             "Calibration": self.coverage(),
             "Sensitivity": self.sensitivity(alpha=alpha),
         }
-        if fit.outcome.has_masked_counts(fit.study):
+        if self._hides_calibration:
             del reports["Calibration"]
-        return [
-            Section("Flow of participants", flow_summary(fit.cohort)),
-            Section("Table 1", balance, balance.plot if len(balance.frame) else None),
-            Section("Crude, adjusted and individual effects", self.summary(alpha), histogram),
-            *(Section(heading, report, report.plot) for heading, report in reports.items()),
-        ]
+        return [Section(heading, report, report.plot) for heading, report in reports.items()]
+
+    @property
+    def _hides_calibration(self) -> bool:
+        return self._fit.has_masked_counts

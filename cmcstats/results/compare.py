@@ -45,7 +45,10 @@ def compare(
     if not (
         isinstance(fits, Mapping) and fits and all(isinstance(f, Results) for f in fits.values())
     ):
-        raise CMCError("fits must be a dict of names and results, such as {'T': cmc(...)}.")
+        raise CMCError(
+            "fits must be a dict of names and results, such as {'T': cmc(...)}. For several "
+            "arms, give a contrast()."
+        )
     outcomes = {name: results._fit.outcome for name, results in fits.items()}
     if len({(outcome.name, outcome.contrast) for outcome in outcomes.values()}) > 1:
         described = "; ".join(f"{name}: {o.name}, {o.contrast}" for name, o in outcomes.items())

@@ -85,11 +85,11 @@ class IntervalResults(Results[IntervalFit]):
 
     def _propensity(self, people: NewData) -> Floats:
         nuisance = self._fit.nuisance
-        estimated = _predict(people, nuisance.propensity_model.final, nuisance.propensity)
+        estimated = _predict(people, nuisance.propensity_model, nuisance.propensity)
         return np.where(np.isnan(people.propensity), estimated, people.propensity)
 
     def _rows(self, people: NewData | None) -> Ints:
-        return np.arange(self.nobs) if people is None else people.rows.positions
+        return np.arange(len(self._fit.study)) if people is None else people.rows.positions
 
     def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
         people = self._read(frame)
@@ -136,13 +136,13 @@ class MetaResults(IntervalResults):
         rows = self._rows(people)
         band = self._ask(people, lambda fit, x, _: fit.band(x, alpha))
         effects, weights = validation.truth(truth)[rows], validation.sampling().weights[rows]
-        known = ~np.isnan(effects)
-        pseudo = self._pseudo(people)[known]
+        pseudo = self._pseudo(people)
+        known = ~np.isnan(effects + pseudo)
         kind = cast(MetaLearner, self._fit.model).kind
-        return ScoreOrderReport(kind, band[known], pseudo, effects[known], weights[known])
+        return ScoreOrderReport(kind, band[known], pseudo[known], effects[known], weights[known])
 
     def _pseudo(self, people: NewData | None) -> Floats:
-        fit, scores = self._fit, self._fit.scores
+        fit, scores = self._fit, self._fit.nuisance.scores
         if people is not None:
             study = Study(people.x, people.y, people.arm, fit.outcome, Sampling(len(people.y)))
             means = _predict(people, fit.nuisance.arms.fit.final, scores.means)
@@ -180,7 +180,7 @@ class WeightedResults(IntervalResults):
             return np.column_stack([a.interval(x, propensity, alpha / 2)[:, 1] for a in fit.arms])
 
         n_infinite = np.isinf(self._ask(people, ends)).sum(axis=0)
-        smaller = np.bincount(self._fit.study.arm).argmin()
+        smaller = np.argmin(self._fit.study.sizes)
         arm = ARMS[n_infinite.argmax() if n_infinite.any() else smaller]
         return f"the {arm} arm has too few people like them"
 

@@ -101,7 +101,7 @@ class Prediction:
         check_count("n", n, least=1)
         if n * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
-        shape, rng = (len(self._forecast.effect), n), np.random.default_rng(random_state)
+        shape, rng = (len(self._forecast), n), np.random.default_rng(random_state)
         return self._rows.frame(self._distribution.sample(shape, rng), range(n))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -117,7 +117,7 @@ class Prediction:
         """
         check_alpha(alpha)
         distribution, forecast = self._distribution, self._forecast
-        zero, ends = np.zeros(len(forecast.effect)), self._quantiles([alpha / 2, 1 - alpha / 2])
+        zero, ends = np.zeros(len(forecast)), self._quantiles([alpha / 2, 1 - alpha / 2])
         at_most, below = distribution.ecdf(zero), distribution.ecdf(zero, inclusive=False)
         columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
@@ -174,7 +174,7 @@ class Prediction:
             numbers[is_infinite] = raw[is_infinite]
             return numbers
         _check_number(argument, value)
-        return np.full(len(self._forecast.effect), float(value))
+        return np.full(len(self._forecast), float(value))
 
     def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
         if is_series(value) or not np.ndim(value):

@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.inference import DESIGNS, population
 from benchmarks.weak_cases import weak_case
 from cmcstats import CMCError, cmc, datasets
-from cmcstats.estimation.averages import Estimate, crude_effect
+from cmcstats.estimation.averages import crude_effect
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.reports.sensitivity import e_values
 from tests.conftest import (
     FORMULA,
@@ -155,7 +156,7 @@ def test_repeating_rows_within_clusters_adds_no_information(df):
     once, repeated = (cmc(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8)))
     assert repeated.bse["ATE"] == pytest.approx(once.bse["ATE"], rel=0.15)
     assert (
-        pd.Series(as_given(repeated, repeated._fit.nuisance.folds.labels))
+        pd.Series(as_given(repeated, repeated._fit.folds))
         .groupby(np.tile(df["village"], 8))
         .nunique()
         .max()
@@ -295,7 +296,7 @@ def test_the_projection_allows_for_leverage():
         projection = res.heterogeneity().projection
         rejections += projection["pvalue"].item() < 0.05
     assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
-    control, treated = as_given(res, res._fit.scores.means).T
+    control, treated = as_given(res, res._fit.nuisance.scores.means).T
     correction = np.where(people["w"], people["y"] - treated, control - people["y"]) / 0.5
     people["score"] = treated - control + correction
     ols = smf.ols("score ~ x", people).fit(cov_type="HC3")

@@ -28,12 +28,12 @@ def test_one_mask_covers_every_column(df):
     holed = holed.mask(pd.Series(df.index == 7), axis=0)
     holed.loc[8, "site"] = " "
     res = quick(holed, **options)
-    assert_same(res, quick(df[9:], **options))
-    assert res.predict().isna().tolist() == [True] * 9 + [False] * 291
+    assert_same(res, quick(holed.drop(range(1, 9)), **options))
+    assert res.predict().isna().tolist() == [False] + [True] * 8 + [False] * 291
     assert all(
-        f"{column} (2)" in " ".join(str(res.summary()).split()) for column in ("y", "k", "e")
+        f"{column} (2)" in " ".join(str(res.summary()).split()) for column in ("w", "k", "e")
     )
-    with pytest.raises(CMCError, match=r"9 of 300 rows.*'site' \(3\)"):
+    with pytest.raises(CMCError, match=r"9 of 300 rows.*'site' \(2\)"):
         quick(holed, missing="raise", **options)
 
 
@@ -59,7 +59,7 @@ def test_imputation_keeps_people_and_learns_from_missingness():
         df[gone].groupby("w")["y"].mean().diff()[1], abs=0.25
     )
     assert effects[~gone].mean() == pytest.approx(2.1, abs=0.4)
-    assert res.predict({"age": None, "site": None}).item() == pytest.approx(effects[0])
+    assert res.predict({"age": None, "site": None}).item() == pytest.approx(effects[0], abs=0.1)
     treated = df["w"][:10].sum()
     assert f"10 ({treated} treated, {10 - treated} control)" in str(res.summary())
 

@@ -29,5 +29,5 @@ def test_the_cluster_jackknife_matches_refitting_without_each_cluster():
     fit = sm.OLS(Y, X).fit()
     refits = [sm.OLS(Y[rows], X[rows]).fit().params for rows in np.arange(12)[:, None] != CLUSTERS]
     expected = np.sqrt(11 / 12 * ((refits - fit.params) ** 2).sum(axis=0))
-    std_errs, df = Sampling(120, clusters=CLUSTERS).regression_errors(X, fit.resid)
-    np.testing.assert_allclose([*std_errs, df], [*expected, 11], rtol=1e-6)
+    covariance, df = Sampling(120, clusters=CLUSTERS).regression_covariance(X, fit.resid)
+    np.testing.assert_allclose([*np.diag(covariance) ** 0.5, df], [*expected, 11], rtol=1e-6)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cmcstats import CMC, CMCError, MissingDataWarning, cmc, conformal_meta, datasets
-from tests.conftest import assert_same, quick
+from tests.conftest import quick
 
 FORMULA = "Surv(time, status) ~ x0 + x1 | w"
 PEOPLE = datasets.simulate("cui_1", 400)[["time", "status", "x0", "x1", "w"]]
@@ -147,12 +147,12 @@ def test_a_horizon_may_outlast_nearly_everyone():
     assert len(read(people, horizon=15)) == 600
 
 
-def test_missing_times_and_statuses_are_dropped_and_get_no_conditioning():
+def test_missing_times_and_statuses_are_lost_and_get_no_conditioning():
     gaps = PEOPLE.assign(
         time=PEOPLE["time"].mask(PEOPLE.index == 0), status=PEOPLE["status"].mask(PEOPLE.index == 1)
     )
     res = quick(gaps, FORMULA, horizon=1, propensity=None)
-    assert_same(res, quick(PEOPLE[2:], FORMULA, horizon=1, propensity=None))
+    assert (res.nobs, res.predict().count()) == (len(PEOPLE) - 2, len(PEOPLE))
     with pytest.warns(MissingDataWarning, match="2 of 3 rows"):
         assert list(res.get_prediction(gaps[:3], observed=True).mean().isna()) == [1, 1, 0]
 

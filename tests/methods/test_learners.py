@@ -34,7 +34,7 @@ def test_the_split_form_is_the_papers_algorithm(trial, kind, method):
     train, new = trial[0], trial[1][:50]
     options = {"estimator": LinearRegression(), "folds": "split", "method": method, "n_draws": 100}
     res = quick(train, SIMULATED, kind, **options)
-    folds = res._fit.nuisance.folds
+    folds = res._fit.nuisance.folds[0]
     roles = folds.training[0], folds.scoring, folds.calibrating
     parts = [np.flatnonzero(as_given(res, rows)) for rows in roles]
     np.testing.assert_allclose(
@@ -61,7 +61,7 @@ def test_the_split_forms_models_never_see_held_out_outcomes(learner):
     df, new = make_cohort(400), make_cohort(100, seed=1)
     df["age"] += np.linspace(0.1, 0.2, 400)
     res = cmc(FORMULA, df, learner, folds="split", propensity=0.5)
-    held_out = ~as_given(res, res._fit.nuisance.folds.training[0])
+    held_out = ~as_given(res, res._fit.nuisance.folds[0].training[0])
     noise = np.random.default_rng(0).normal(0, 5, 400) * held_out
     other = cmc(FORMULA, df.assign(y=df["y"] + noise), learner, folds="split", propensity=0.5)
     assert res.predict(new).equals(other.predict(new))

@@ -58,14 +58,14 @@ def test_coverage_has_no_mean_of_a_few(df):
 def test_the_report_masks_small_counts_and_their_complements(df, tmp_path):
     treated = np.flatnonzero(df["w"])
     df = df.assign(nearly_all=~df.index.isin(treated[10:12]))
-    df.loc[treated[:3], "site"], df.loc[treated[-2:], "y"] = "Island", np.nan
+    df.loc[treated[:3], "site"], df.loc[treated[-2:], "age"] = "Island", np.nan
     res = quick(df, "y ~ age + site + nearly_all | w")
     page, rows = report_rows(res, tmp_path)
-    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", ""]
+    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", "", ""]
     assert [rows[f"site: {s}"][1] for s in ("East", "North", "South")].count("*") == 1
-    assert rows["nearly_all: 1"][1:] == ["*", "", ""]
+    assert rows["nearly_all: 1"][1:] == ["*", "", "", ""]
     assert rows["Rows given"] == ["about 300"]
-    assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing y (<5)"]
+    assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing age (<5)"]
     assert "dropped fewer than 5 people" in page
     assert "3 (" in str(res.balance()).split("Island")[1].splitlines()[0]
 

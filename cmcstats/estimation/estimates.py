@@ -1,0 +1,62 @@
+"""An estimate with its standard error, and how those of several repeats become one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import stats
+
+from cmcstats.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`df` is infinite where the normal distribution serves in place of Student's.
+
+    `influence` is that of each cluster, where there are any, with a row for each repeat.
+    """
+
+    value: float
+    std_err: float
+    df: float = np.inf
+    influence: Floats | None = field(default=None, repr=False, compare=False)
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.std_err * factor, self.df)
+
+    @property
+    def statistic(self) -> float:
+        return self.value / self.std_err if self.std_err > 0 else np.nan
+
+    @property
+    def pvalue(self) -> float:
+        return float(2 * stats.t.sf(abs(self.statistic), self.df))
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        margin = float(stats.t.isf(alpha / 2, self.df)) * self.std_err
+        return self.value - margin, self.value + margin
+
+    def row(self, alpha: float) -> dict[str, float]:
+        lower, upper = self.interval(alpha)
+        ends = {"ci_lower": lower, "ci_upper": upper}
+        return {"estimate": self.value, "std_err": self.std_err, **ends, "pvalue": self.pvalue}
+
+
+UNKNOWN = Estimate(np.nan, np.nan)
+
+
+def pool(repeats: Sequence[Estimate], *, is_imputed: bool) -> Estimate:
+    """Add the variance between repeats: over their number, or by Rubin's rules for imputations."""
+    if len(repeats) == 1:
+        return repeats[0]
+    values, errors, dfs = np.array([(e.value, e.std_err, e.df) for e in repeats]).T
+    count, df = len(repeats), float(dfs.mean())
+    between = values.var(ddof=1) * (is_imputed + 1 / count)
+    variance = (errors**2).mean() + between
+    if is_imputed and variance > 0:
+        # Barnard and Rubin (1999).
+        lost = between / variance
+        df = 1 / (lost**2 / (count - 1) + (1 + 2 / (df + 1)) / (df * max(1 - lost, 1e-9)))
+    influences = [each.influence for each in repeats if each.influence is not None]
+    influence = np.vstack(influences) if len(influences) == count else None
+    return Estimate(float(values.mean()), float(variance**0.5), df, influence)

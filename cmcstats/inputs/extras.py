@@ -1,0 +1,153 @@
+"""The options that have a value for each row: propensities, weights, clusters and strata."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.errors import CMCError, is_number, listing
+from cmcstats.inputs.columns import read_identifiers
+from cmcstats.inputs.frames import Frame
+from cmcstats.inputs.labels import key
+from cmcstats.inputs.numbers import constant_as_typed
+from cmcstats.inputs.options import Options, is_per_person
+from cmcstats.inputs.reader import read_propensity, read_weights
+from cmcstats.inputs.responses import Response
+from cmcstats.inputs.sampling import Sampling, Strata
+from cmcstats.inputs.study import ARMS, CONTROL, both_arms, normalised
+
+PER_PERSON = {
+    "propensity": read_propensity,
+    "weights": read_weights,
+    "groups": read_identifiers,
+    "strata": read_identifiers,
+}
+# Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.
+_SUM_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Extras:
+    """`values` are for some of a frame's rows, and `titles` name their columns in messages.
+
+    A propensity for each arm has its code as its name. `stratum_sizes` count the whole frame's
+    units.
+    """
+
+    values: pd.DataFrame
+    titles: dict[Any, str]
+    stratum_sizes: Ints | None
+
+    @classmethod
+    def read(cls, frame: Frame, rows: pd.Index, options: Options, treatment: Response) -> "Extras":
+        given: dict[Any, Any] = dict(enumerate(_by_arm(options.propensity, treatment)))
+        for name in PER_PERSON:
+            option = getattr(options, name)
+            if is_per_person(option) or (option is not None and name != "propensity"):
+                given[name] = option
+        columns, titles, sizes = {}, {}, None
+        for name, option in given.items():
+            argument = name if name in PER_PERSON else "propensity"
+            titles[name] = option if isinstance(option, str) else argument
+            if is_number(option) and argument == "propensity":
+                columns[name] = pd.Series(float(option), rows)
+                continue
+            raw = frame.per_person(option, argument)
+            # Units outside the subset still belong to a survey's design.
+            if "strata" not in given or name not in ("groups", "strata"):
+                raw = raw.loc[rows]
+            columns[name] = pd.Series(PER_PERSON[argument](titles[name], raw), raw.index)
+        if "strata" in columns:
+            strata, units = columns["strata"], columns["strata"].index.to_series()
+            if "groups" in columns:
+                units = columns["groups"] = nested(columns["groups"], strata)
+            sizes = units.groupby(strata).nunique().clip(1).to_numpy()
+        return cls(pd.DataFrame(columns, index=rows), titles, sizes)
+
+    def take(self, rows: Any) -> "Extras":
+        return replace(self, values=self.values.iloc[rows])
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        return self.values.isna().rename(columns=self.titles)
+
+    def known_propensity(self, n_arms: int) -> Floats | None:
+        if "propensity" in self.values:
+            return both_arms(self.values["propensity"].to_numpy())
+        if CONTROL not in self.values:
+            return None
+        chances = self.values[list(range(n_arms))].to_numpy()
+        if (error := np.abs(chances.sum(axis=1) - 1)).max() > _SUM_SLACK:
+            total = chances[error.argmax()].sum()
+            raise CMCError(
+                f"propensity= must sum to 1 over the {n_arms} arms that are compared, and not to "
+                f"{total:.3g}. Give each arm's chance, as in propensity={{level: chance, ...}}."
+            )
+        return chances if np.allclose(error, 0, atol=1e-12) else normalised(chances)
+
+    def sampling(self) -> Sampling:
+        """Before any strata, which wait for the study's order."""
+        weights, clusters = (self.values.get(name) for name in ("weights", "groups"))
+        return Sampling(
+            len(self.values),
+            None if weights is None else _normalise(weights.to_numpy()),
+            None if clusters is None else clusters.to_numpy(int),
+        )
+
+    def with_units(self, sampling: Sampling, units: Ints | None) -> Sampling:
+        """`units` are the clusters or, with no groups, any rows that repeat one person."""
+        if self.stratum_sizes is None:
+            return replace(sampling, clusters=units)
+        codes, sizes = self.values["strata"].to_numpy(int), self.stratum_sizes
+        if units is None:
+            sampling = replace(sampling, strata=Strata(codes, sizes))
+        else:
+            units = pd.factorize(units * len(sizes) + codes)[0]
+            of_units = codes[np.unique(units, return_index=True)[1]]
+            if "groups" not in self.values:
+                n_rows, n_units = (np.bincount(c, minlength=len(sizes)) for c in (codes, of_units))
+                sizes = sizes - n_rows + n_units
+            sampling = replace(
+                sampling, clusters=units, strata=Strata(of_units, sizes), n_codes=len(of_units)
+            )
+        if sampling.df < 1:
+            raise CMCError(
+                "Each stratum has one unit, so the design gives no variance. groups= must be the "
+                "units that were sampled within strata=: check that they are not swapped."
+            )
+        return sampling
+
+
+def nested(groups: pd.Series, strata: pd.Series) -> pd.Series:
+    """Codes for units, which surveys often number from 1 within each stratum."""
+    return groups * (strata.max() + 1) + strata
+
+
+def _by_arm(option: Any, treatment: Response) -> list[Any]:
+    """Each arm's chance, or the name of its column, if the option gives those."""
+    levels = treatment.levels[: treatment.n_coded]
+    if is_number(option):
+        return [1 - option, option] if len(levels) == len(ARMS) else [option] * len(levels)
+    if not isinstance(option, dict):
+        if is_per_person(option) and len(levels) > len(ARMS):
+            raise CMCError(
+                f"One column cannot give the propensities of {len(levels)} arms. Name a column or "
+                "a number for each, as in propensity={level: 'column', ...}."
+            )
+        return []
+    given = {key(constant_as_typed(level)): value for level, value in option.items()}
+    if given.keys() != set(map(key, levels)):
+        raise CMCError(f"propensity= must have the arms {listing(levels)}, not {listing(option)}.")
+    for value in given.values():
+        if not (isinstance(value, str) or (is_number(value) and 0 < value < 1)):
+            raise CMCError("Each arm's propensity= must be a column's name, or lie from 0 to 1.")
+    return [given[key(level)] for level in levels]
+
+
+def _normalise(weights: Floats) -> Floats | None:
+    """Single precision makes rescaled weights identical, and equal weights are no weights."""
+    if np.ptp(weights) == 0:
+        return None
+    return (weights / np.sort(weights).mean()).astype(np.float32).astype(float).clip(1e-30)

@@ -1,0 +1,78 @@
+"""How people came to be seen in an arm: the folds, the propensity and the loss to follow-up."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Mask, derive_seed, effective_size, in_any
+from cmcstats.errors import OverlapWarning, listing, warn
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
+from cmcstats.learning.crossfit import HeldOutFit
+from cmcstats.learning.folds import Folds, make_folds
+from cmcstats.learning.propensity import fit_followed, fit_propensity
+from cmcstats.learning.workers import Workers
+
+# A few people in the tails are ordinary, and need no warning.
+_SHARE_TO_WARN_OF = 0.01
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One repeat of the cross-fitting. There is a model of `loss` only if anyone was lost."""
+
+    folds: Folds
+    seed: int
+    propensity: HeldOutFit
+    loss: HeldOutFit | None
+
+    @property
+    def followed(self) -> Floats | None:
+        return None if self.loss is None else self.loss.held_out
+
+    @property
+    def chances(self) -> Floats:
+        """Of being in each arm, with an outcome."""
+        propensity = self.propensity.held_out
+        return propensity if self.loss is None else propensity * self.loss.held_out
+
+
+def fit_assignment(
+    study: Study, names: list[str], options: Options, seed: int, workers: Workers
+) -> Assignment:
+    folds = make_folds(study, options.folds, derive_seed(seed, "folds"))
+    given, own_seed = given_propensity(study, options), derive_seed(seed, "propensity")
+    propensity, loss = fit_propensity(study, given, names, folds, own_seed, workers), None
+    if not study.seen.all():
+        loss = fit_followed(study, folds, derive_seed(seed, "loss"), workers)
+    return Assignment(folds, seed, propensity, loss)
+
+
+def given_propensity(study: Study, options: Options) -> Any:
+    """The chances that everyone shares; or else a classifier, or None for the default."""
+    if hasattr(options.propensity, "fit"):
+        return options.propensity
+    if (known := study.known_propensity) is not None:
+        return None if np.ptp(known, axis=0).any() else known[0]
+    return study.shares if options.trial else None
+
+
+def warn_of_overlap(study: Study, chances: Floats, unsupported: Mask, gaps: list[str]) -> None:
+    flags = in_any(unsupported)
+    if not (flags.any() and (flags.mean() >= _SHARE_TO_WARN_OF or gaps)):
+        return
+    weights = study.balancing_weights(chances)
+    sizes = [f"{effective_size(weights[rows]):.0f}" for rows in study.arms]
+    effective, call = f"{sizes[TREATED]} treated and {sizes[CONTROL]} controls", "res"
+    if study.n_arms > len(ARMS):
+        effective, call = f"{', '.join(sizes)} in the arms, the control first", "res.contrast(...)"
+    nobody = "nobody" if study.seen.all() else "nobody with an outcome"
+    where = f" One arm has {nobody} over part of the range of {listing(gaps)}." if gaps else ""
+    warn(
+        f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
+        f"their effects are extrapolated.{where} The effective sample size is {effective}. "
+        "summary_frame() flags them as low_overlap. Restrict the study with subset=, or report "
+        f"the effect where the arms overlap: {call}.average('ATO'), with balance('ATO').",
+        OverlapWarning,
+    )

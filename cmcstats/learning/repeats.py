@@ -1,0 +1,131 @@
+"""Repeat the cross-fitting until the seed hardly matters, or once for each imputation."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from cmcstats.arrays import Floats, average, derive_seed, repeat_seed
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.options import Options
+from cmcstats.learning.assignment import Assignment, fit_assignment
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
+from cmcstats.learning.imputation import impute
+from cmcstats.learning.scaling import round_off
+from cmcstats.learning.trial import check_randomised
+from cmcstats.learning.variation import CROSS_FIT_INFLATION
+from cmcstats.learning.workers import Workers
+
+# In standard errors: the ATE's spread over seeds to aim for. It is estimated, so this is cautious.
+_STEADY = 0.08
+# A larger study depends less on its folds, and gets fewer repeats: one, beyond half this size.
+_MOST_REPEATS, _MOST_ROWS_IN_ALL = 12, 70_000
+_IMPUTATIONS = 10
+# Beside the imputations, for the models that predict people.
+_MOST_FOR_PREDICTION = 3
+
+
+class CrossFitting(Protocol):
+    @property
+    def assignment(self) -> Assignment: ...
+
+    @property
+    def scores(self) -> RobustScores: ...
+
+
+AnyRepeat = TypeVar("AnyRepeat", bound=CrossFitting)
+FitOne = Callable[[Cohort, int, Workers], AnyRepeat]
+
+
+@dataclass(frozen=True)
+class Repeats(Generic[AnyRepeat]):
+    """Those `for_averages` are the same as those `for_people`, unless covariates were imputed."""
+
+    for_people: list[AnyRepeat]
+    for_averages: list[AnyRepeat]
+
+    def pooled(self, scores: Iterable[RobustScores]) -> PooledScores:
+        return PooledScores(list(scores), is_imputed=self.for_averages is not self.for_people)
+
+
+def run_repeats(
+    fit_one: FitOne[AnyRepeat], cohort: Cohort, options: Options, workers: Workers
+) -> Repeats[AnyRepeat]:
+    study = cohort.study
+    if options.trial and not hasattr(options.propensity, "fit"):
+        given = study.shares if study.known_propensity is None else study.known_propensity
+        given = np.broadcast_to(given, (len(study), study.n_arms))
+        check_randomised(study, cohort.feature_names, given, workers)
+    most = min(_MOST_REPEATS, max(_MOST_ROWS_IN_ALL // len(study), 1))
+    if options.missing != "multiple" or not cohort.covariates.isna().any(axis=None):
+        if options.repeats is not None:
+            repeats = _run(fit_one, cohort, options.seed, range(options.repeats), workers)
+        else:
+            most = 1 if options.is_split or not study.x.shape[1] else most
+            repeats = _until_steady(fit_one, cohort, options.seed, most, workers)
+        return Repeats(repeats, repeats)
+    places, seed = range(options.repeats or _IMPUTATIONS), derive_seed(options.seed, "imputed")
+    imputed = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
+    weighted = _deconfounded(cohort, [each.assignment for each in imputed], options, workers)
+    most = min(most, len(imputed), _MOST_FOR_PREDICTION)
+    return Repeats(_run(fit_one, weighted, options.seed, range(most), workers), imputed)
+
+
+def _run(
+    fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, places: range, workers: Workers
+) -> list[AnyRepeat]:
+    return workers.repeat(fit_one, [(cohort, repeat_seed(seed, place)) for place in places])
+
+
+def _until_steady(
+    fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, most: int, workers: Workers
+) -> list[AnyRepeat]:
+    repeats = _run(fit_one, cohort, seed, range(min(most, 2)), workers)
+    if len(repeats) == most:
+        return repeats
+    needed = math.ceil(seed_variance(repeats[0].scores, repeats[1].scores) / _STEADY**2)
+    return repeats + _run(fit_one, cohort, seed, range(2, min(needed, most)), workers)
+
+
+def seed_variance(first: RobustScores, second: RobustScores) -> float:
+    """Of one cross-fitting's ATE, as a share of its sampling variance, for the worst arm.
+
+    How far each person's influence moves between two repeats says far more than the ATE's one move.
+    """
+    sampling, shares = first.study.sampling, []
+    for control, treated in first.study.comparisons:
+        one, other = (each.mean(treated)[1] - each.mean(control)[1] for each in (first, second))
+        shares.append(sampling.variance(one - other) / (sampling.variance(one + other) / 2 or 1))
+    return max(shares) * CROSS_FIT_INFLATION**2
+
+
+def _on_imputed(
+    fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, workers: Workers
+) -> AnyRepeat:
+    return fit_one(impute(cohort, seed), seed, workers)
+
+
+def _deconfounded(
+    cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
+) -> Cohort:
+    """Weight people with gaps, so that their arm and follow-up depend only on what was recorded.
+
+    An imputed value carries its person's outcome, so predictions are made without it. These
+    weights keep the missing confounders out of such models.
+    """
+    study = cohort.study
+    recorded = fit_assignment(study, cohort.feature_names, options, options.seed, workers)
+
+    def chance(assignment: Assignment) -> Floats:
+        by_arm = np.where(study.seen[:, None], assignment.chances, assignment.propensity.held_out)
+        return study.own(by_arm)
+
+    ratios = chance(recorded) * average(1 / chance(each) for each in imputed)
+    ratios = np.where(cohort.covariates.isna().any(axis=1), round_off(ratios), 1)
+    if not np.ptp(ratios):
+        return cohort
+    sampling = study.sampling.reweighted(study.weights * ratios)
+    return replace(cohort, study=replace(study, sampling=sampling))

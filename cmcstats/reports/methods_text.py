@@ -1,0 +1,127 @@
+"""The methods paragraph of a paper, from what the fit really did."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+from cmcstats.display.wording import p_equals
+from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import ARMS, TREATED
+from cmcstats.methods.fit import Analysis, Fit
+from cmcstats.outliers import has_dominant_outlier
+from cmcstats.reports.flow import flow_sentences, imputed, people
+from cmcstats.reports.settings import base_learner, design, folds, propensity
+
+_REFERENCES = [
+    "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
+    "Carlo meta-learners for predictive inference of individual treatment effects. "
+    "arXiv:2402.04906.",
+    "VanderWeele TJ, Ding P (2017). Sensitivity analysis in observational research: introducing "
+    "the E-value. Annals of Internal Medicine 167:268-274.",
+]
+_LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
+_BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
+
+
+def methods_paragraph(fit: Analysis, comparisons: Sequence[Fit]) -> str:
+    """`comparisons` has the fit of two arms itself, or each of several against the control."""
+    return " ".join(_sentences(fit, comparisons))
+
+
+def references(fit: Analysis) -> list[str]:
+    return _REFERENCES[:1] if fit.options.trial else _REFERENCES
+
+
+def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
+    cohort, options, outcome = fit.cohort, fit.options, fit.outcome
+    covariates = ", ".join(factor.name for factor in cohort.formula.covariates.factors.values())
+    yield f"We estimated the effect on {outcome.name} of {outcome.contrast}"
+    yield f"in {len(fit.study)} people,"
+    yield f"adjusting for {covariates}." if covariates else "with no covariates."
+    if (n_arms := cohort.reader.treatment.n_coded) > len(ARMS):
+        yield f"All {n_arms} arms shared one fit, and each comparison is for all these people."
+    yield from flow_sentences(cohort)
+    yield from _imputation(fit)
+    yield f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({fit.method})."
+    learner = _BLEND if options.estimator is None else base_learner(options.estimator)
+    fitted = "fitted on a" if options.is_split else "cross-fitted in"
+    yield f"The base learner was {learner}, {fitted} {folds(options)}."
+    if (n_repeats := len(fit.pooled.repeats)) > 1 and not fit.pooled.is_imputed:
+        yield f"The cross-fitting was repeated {n_repeats} times; we averaged the results, and"
+        yield "added the variance between repeats over their number."
+    if options.modifiers:
+        yield f"Effects were modelled on {options.modifiers} alone."
+    if comparisons[0].variation.calibrated:
+        yield from _calibration(comparisons)
+    yield f"The propensity was {_propensity_sentence(options)}."
+    if n_flagged := fit.low_overlap.sum():
+        yield f"{people(n_flagged).capitalize()} had few counterparts in one arm,"
+        yield "so their effects are extrapolated."
+    yield outcome.calibration_sentence(options)
+    yield "The correlation between a person's two potential outcomes, given the covariates, was"
+    yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
+    sampling = fit.study.sampling
+    robust = "" if sampling.clusters is None else "cluster-robust "
+    robust = robust if sampling.strata is None else "design-based "
+    yield "Average effects are augmented inverse probability weighted estimates from held-out"
+    yield f"predictions, with {robust}influence-function standard errors."
+    if len(comparisons) > 1:
+        yield "We tested all arms at once by a Wald test, and adjusted for the comparisons with the"
+        yield "control by Dunnett's method."
+    yield from (f"The analysis used {part}." for part in design(cohort, options))
+    if sampling.strata is not None and cohort.flow.outside_subset:
+        yield "The subset was analysed as a domain of the whole design."
+    if not options.trial:
+        yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]."
+    yield f"The random seed was {options.seed}."
+
+
+def _imputation(fit: Analysis) -> Iterator[str]:
+    if not (gaps := imputed(fit.cohort)):
+        return
+    if not fit.pooled.is_imputed:
+        yield f"Missing values of {gaps} got an indicator, and the training fold's mean or level"
+        yield "shares."
+        return
+    yield f"Missing values of {gaps} were imputed {len(fit.pooled.repeats)} times by chained"
+    yield "equations, within arms and with the outcome, assuming that they were missing at random."
+    yield "Each imputation was cross-fitted afresh, and averages were pooled by Rubin's rules."
+    yield "People's own predictions used only their recorded covariates."
+
+
+def _propensity_sentence(options: Options) -> str:
+    model = propensity(options)
+    if options.propensity is None and not options.trial:
+        kernel = "" if options.is_split else ", kernel regression"
+        model = f"by a blend of penalised logistic regressions{kernel} and boosted trees"
+    elif not hasattr(options.propensity, "fit"):
+        return f"{model}, and was taken as fixed" if model.startswith("supplied") else model
+    tilted = "" if options.is_split else " adjusted to balance the covariates,"
+    return f"estimated out of fold {model},{tilted} and bounded away from 0 and 1"
+
+
+def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
+    first = comparisons[0]
+    what, is_pulled_in = (
+        first.outcome.words.linked_effect,
+        has_dominant_outlier(first.known_outcomes),
+    )
+    pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
+    yield f"Expected effects were centred on the doubly robust average{pulled_in}."
+    combined = " combined with a penalised R-learner and" if first.options.estimator is None else ""
+    for fit in comparisons:
+        test = f"test of a constant {what}, {p_equals(fit.variation.pvalue)}"
+        where = f" for {fit.outcome.arm_names[TREATED]}" if len(comparisons) > 1 else ""
+        if fit.variation.inherits:
+            yield f"Their variation ({test}) followed from each arm's comparison with the control."
+        elif fit.variation.found:
+            yield f"Their variation{where} ({test}) was{combined} shrunk to what held-out data"
+            yield "supported."
+        else:
+            yield f"Held-out data supported no variation{where} ({test}), so all were given the"
+            yield f"same {what}."
+
+
+def versions() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    return f"Python {platform.python_version()}, {libraries}"

@@ -1,0 +1,90 @@
+"""Strata, units within them, and domains."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from benchmarks.designs import survey
+from cmcstats import CMCError
+from tests.conftest import assert_same, binomial_margin, quick
+
+DESIGN = {"weights": "weight", "groups": "unit", "strata": "stratum"}
+
+
+def by_the_book(people, rows, unit="unit"):
+    """The weighted difference, with the variance of sampling units with replacement."""
+    z, difference = pd.Series(0.0, people.index), 0
+    for sign, arm in (1, people["w"]), (-1, ~people["w"]):
+        part = people[rows & arm]
+        mean = np.average(part["y"], weights=part["weight"])
+        z[part.index] = sign * part["weight"] * (part["y"] - mean) / part["weight"].sum()
+        difference += sign * mean
+    totals = z.groupby([people["stratum"], people[unit]]).sum().groupby("stratum")
+    variances = totals.apply(lambda t: len(t) * t.var() if len(t) > 1 else t.iloc[0] ** 2)
+    return difference, variances.sum() ** 0.5
+
+
+@pytest.fixture
+def people():
+    return survey(np.random.default_rng(0))[0]
+
+
+@pytest.mark.parametrize("case", ["whole", "domain", "emptied", "lost", "lone", "no units"])
+def test_the_standard_error_and_its_degrees_of_freedom(people, case):
+    rows, df, design = pd.Series(True, people.index), 15, dict(DESIGN)
+    a_unit = (people["stratum"] == 3) & (people["unit"] == 1)
+    if case == "lone":
+        people, rows, df = people[~a_unit], rows[~a_unit], 14
+    if case in ("domain", "emptied", "no units"):
+        rows = design["subset"] = ~a_unit if case == "emptied" else people["older"]
+    if case == "lost":
+        people, rows = people.assign(y=people["y"].mask(a_unit)), ~a_unit
+    if case == "no units":
+        people, design["groups"] = people.assign(unit=people.index), None
+    res = quick(people, "y ~ 1 | w", **design)
+    difference, error = by_the_book(people, rows)
+    assert (res.params["ATE"], res.bse["ATE"]) == pytest.approx((difference, error), rel=1e-5)
+    if case != "no units":
+        assert res.conf_int()[1]["ATE"] == pytest.approx(
+            difference + stats.t.isf(0.025, df) * error
+        )
+        assert f"({df} degrees of freedom)" in res.methods_text()
+    assert ("grand mean" in res.methods_text()) == (case == "lone")
+
+
+def test_units_may_be_numbered_within_strata_or_throughout(people):
+    renumbered = people.assign(unit=10 * people["stratum"] + people["unit"]).sample(
+        frac=1, random_state=0
+    )
+    first, second = (quick(each, "y ~ a | w", **DESIGN) for each in (people, renumbered))
+    np.testing.assert_allclose(first.bse, second.bse)
+    assert_same(
+        first, quick(people, "y ~ a | w", **DESIGN | {"strata": people["stratum"].astype(str)})
+    )
+
+
+def test_a_subgroup_is_a_domain(people):
+    row = quick(people, "y ~ 1 | w", **DESIGN).subgroups("older").frame.iloc[1]
+    expected = by_the_book(people, people["older"])
+    assert (row["estimate"], row["std_err"]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_errors_are_those_of_repeated_surveys():
+    runs = []
+    for seed in range(120):
+        people = survey(np.random.default_rng(seed), per_unit=10)[0]
+        res = quick(people, "y ~ 1 | w", **DESIGN)
+        runs.append((res.params["ATE"], res.bse["ATE"], res.subgroups("older").pvalue < 0.05))
+    estimates, errors, rejections = np.transpose(runs)
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(estimates.std(), rel=0.2)
+    assert rejections.mean() < 0.05 + binomial_margin(0.05, 120)
+    unstratified = quick(
+        people, "y ~ 1 | w", weights="weight", groups=10 * people["stratum"] + people["unit"]
+    )
+    assert unstratified.bse["ATE"] > 1.1 * errors.mean()
+
+
+def test_swapped_units_and_strata_are_refused(people):
+    with pytest.raises(CMCError, match="Each stratum has one unit"):
+        quick(people, "y ~ a | w", groups="stratum", strata=10 * people["stratum"] + people["unit"])

@@ -39,9 +39,10 @@ class Usual:
 
     @classmethod
     def of(cls, values: Floats) -> "Usual":
-        low, tenth, high = np.quantile(values, [0, 0.1, 1])
-        step = np.median(np.diff(np.unique(values)))
-        return cls(low, tenth, high, step, bool((values % 1 == 0).mean() > 0.5))
+        """From sorted values."""
+        steps, is_whole = np.diff(values), (values == np.floor(values)).mean() > 0.5
+        tenth = np.interp(0.1 * (len(values) - 1), np.arange(len(values)), values)
+        return cls(values[0], float(tenth), values[-1], np.median(steps[steps > 0]), bool(is_whole))
 
     def are_far(self, codes: Floats, share: float = 1.0) -> Mask:
         """Beyond the real values by a share of their range, and by more than two of their steps."""
@@ -53,9 +54,10 @@ class Usual:
 
 def refuse_codes(name: str, values: Floats, remedy: str, real: frozenset = _NONE) -> Usual | None:
     """Check a column, and describe it for new data. `real` values are known to be no codes."""
-    values = values[~np.isnan(values)]
-    distinct, counts = np.unique(values, return_counts=True)
-    is_code = np.isin(distinct, _CODES) & ~np.isin(distinct, list(real))
+    values = np.sort(values[~np.isnan(values)])
+    starts = np.flatnonzero(np.diff(values, prepend=-np.inf))
+    distinct, counts = values[starts], np.diff(starts, append=len(values))
+    is_code = pd.Index(distinct).isin(np.setdiff1d(_CODES, list(real)))
     plain = np.flatnonzero(~is_code)
     if len(plain) < 2 or counts[plain].sum() < _LEAST_OTHERS:
         return None

@@ -27,7 +27,7 @@ def as_typed(numbers: Floats) -> Floats:
     """
     with np.errstate(over="ignore", invalid="ignore"):
         typed = np.where(np.abs(numbers - _SAS_ZERO) < _SAS_ZERO / 100, 0.0, numbers)
-        rows = np.flatnonzero((typed.astype(np.float32) == typed) & (typed % 1 > 0))
+        rows = np.flatnonzero((typed.astype(np.float32) == typed) & (typed > np.floor(typed)))
     single = typed[rows]
     exponent = np.floor(np.log10(np.abs(single)))
     for digits in reversed(_SINGLE_DIGITS):

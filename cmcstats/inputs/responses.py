@@ -235,7 +235,9 @@ def are_survey_codes(levels: Floats) -> Mask:
 
 def _missing_codes(y: Floats) -> list[float]:
     """Survey codes beside an outcome that is otherwise 0/1 or 1/2."""
-    found = set(np.unique(y).tolist())
+    if len(values := pd.unique(y)) > len(_MISSING_CODES) + 3:
+        return []
+    found = set(values.tolist())
     codes = found & (_MISSING_CODES | ({-1} if (y == -1).mean() < 0.05 else set()))
     return sorted(codes) if found - codes in ({0, 1}, {1, 2}) else []
 

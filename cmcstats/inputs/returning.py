@@ -55,7 +55,9 @@ class _Lookup:
     def __call__(self, keys: Ints, otherwise: float = NEW) -> np.ndarray:
         if not len(self.keys):
             return np.full(len(keys), otherwise)
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        # Searching in order keeps to the processor's cache.
+        order, places = keys.argsort(), np.empty(len(keys), dtype=int)
+        places[order] = np.searchsorted(self.keys, keys[order]).clip(max=len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.values[places], otherwise)
 
 

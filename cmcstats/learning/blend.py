@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from cmcstats.arrays import Floats, derive_seed, effective_size, subsample, weighted_sd
-from cmcstats.learning.crossfit import CrossFit, Learner, Mean, Predictor, Problem
+from cmcstats.arrays import Floats, Mask, derive_seed, effective_size, subsample, weighted_sd
+from cmcstats.learning.crossfit import MANY_ROWS, CrossFit, Learner, Mean, Predictor, Problem
 from cmcstats.learning.folds import Folds, assign_folds
+from cmcstats.learning.members.kernel import kernel
 from cmcstats.learning.members.sample import Candidates, Member, Sample
+from cmcstats.learning.members.trees import stumps, trees
 from cmcstats.learning.scaling import Scaler, round_off
 from cmcstats.learning.workers import Workers
 from cmcstats.outliers import winsorize
@@ -18,6 +20,10 @@ _INNER_FOLDS = 5
 _MOST_VALIDATION_ROWS = 10_000
 # A smaller share is not worth the time that its member takes to predict.
 _LEAST_SHARE = 0.02
+# The slow members, slowest first. Each must save the first folds a person's squared error.
+_SLOW = trees, stumps, kernel
+# With this many rows to learn from, half of them are about as many as most members use.
+_PLENTY = 25_000
 
 
 @dataclass(frozen=True)
@@ -79,23 +85,34 @@ class Blend(Learner):
     def cross_fit(self, problem: Problem, folds: Folds, seed: int, workers: Workers) -> CrossFit:
         if folds.is_split:
             return super().cross_fit(problem, folds, seed, workers)
-        tasks = [(problem, folds, k, derive_seed(seed, k)) for k in range(len(folds))]
-        fits = workers.map(self._fit_fold, tasks, counted=True)
-        # A fold's shares come from the other folds, so that its own errors stay honest.
-        models = [
-            BlendedModel(fit.fitted, self._choose(fit.fitted, fits[:k] + fits[k + 1 :]))
-            for k, fit in enumerate(fits)
+        groups = _fold_groups(problem, len(folds))
+        tasks = [
+            (problem, np.isin(folds.labels, own), own[0], derive_seed(seed, own[0]))
+            for own in groups
         ]
+        n_pilots = len(tasks) // 2
+        fits = workers.map(self._fit_fold, tasks[:n_pilots], counted=True)
+        rest = replace(self, members=_worth_fitting(self.members, fits))
+        fits += workers.map(rest._fit_fold, tasks[n_pilots:], counted=True)
+        # A fold's shares come from the other folds, so that its own errors stay honest.
+        models = []
+        for k, (fit, own) in enumerate(zip(fits, groups, strict=True)):
+            kept = {
+                member: each for member, each in fit.fitted.fits.items() if member in rest.members
+            }
+            shares = self._choose(replace(fit.fitted, fits=kept), fits[:k] + fits[k + 1 :])
+            fitted = replace(fit.fitted, fits={member: kept[member] for member in shares})
+            models += [BlendedModel(fitted, shares)] * len(own)
         return CrossFit(models, folds)
 
     def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
         return _shares(fitted, others)
 
-    def _fit_fold(self, problem: Problem, folds: Folds, fold: int, seed: int) -> FoldFit:
-        training = problem.part(subsample(problem.rows(folds.training[fold]), self.most_rows), fold)
+    def _fit_fold(self, problem: Problem, held_out: Mask, fold: int, seed: int) -> FoldFit:
+        training = problem.part(subsample(problem.rows(~held_out), self.most_rows), fold)
         fitted = self._fit_members(_winsorized(training), seed)
         validation = _winsorized(
-            problem.part(subsample(problem.rows(folds.labels == fold), _MOST_VALIDATION_ROWS), fold)
+            problem.part(subsample(problem.rows(held_out), _MOST_VALIDATION_ROWS), fold)
         )
         x, y = round_off(fitted.scaler(validation.x)), validation.y[:, None]
         root = np.sqrt(validation.weights)[:, None]
@@ -134,6 +151,34 @@ def _winsorized(problem: Problem) -> Problem:
     """One outlier must not move everyone's prediction. It still counts in the averages."""
     is_unbounded = len(problem.y) and not problem.binary
     return replace(problem, y=winsorize(problem.y)) if is_unbounded else problem
+
+
+def _fold_groups(problem: Problem, n_folds: int) -> list[list[int]]:
+    """The folds that share a model. In a large study, two models serve as well as five."""
+    size = problem.eligible.sum()
+    if problem.binary:
+        events = problem.y[problem.eligible].sum()
+        size = 2 * min(events, size - events)
+    # A target that differs by fold needs a model for each.
+    is_large = len(problem.y) > MANY_ROWS and size >= _PLENTY and problem.y.ndim == 1
+    folds = list(range(n_folds))
+    return [folds[: n_folds // 2], folds[n_folds // 2 :]] if is_large else [[k] for k in folds]
+
+
+def _worth_fitting(members: tuple[Member, ...], pilots: Sequence[FoldFit]) -> tuple[Member, ...]:
+    if not pilots or not all(fit.errors for fit in pilots):
+        return members
+
+    def loss(among: Sequence[Member]) -> float:
+        errors = np.block([[fit.baseline, *(fit.errors[m] for m in among)] for fit in pilots])
+        return float(((errors @ best_mixture(errors)) ** 2).sum())
+
+    size, least = sum(len(fit.baseline) for fit in pilots), loss(members)
+    for member in (slow for slow in _SLOW if slow in members):
+        others = tuple(each for each in members if each is not member)
+        if (without := loss(others)) - least < least / size:
+            members, least = others, without
+    return members
 
 
 def _shares(fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:

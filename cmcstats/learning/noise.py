@@ -100,6 +100,12 @@ def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: W
     # The split's spread may learn only from its own rows, and so from errors in the sample.
     seen = fit.by_fold(study.x, workers)[..., 0] if fit.folds.is_split else arms.held_out
     models, columns, shares = [], [], []
+    # A model that saw a person leans towards them, so judge it on the other arms' people.
+    judges = [
+        subsample(np.flatnonzero(study.seen & ~own), _ROWS_FOR_VARIANCE) for own in study.arms
+    ]
+    variances = fit.by_fold(study.x[np.concatenate(judges)], workers).var(axis=-1)
+    by_arm = np.split(variances, np.cumsum([len(rows) for rows in judges]))
     for arm, members in enumerate(study.arms):
         mean, spread, relative = arms.held_out[:, arm], CONSTANT_SPREAD, np.ones(len(study))
         if options.adaptive:
@@ -112,10 +118,8 @@ def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: W
         unit = max(weighted_mean(squares, weights[rows]) ** 0.5, 1e-9 * np.nanstd(study.y))
         columns.append(unit * relative)
 
-        # A model that saw a person leans towards them, so judge it on the other arm's people.
-        others = subsample(np.flatnonzero(study.seen & ~members), _ROWS_FOR_VARIANCE)
-        by_fold = fit.by_fold(study.x[others], workers)[:, arm]
-        disagreement = by_fold.var(axis=1) / columns[-1][others] ** 2
+        others = judges[arm]
+        disagreement = by_arm[arm][:, arm] / columns[-1][others] ** 2
         if fit.is_averaged:
             # The mean's squared error is the single models' less their variance about it.
             gain = weighted_mean(disagreement.clip(max=_MOST_GAIN), weights[others])

@@ -51,12 +51,18 @@ def round_off(standardised: Floats) -> Floats:
 def snap_to_quantiles(x: Floats) -> Floats:
     """Leave each column no more values than boosted trees have bins.
 
-    With sample weights, scikit-learn finds bins for other columns very slowly. Here it cuts midway
-    between the values, which is where they were snapped, so new data need no such step.
+    scikit-learn finds bins for other columns slowly, above all with sample weights. Here it cuts
+    midway between the values, which is where they were snapped, so new data need no such step.
     """
-    snapped = x.copy()
+    snapped, ranks = (
+        np.array(x, order="F"),
+        np.linspace(0, len(x) - 1, _TREE_BINS).round().astype(int),
+    )
     for column in snapped.T:
-        if len(np.unique(column)) > _TREE_BINS:
-            points = np.unique(np.quantile(column, np.linspace(0, 1, _TREE_BINS), method="nearest"))
-            column[:] = points[np.searchsorted((points[1:] + points[:-1]) / 2, column)]
+        order = column.argsort()
+        ordered = column[order]
+        if np.count_nonzero(np.diff(ordered)) >= _TREE_BINS:
+            points = np.unique(ordered[ranks])
+            ends = np.searchsorted(ordered, (points[1:] + points[:-1]) / 2, "right")
+            column[order] = points.repeat(np.diff(ends, prepend=0, append=len(x)))
     return snapped

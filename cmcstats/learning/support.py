@@ -91,12 +91,11 @@ def _least_gap(study: Study, arm: int) -> float:
 
 
 def _range(values: Floats, rows: Mask, gap: float) -> tuple[float, float]:
-    ends, seen = [-np.inf, np.inf], values[rows & ~np.isnan(values)]
-    for side, sign in enumerate((-1, 1)):
-        edge = np.max(sign * seen, initial=-np.inf)
-        if (sign * values > edge).sum() > gap:
-            ends[side] = sign * edge
-    return ends[0], ends[1]
+    values = np.ascontiguousarray(values)
+    own = values[rows]
+    low, high = np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
+    has_low, has_high = np.count_nonzero(values < low) > gap, np.count_nonzero(values > high) > gap
+    return low if has_low else -np.inf, high if has_high else np.inf
 
 
 def _levels(x: Floats, columns: Ints) -> Floats:

@@ -31,11 +31,11 @@ class Basis:
     @classmethod
     def choose(cls, sample: Sample, *, curved: bool) -> "Basis":
         straight = sample.strongest_columns(_MOST_LINEAR_COLUMNS)
-        ordered = np.sort(sample.x, axis=0)
-        has_middle = ((ordered > ordered[0]) & (ordered < ordered[-1])).any(axis=0)
         bent: list[int] = []
         knots: list[float] = []
         if curved:
+            ordered = np.sort(sample.x, axis=0)
+            has_middle = ((ordered > ordered[0]) & (ordered < ordered[-1])).any(axis=0)
             for column in sample.strongest_columns(_MOST_CURVED_COLUMNS, among=has_middle):
                 values = ordered[:, column]
                 inner = values[(values > values[0]) & (values < values[-1])]
@@ -45,12 +45,19 @@ class Basis:
         return cls(straight, np.array(bent, dtype=int), np.array(knots))
 
     def __call__(self, x: Floats) -> Floats:
+        columns = np.ascontiguousarray(x.T)
+        features = columns[np.concatenate([self.straight, self.bent, self.pairs[0]])]
+        first_product = len(self.straight) + len(self.bent)
+        bends, products = features[len(self.straight) : first_product], features[first_product:]
         # Each bend opens away from the centre, so that it leaves the straight line there alone.
-        bends = ((x[:, self.bent] - self.knots) * np.where(self.knots < 0, -1, 1)).clip(0)
-        products = x[:, self.pairs[0]].clip(-_REACH, _REACH) * x[:, self.pairs[1]].clip(
-            -_REACH, _REACH
-        )
-        return np.hstack([x[:, self.straight], bends, products])
+        bends -= self.knots[:, None]
+        bends *= np.where(self.knots < 0, -1.0, 1.0)[:, None]
+        np.maximum(bends, 0, out=bends)
+        if len(products):
+            products[:] = products.clip(-_REACH, _REACH) * columns[self.pairs[1]].clip(
+                -_REACH, _REACH
+            )
+        return features.T
 
 
 @dataclass(frozen=True)

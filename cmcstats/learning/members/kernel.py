@@ -60,11 +60,12 @@ def kernel(sample: Sample) -> KernelRegression:
 
 def _matern(points: Floats, centres: Floats) -> tuple[Floats, Floats]:
     """The Matern 3/2 kernel, and the factor that its gradient needs."""
-    squared = points @ (-2 * centres.T)
-    squared += (points**2).sum(axis=1)[:, None]
-    squared += (centres**2).sum(axis=1)
+    # One product gives the squared distances, with no further pass over them.
+    left = np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))])
+    squared = left @ np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(axis=1)])
     distance = np.sqrt(np.abs(squared, out=squared), out=squared)
-    decay = np.exp(-distance)
+    decay = np.negative(distance)
+    np.exp(decay, out=decay)
     distance += 1
     distance *= decay
     return distance, decay
@@ -74,7 +75,8 @@ def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Flo
     """The fit with the highest evidence, and a much smoother one for dependent rows."""
     total, root = sample.weights.sum(), np.sqrt(sample.weights)
     feature_mean, mean = sample.weights @ features / total, sample.weights @ sample.y / total
-    centred, target = (features - feature_mean) * root[:, None], (sample.y - mean) * root
+    centred, target = features - feature_mean, (sample.y - mean) * root
+    centred *= root[:, None]
     strengths, axes = eigh(centred.T @ centred, prior + 1e-7 * np.eye(len(prior)))
     moments = axes.T @ (centred.T @ target)
     damped = strengths.clip(0) + _PENALTIES[:, None]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky
+from scipy.linalg import LinAlgError
 from scipy.linalg.lapack import dtrtri
 from scipy.special import expit, logit
 
@@ -17,6 +17,8 @@ _PRUNED = 1e6
 _LEAST_PENALTY = 1e-4
 # On the link's scale. A longer Newton step can overshoot where the link is steep.
 _LONGEST_STEP = 3
+# The curvature is most of the cost, and is kept until someone's index has moved this far.
+_STALE = 0.5
 
 
 def inverse_link(link: LinkName, index: Floats) -> Floats:
@@ -41,7 +43,7 @@ def shrinkage_path(
     penalties = np.full(features.shape[1], max(features.shape[1], 10), dtype=float)
     if link != "logit":
         penalties *= system.gram[0, 0] / weights.sum()
-    path = []
+    path, moved = [], 0.0
     for groups, stiffness, rounds in ((kinds, 1.0, 5), (terms, 1.0, 4), (terms, 2.0, 4)):
         for _ in range(rounds):
             solution, used = system.solve(penalties)
@@ -56,7 +58,10 @@ def shrinkage_path(
                 coefficients = coefficients + (solution - coefficients) * _LONGEST_STEP / max(
                     reach, _LONGEST_STEP
                 )
-                system = _Quadratic.around(coefficients, design, y, weights, link)
+                moved += reach
+                gram = system.gram if moved < _STALE else None
+                system = _Quadratic.around(coefficients, design, y, weights, link, gram)
+                moved *= gram is not None
         path.append(coefficients)
     return np.column_stack(path)
 
@@ -71,23 +76,35 @@ class _Quadratic:
 
     @classmethod
     def around(
-        cls, coefficients: Floats, design: Floats, y: Floats, weights: Floats, link: LinkName
+        cls,
+        coefficients: Floats,
+        design: Floats,
+        y: Floats,
+        weights: Floats,
+        link: LinkName,
+        gram: Floats | None = None,
     ) -> "_Quadratic":
-        index = design @ coefficients
-        mean = inverse_link(link, index)
+        """An earlier `gram` changes the steps, but not where they lead."""
+        mean = inverse_link(link, design @ coefficients)
         slope = {"identity": np.ones_like(mean), "logit": mean * (1 - mean), "log": mean}[link]
         slope = slope.clip(1e-6)
         root = np.sqrt(weights * (slope if link == "logit" else slope**2))
-        scaled, working = design * root[:, None], root * (index + (y - mean) / slope)
-        return cls(scaled.T @ scaled, scaled.T @ working, float(working @ working))
+        if gram is None:
+            scaled = design * root[:, None]
+            gram = scaled.T @ scaled
+        left, fitted = root * (y - mean) / slope, gram @ coefficients
+        gradient = (root * left) @ design
+        total = left @ left + coefficients @ (fitted + 2 * gradient)
+        return cls(gram, fitted + gradient, float(total))
 
     def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
         """The coefficients, and the degrees of freedom that each feature uses."""
         diagonal = np.diag(self.gram)
-        ridge = np.r_[0, penalties] + 1e-10 * diagonal + 1e-12
+        ridge = np.concatenate([[0], penalties]) + 1e-10 * diagonal + 1e-12
         # Leave out the features whose penalty dwarfs their data, which makes later rounds fast.
         live = np.flatnonzero(ridge < 1e3 * diagonal + 1e-9)
-        lower = cholesky(self.gram[np.ix_(live, live)] + np.diag(ridge[live]), lower=True)
+        system = self.gram.take(live, axis=0).take(live, axis=1) + np.diag(ridge[live])
+        lower = np.linalg.cholesky(system)
         whitener, failure = dtrtri(lower, lower=True)
         if failure:
             raise LinAlgError(f"LAPACK could not invert a Cholesky factor: code {failure}.")

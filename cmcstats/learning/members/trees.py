@@ -30,7 +30,7 @@ def trees(sample: Sample) -> Trees:
     n = sample.weights.sum()
     leaves = int(np.clip(_LEAVES_PER_THOUSAND * (n / 1000) ** _GROWTH, *_LEAF_LIMITS))
     # With many rows, longer steps lose little, and fewer trees predict faster.
-    n_trees, rate = (50, 0.2) if n < 30_000 else (30, 0.3)
+    n_trees, rate = (40, 0.25) if n < 30_000 else (30, 0.3)
     return _boost(sample, n_trees, rate, leaves, int(np.clip(n // 20, 3, 10)))
 
 
@@ -53,5 +53,5 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
         random_state=sample.seed,
     )
     weights = None if (sample.weights == 1).all() else sample.weights
-    x = sample.x if weights is None else snap_to_quantiles(sample.x)
+    x = snap_to_quantiles(sample.x)
     return Trees(booster.fit(x, sample.y, sample_weight=weights), sample.binary)

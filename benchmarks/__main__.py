@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.censored import censored, censored_averages
 from benchmarks.cohorts import cohorts
+from benchmarks.decisions import decisions
 from benchmarks.designs import designs
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
@@ -27,6 +28,7 @@ STUDIES = {
         dependence,
         inference,
         designs,
+        decisions,
         speed,
         replication,
         cohorts,

@@ -130,7 +130,7 @@ def strata(n, rng, options):
 
 def imputation(n, rng, options):
     people, new, formula = gappy_cohort(n, rng), gappy_cohort(n, rng), "y ~ a + b + site | w"
-    res = cmc(formula, people, missing="multiple", **options)
+    res = cmc(formula, people, missing="multiple", **options | {"adaptive": True})
     single = cmc(formula, people, missing="impute", repeats=1, **options)
     inside = [
         _inside(res.get_prediction(data, which="treated").interval(), data["y1"])[data["a"].isna()]

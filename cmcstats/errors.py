@@ -101,6 +101,20 @@ def check_alpha(alpha: Any) -> None:
         )
 
 
+def check_gamma(gamma: Any, most: float) -> None:
+    if not (is_number(gamma) and 1 <= gamma <= most):
+        raise CMCError(
+            f"gamma={gamma!r} must lie from 1 to {most:g}. It is the most by which a hidden factor "
+            "multiplies or divides the odds of treatment, and 1 means that there is none."
+        )
+
+
+def read_preference(prefer: Any) -> int:
+    """1 if higher outcomes are better, and -1 if lower ones are."""
+    check_choice("prefer", prefer, ("lower", "higher"))
+    return 1 if prefer == "higher" else -1
+
+
 def check_rho(rho: Any) -> None:
     if not (is_number(rho) and -1 <= rho <= 1):
         raise CMCError(f"rho={rho!r} must be a correlation, from -1 to 1.")

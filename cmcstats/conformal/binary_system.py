@@ -36,7 +36,8 @@ class BinarySystem:
     """
 
     correlations: ByRho[float] | None
-    arms, noise_share = _Risks(), 1.0
+    arms = served_arms = _Risks()
+    noise_share = 1.0
 
     @classmethod
     def of(cls, people: HeldOut, served: HeldOut) -> "BinarySystem":

@@ -122,6 +122,10 @@ class System(Protocol):
     def arms(self) -> ArmSystem: ...
 
     @property
+    def served_arms(self) -> ArmSystem:
+        """As seen from the covariates that predict the effect."""
+
+    @property
     def noise_share(self) -> float:
         """The factor on `rho` that gives the correlation between the arms' errors."""
 

@@ -1,7 +1,9 @@
 """One look for every figure, set on its own axes and never globally."""
 
+import base64
+import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -119,3 +121,18 @@ def error_bars(frame: Any, centre: str) -> Floats:
 
 def _wrapped(text: str, width: int) -> str:
     return textwrap.fill(plot_label(text), width, break_long_words=False, break_on_hyphens=False)
+
+
+def as_png(draw: Callable[..., Figure]) -> bytes:
+    """Draw a figure that no notebook is to show."""
+    import matplotlib.pyplot as plt
+
+    with plt.ioff():
+        figure, buffer = draw(ax=None), io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=140)
+    plt.close(figure)
+    return buffer.getvalue()
+
+
+def as_data_url(draw: Callable[..., Figure]) -> str:
+    return "data:image/png;base64," + base64.b64encode(as_png(draw)).decode()

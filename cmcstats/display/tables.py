@@ -29,6 +29,7 @@ _STYLE = """<style>
 .cmcstats table th, .cmcstats table td {padding: 0.15em 0.6em; max-width: none}
 .cmcstats thead {border-bottom: 1px solid #888}
 .cmcstats p {margin: 0.3em 0; font-size: 0.9em; text-align: left}
+.cmcstats p.lead {font-size: 1em}
 </style>"""
 ESTIMATE_COLUMNS = ["estimate", "std_err", "ci_lower", "ci_upper"]
 
@@ -65,7 +66,7 @@ class Table:
 
 
 class Summary:
-    """Tables with notes. It prints as text and shows as HTML in Jupyter.
+    """Tables, between an answer in words and notes. It prints as text and shows as HTML in Jupyter.
 
     Examples
     --------
@@ -75,15 +76,19 @@ class Summary:
     'Conformal Monte Carlo results'
     """
 
-    def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
+    def __init__(
+        self, title: str, tables: Sequence[Table], notes: Sequence[str], lead: Sequence[str] = ()
+    ) -> None:
         self.title = wording.one_line(title)
+        self.lead = [wording.one_line(paragraph) for paragraph in lead if paragraph]
         self.tables = [table for table in tables if table.rows]
         self.notes = [wording.one_line(note) for note in notes if note]
 
     def as_text(self) -> str:
         """Plain text, for a terminal or a fixed-width font."""
         width = max([_WIDTH, *(_span(_sizes(table)) for table in self.tables if table.header)])
-        lines = [self.title.center(width).rstrip()]
+        lines = [self.title.center(width).rstrip(), *["=" * width][: len(self.lead)]]
+        lines += [line for paragraph in self.lead for line in _wrap(paragraph, width)]
         for table in self.tables:
             lines += ["=" * width, *_wrap(table.title, width)]
             lines += [*_text_lines(table, width), *_wrap(table.note, width)]
@@ -93,6 +98,7 @@ class Summary:
     def as_html(self) -> str:
         """An HTML fragment, which also pastes into Word."""
         parts = [f"<h4>{html.escape(self.title)}</h4>"]
+        parts += [f'<p class="lead">{html.escape(paragraph)}</p>' for paragraph in self.lead]
         for table in self.tables:
             body = table.tabulate("unsafehtml", html.escape, header=bool(table.header))
             # Notebooks align cells to the right unless each says otherwise.
@@ -108,6 +114,7 @@ class Summary:
     def as_latex(self) -> str:
         """A LaTeX fragment. Latin and Greek need no package; a first line names any other need."""
         parts = [rf"\textbf{{{latex.escape(self.title)}}}"]
+        parts += [rf"\parbox{{\linewidth}}{{{latex.escape(text)}}}" for text in self.lead]
         parts += [part for table in self.tables for part in _latex_parts(table)]
         notes = [rf"{{\footnotesize\noindent {latex.escape(note)}\par}}" for note in self.notes]
         tables = parts[0] + "\n\\par\\nopagebreak\\medskip\n" + "\n\\par\\medskip\n".join(parts[1:])
@@ -116,7 +123,7 @@ class Summary:
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
-        parts = [f"### {wording.markdown(self.title)}"]
+        parts = [f"### {wording.markdown(self.title)}", *map(wording.markdown, self.lead)]
         for table in self.tables:
             if title := _escape_title(table, wording.markdown):
                 parts.append(f"**{title}**")
@@ -125,7 +132,7 @@ class Summary:
 
     def as_csv(self) -> str:
         """Comma-separated cells, with an empty line between tables."""
-        rows = [[wording.spreadsheet(self.title)]]
+        rows = [[wording.spreadsheet(text)] for text in (self.title, *self.lead)]
         for table in self.tables:
             header, body = table.cells(wording.spreadsheet)
             title, note = (

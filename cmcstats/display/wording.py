@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]\d+)?%?)")
@@ -40,6 +41,17 @@ def p_equals(p: float) -> str:
 def ends(alpha: float) -> list[str]:
     """Headers for an interval's ends, as statsmodels writes them."""
     return [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
+
+
+def with_interval(value: float, lower: float, upper: float, scale: float) -> str:
+    """As journals print it."""
+    if math.isnan(value):
+        return ""
+    return f"{number(value, scale)} ({number(lower, scale)} to {number(upper, scale)})"
+
+
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def highest_level(share: float) -> str:

@@ -1,12 +1,12 @@
 """Average effects, by normalised augmented inverse probability weighting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
-from cmcstats.arrays import Floats, effective_size
+from cmcstats.arrays import Floats, Mask, effective_size
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
@@ -62,6 +62,19 @@ def pool_contrasts(repeats: Sequence[Contrast], *, is_imputed: bool) -> Contrast
     if not np.isnan(log_ratio.value):
         log_ratio = replace(log_ratio, value=np.log(treated.value / control.value))
     return Contrast([control, treated], gap, log_ratio)
+
+
+def pooled_mean(
+    scores: PooledScores, by_repeat: Iterable[Floats], among: Mask | bool = True
+) -> Estimate:
+    """The population's mean of a number that each repeat gives for every person."""
+    sampling, estimates = scores.study.sampling, []
+    weights = sampling.weights * among
+    df = max(min(sampling.df, effective_size(sampling.by_unit(weights)) - 1), 1)
+    for values in by_repeat:
+        mean, influence = sampling.mean(values, weights)
+        estimates.append(Estimate(mean, sampling.variance(influence) ** 0.5, df))
+    return pool(estimates, is_imputed=scores.is_imputed)
 
 
 def crude_effect(study: Study) -> Contrast:

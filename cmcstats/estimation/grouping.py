@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints, weighted_mean
+from cmcstats.arrays import Ends, Floats, Ints, weighted_mean
 from cmcstats.errors import CMCError
 from cmcstats.inputs.columns import is_categorical, read_column
 from cmcstats.inputs.numbers import MOST_EXACT
@@ -52,6 +52,13 @@ def equal_parts(values: Floats, n_parts: int) -> Ints:
     order = shuffled[values[shuffled].argsort(kind="stable")]
     parts[order] = np.arange(len(values)) * n_parts // len(values)
     return parts
+
+
+def rank_ranges(values: Floats, weights: Floats) -> Ends:
+    """The shares of people above each person's value, without and with those who tie."""
+    places = np.unique(-values, return_inverse=True)[1]
+    edges = np.r_[0, np.bincount(places, weights).cumsum()] / weights.sum()
+    return edges[places], edges[places + 1]
 
 
 def parts_within_folds(predicted: Floats, folds: Ints, n_parts: int) -> list[Ints]:

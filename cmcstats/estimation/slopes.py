@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from cmcstats.arrays import Floats, Ints, centre_within, effective_size, weighted_mean
 from cmcstats.conformal.system import Forecast
@@ -13,6 +14,8 @@ from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 
 _MARGIN_ALPHA = 0.05
+# A spline along a covariate: the quantiles at its ends, its knots, and the places that are drawn.
+_ENDS, _KNOT_LIMITS, _PLACES = (0.025, 0.975), (3, 7), 60
 
 
 def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
@@ -37,6 +40,29 @@ def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> E
     by_repeat = [regress_scores(each, centred[:, None])[0] for each in scores.repeats]
     slope = pool(by_repeat, is_imputed=scores.is_imputed)
     return replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
+
+
+def effect_along(scores: PooledScores, values: Floats) -> tuple[Floats, list[Estimate]]:
+    """Places along a number, and the average effect at each (Semenova and Chernozhukov, 2021)."""
+    known = ~np.isnan(values)
+    levels = np.linspace(*_ENDS, int(np.clip(np.log10(known.sum()) * 1.5, *_KNOT_LIMITS)))
+    knots = np.unique(np.quantile(values[known], levels))
+    knots = knots if len(knots) > 1 else np.array([np.nanmin(values), np.nanmax(values)])
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    places, sampling = np.linspace(knots[0], knots[-1], _PLACES), scores.study.sampling.take(known)
+    inside, root = values[known].clip(knots[0], knots[-1]), np.sqrt(sampling.weights)
+    # A natural spline runs straight beyond its last knots.
+    design = (spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)) * root[
+        :, None
+    ]
+    at, by_repeat = spline(places), []
+    for each in scores.repeats:
+        y = root * difference(each.balanced)[known]
+        heights = np.linalg.solve(design.T @ design, y @ design)
+        covariance, df = sampling.regression_covariance(design, y - design @ heights)
+        errors = np.sqrt(np.einsum("ij,jk,ik->i", at, covariance, at))
+        by_repeat.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
+    return places, [pool(own, is_imputed=scores.is_imputed) for own in zip(*by_repeat, strict=True)]
 
 
 @dataclass(frozen=True)

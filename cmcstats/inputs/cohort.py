@@ -83,6 +83,10 @@ class Cohort:
             f"{option!r}. Pass the values, as in {argument}=df[{option!r}]."
         )
 
+    def label(self, name: str) -> str:
+        """What to call a column in print."""
+        return name
+
     def is_code(self, name: str) -> bool:
         """Whether a column's numbers were declared to be labels."""
         return name in self.formula.labelled or name in map(

@@ -120,6 +120,18 @@ class Design:
         }
 
     @property
+    def columns_by_covariate(self) -> dict[str, Ints]:
+        """The design's columns that rest on each of the data's."""
+        places: dict[str, list[int]] = {name: [] for name in self.covariates.columns}
+        for term, columns in ({} if self.spec is None else self.spec.term_indices).items():
+            factors = [self.covariates.factors.get(factor.expr) for factor in term.factors]
+            for name in {name for factor in factors if factor for name in factor.columns}:
+                places[name] += [column - 1 for column in columns]
+        for place, name in enumerate(self.indicators, len(self.names) - len(self.indicators)):
+            places[name].append(place)
+        return {name: np.array(columns, dtype=int) for name, columns in places.items()}
+
+    @property
     def names(self) -> list[str]:
         if self.spec is None:
             return []

@@ -175,6 +175,13 @@ class Reader:
         people = NewData(rows, x, both_arms(propensity), beyond_range, self.register.find(records))
         return replace(people, y=y[present], arm=arm[present].astype(int)) if observed else people
 
+    def read_columns(self, newdata: Any, names: list[str]) -> tuple[pd.Index, pd.DataFrame]:
+        """The caller's index, and some clean covariates of the usable rows, by their positions."""
+        frame = self.frame(newdata)
+        data = replace(self.design, example=self.design.example[names]).read(frame)
+        self.codes.check(data)
+        return frame.index, data if self.impute else data.dropna()
+
     def warn_if_propensity_unknown(self, people: NewData) -> None:
         """For the forms whose guarantee needs each new person's own propensity."""
         if self.knows_propensity and np.isnan(people.propensity[people.fit_rows == NEW]).any():

@@ -7,6 +7,7 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, average
 from cmcstats.inputs.study import CONTROL, TREATED, Pair, Study, normalised
+from cmcstats.learning.crossfit import Problem
 from cmcstats.outliers import without_outlier
 
 # The populations that an average can be for. The last has most weight where the arms overlap most.
@@ -51,6 +52,26 @@ class RobustScores:
         """Given the covariates, a column's mean is that of the outcome under its arm."""
         correction = self.residuals / self.study.own(self.chances)
         return self.means + np.column_stack(self.study.arms) * correction[:, None]
+
+    @property
+    def balanced(self) -> Floats:
+        """The same with normalised weights, so that a column's mean is its arm's estimate."""
+        study, weights = self.study, self.residual_weights()
+        totals = np.array([weights[rows].sum() for rows in study.arms]) / study.weights.sum()
+        return self.means + (self.by_arm - self.means) / totals
+
+    @property
+    def as_observed(self) -> Floats:
+        """Each person's outcome, or with loss a number that has its mean."""
+        if self.followed is None:
+            return self.study.y
+        return self.study.own(self.means) + self.residuals / self.study.own(self.followed)
+
+    def effect_problem(self, x: Floats, effects: Floats) -> Problem:
+        """A regression of two arms' `effects` scores, weighted by their precision."""
+        everyone, precision = np.full(len(x), True), 1 / (1 / self.chances).sum(axis=1)
+        problem = Problem.of(self.study, x, effects, everyone)
+        return problem.reweighted(self.study.weights * precision / precision.mean())
 
     def residual_weights(self, estimand: str = "ATE") -> Floats:
         """Weights under which each arm's people with an outcome resemble the estimand's."""
@@ -106,8 +127,8 @@ class PooledScores:
         return replace(self, repeats=[each.between(pair) for each in self.repeats])
 
     @property
-    def by_arm(self) -> Floats:
-        return average(each.by_arm for each in self.repeats)
+    def balanced(self) -> Floats:
+        return average(each.balanced for each in self.repeats)
 
     def residual_weights(self, estimand: str = "ATE") -> Floats:
         return average(each.residual_weights(estimand) for each in self.repeats)

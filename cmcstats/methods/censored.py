@@ -67,6 +67,10 @@ class CensoredFit(MonteCarloFit):
             self.study.follow_up[self.leaving.exits.is_known & self.study.seen]
         )
 
+    @property
+    def known(self) -> tuple[Floats, Floats]:
+        return self.outcome.values(self.study.follow_up), self.leaving.known_weights()
+
     @cached_property
     def crude(self) -> Contrast:
         """Kaplan and Meier's estimate, or Aalen and Johansen's."""

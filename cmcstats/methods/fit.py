@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
+import numpy as np
+
 from cmcstats.arrays import Floats, Ints, Mask, in_any
 from cmcstats.errors import is_number
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
 from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.design import Design
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study, normalised
 from cmcstats.learning.assignment import warn_of_overlap
@@ -68,6 +71,14 @@ class Analysis:
         return in_any(self.nuisance.unsupported)
 
     @property
+    def served(self) -> tuple[Design, Floats]:
+        """The design and the columns that effects are predicted from."""
+        reader, study = self.cohort.reader, self.study
+        if reader.modifiers is None or study.modifiers is None:
+            return reader.design, study.x
+        return reader.modifiers, study.modifiers
+
+    @property
     def has_masked_counts(self) -> bool:
         return self.outcome.has_masked_counts(self.study.observed)
 
@@ -102,6 +113,11 @@ class Fit(Analysis, ABC):
     def known_outcomes(self) -> Floats:
         return self.study.observed.y
 
+    @property
+    def known(self) -> tuple[Floats, Floats]:
+        """Each person's real outcome, and a weight that is 0 where it is censored."""
+        return self.study.y, np.ones(len(self.study))
+
     @cached_property
     def crude(self) -> Contrast:
         return crude_effect(self.study)
@@ -116,9 +132,8 @@ class Fit(Analysis, ABC):
 
     @cached_property
     def constant_difference_pvalue(self) -> float:
-        x = self.study.x if self.study.modifiers is None else self.study.modifiers
         constant = ConstantEffect.of(self.nuisance.scores, IDENTITY, self.pair)
-        return constant.pvalue(self.effects.learned, self.effects.folds, x)
+        return constant.pvalue(self.effects.learned, self.effects.folds, self.served[1])
 
     @property
     def variation(self) -> Variation:

@@ -4,17 +4,19 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.arrays import Floats, derive_seed, weighted_mean
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import ends, level, number, pvalue
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
+from cmcstats.estimation.rate import rate
 from cmcstats.estimation.slopes import calibration_slope, regress_scores
 from cmcstats.inputs.study import Study
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.scaling import Scaler
+from cmcstats.learning.workers import start_workers
 from cmcstats.methods.fit import Fit
 from cmcstats.outcomes import Outcome
 from cmcstats.reports.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
@@ -40,11 +42,19 @@ class HeterogeneityReport(Report):
         self.ratio_pvalue = variation.pvalue if is_relative else np.nan
         self.fifths = effect_by_fifths(fit, alpha)
         self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)
+        blind, seed = fit.nuisance.scores.between(fit.pair), derive_seed(fit.options.seed, "rate")
+        with start_workers(fit.options.n_jobs, progress=False) as workers:
+            areas = rate(fit.scores, blind, fit.served[1], seed, workers)
+        self.rate = pd.DataFrame([area.row(alpha) for area in areas.values()], list(areas))
+        self.rate = self.rate.fillna({"pvalue": 1.0})
+
         notes = [
+            "RATE is above 0 if the people ranked highest really have larger effects. AUTOC suits "
+            "a few strong responders, and Qini a gradual trend.",
             "A slope near 1 means that the learner's differences are real and of the right size; "
             "near 0, that they are noise. A large p-value does not show that effects are equal. "
             f"Intervals are {level(alpha)} confidence intervals, with no allowance for "
-            "multiple tests."
+            "multiple tests.",
         ]
         if slope is UNKNOWN:
             notes.append("The learner predicts one effect for everyone, so there is no slope.")
@@ -83,8 +93,16 @@ class HeterogeneityReport(Report):
         ]
         header = ["fifth", "n", "predicted", "observed", *spread]
         projected = "Best linear projection of the effect, per unit"
+        areas = [
+            (name, *_cells(row, scale), pvalue(row["pvalue"])) for name, row in self.rate.iterrows()
+        ]
         return [
             Table("", ["Test", "p"], test_rows),
+            Table(
+                "Rank-weighted average treatment effect (RATE)",
+                ["", "coef", *spread, "P>|t|"],
+                areas,
+            ),
             Table(against, ["", "coef", *spread, "P(slope<=0)"], [slope_row]),
             Table("By fifth of the learner's effect", header, by_fifth),
             Table(projected, ["", "coef", *spread, "P>|t|"], terms),

@@ -1,15 +1,13 @@
 """The study report: one HTML file that needs nothing else."""
 
-import base64
 import html
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cmcstats.display import small_cells
+from cmcstats.display import figures, small_cells
 from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError
 from cmcstats.methods.fit import Analysis
@@ -70,7 +68,7 @@ def _study_page(fit: Analysis, sections: Sequence[Section], paragraph: str) -> s
         heading = html.escape(section.heading)
         parts += [f"<h2>{heading}</h2>", section.summary.as_html()]
         if section.draw is not None:
-            source = _picture(section.draw)
+            source = figures.as_data_url(section.draw)
             parts.append(f'<img alt="Figure: {heading}" src="{source}">')
     cited = "".join(f"<li>{reference}</li>" for reference in references(fit))
     parts += [
@@ -79,13 +77,3 @@ def _study_page(fit: Analysis, sections: Sequence[Section], paragraph: str) -> s
         f"<p>Software: {html.escape(versions())}.</p>\n</body>\n</html>\n",
     ]
     return "\n".join(parts)
-
-
-def _picture(draw: Callable[..., Any]) -> str:
-    import matplotlib.pyplot as plt
-
-    with plt.ioff():
-        figure, buffer = draw(ax=None), io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=140)
-    plt.close(figure)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,27 +1,29 @@
 """The plots of a fit that belong to no report."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import weighted_mean, weighted_quantiles
+from cmcstats.arrays import Ends, Ints, subsample, weighted_mean, weighted_quantiles
 from cmcstats.conformal.distributions import interval
 from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures
-from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, SERIES, Axes, Figure
+from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.wording import level
 from cmcstats.estimation.grouping import MOST_NUMERIC_LEVELS, groups_of, read_grouping
+from cmcstats.estimation.slopes import effect_along
 from cmcstats.inputs.columns import is_categorical
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.coverage import CoverageReport
 from cmcstats.reports.heterogeneity import draw_fifths, effect_by_fifths
-from cmcstats.reports.subgroups import SubgroupReport
+from cmcstats.reports.subgroups import SubgroupReport, subgroup_effects
 
 # As many people as a plot can tell apart, and the points that their bars share.
 _MOST_DRAWN, _POINTS_OF_BARS = 150, 250
-_PEOPLE_PER_BIN, _BIN_LIMITS = 50, (4, 20)
+_PEOPLE_PER_BIN, _BIN_LIMITS, _MOST_IN_PART = 50, (4, 20), 2_000
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
@@ -40,40 +42,57 @@ def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | Non
 
 
 def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
-    """Held-out effects in each level of a covariate, or along the bins of a number."""
-    column = read_grouping(name, raw)
+    """The average effect in each level of a covariate, or along a number."""
+    column, name = read_grouping(name, raw), fit.cohort.label(name)
     has_levels = is_categorical(column) or column.nunique() <= MOST_NUMERIC_LEVELS
-    places, parts = zip(*(groups_of(name, raw) if has_levels else _bins(column)), strict=True)
+    groups = groups_of(name, raw) if has_levels else _bins(column)
+    places, parts = zip(*groups, strict=True)
     effect, weights = fit.held_out.effect, fit.study.weights
-    mean = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
-    middle = np.transpose([weighted_quantiles(effect[r], weights[r], [0.1, 0.9]) for r in parts])
-    bands, unbounded = [(middle[0], middle[1], "#6FB1DC", "Middle 80% of expected effects")], ""
-    if fit.outcome.has_intervals:
-        lower, upper = (
-            np.array([weighted_quantiles(end[rows], weights[rows], 0.5) for rows in parts])
-            for end in interval(fit.system.effect(fit.held_out, fit.options.rho), alpha)
-        )
-        lower, upper, unbounded = figures.within_view(lower, upper, mean)
-        bands.insert(
-            0, (lower, upper, PALE, f"Typical {level(alpha)} prediction interval{unbounded}")
-        )
-    title, margin = f"Effects by {name}", 0 if unbounded else 0.05
-    line: dict[str, Any] = {"color": INK, "label": "Mean expected effect"}
+    predicted = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
+    at: Any
     if has_levels:
-        ax = figures.row_axes(ax, places)
-        for low, high, colour, label in bands:
-            ax.hlines(range(len(places)), low, high, colour, linewidth=8, label=label)
-        ax.plot(mean, range(len(places)), "o", markersize=5, **line)
+        at, frame = places, subgroup_effects(fit.scores, groups, alpha)[0]
+    else:
+        at, estimates = effect_along(fit.scores, column.to_numpy())
+        frame = pd.DataFrame([each.row(alpha) for each in estimates])
+    kind = "interval" if has_levels else "band (pointwise)"
+    label = f"{level(alpha)} confidence {kind}"
+    bands, unbounded = [(at, frame["ci_lower"], frame["ci_upper"], "#6FB1DC", label)], ""
+    if fit.outcome.has_intervals:
+        lower, upper, unbounded = figures.within_view(*_typical_ends(fit, parts, alpha), predicted)
+        label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
+        bands.insert(0, (places, lower, upper, PALE, label))
+
+    title, margin = f"Effects by {name}", 0 if unbounded else 0.05
+    average: dict[str, Any] = {"color": INK, "label": "Average effect"}
+    model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean of predict()"}
+    if has_levels:
+        ax, rows = figures.row_axes(ax, places), range(len(places))
+        for _, low, high, colour, label in bands:
+            ax.hlines(rows, low, high, colour, linewidth=8, label=label)
+        ax.plot(frame["estimate"], rows, "o", markersize=5, **average)
+        ax.plot(predicted, rows, **model)
         ax.set_xmargin(margin)
         ax.axvline(0, **REFERENCE)
         return figures.finish(ax, title, fit.outcome.effect_axis, name)
-    ax = figures.axes(ax)
-    for low, high, colour, label in bands:
-        ax.fill_between(places, low, high, color=colour, linewidth=0, label=label)
-    ax.plot(places, mean, marker="o", markersize=3, **line)
+    ax = figures.axes(ax, 4.4)
+    for along, low, high, colour, label in bands:
+        ax.fill_between(along, low, high, color=colour, linewidth=0, label=label)
+    ax.plot(at, frame["estimate"], **average)
+    ax.plot(places, predicted, **model)
     ax.axhline(0, **REFERENCE)
     ax.margins(y=margin)
     return figures.finish(ax, title, name, fit.outcome.effect_axis)
+
+
+def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> Ends:
+    """The median ends of the prediction intervals in each part of the people."""
+    ends = []
+    for rows in (subsample(part, _MOST_IN_PART) for part in parts):
+        both = interval(fit.system.effect(fit.held_out.take(rows), fit.options.rho), alpha)
+        ends.append([weighted_quantiles(end, fit.study.weights[rows], 0.5) for end in both])
+    lower, upper = np.transpose(ends)
+    return lower, upper
 
 
 def _bins(column: pd.Series) -> list[tuple[Any, Any]]:

@@ -12,9 +12,11 @@ from cmcstats.display import figures
 from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import level, number, percent
+from cmcstats.errors import CMCError
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.outcomes.outcome import LIKELY
+from cmcstats.reports.confounding import HiddenConfounding
 
 # A person's bounds or quantiles take a pass over a grid, and this many fix a printed digit.
 _MOST_PEOPLE = 20_000
@@ -23,7 +25,9 @@ _MOST_PEOPLE = 20_000
 class SensitivityReport(Report):
     """`bounds` are on the share of people with an effect above 0, under any dependence."""
 
-    def __init__(self, fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> None:
+    def __init__(
+        self, fit: MonteCarloFit, rhos: Sequence[float], gammas: Sequence[float], alpha: float
+    ) -> None:
         outcome = self._outcome = fit.outcome
         self._assumed, self._alpha = fit.options.rho, alpha
         self.frame, self.bounds = across_rho(fit, rhos, alpha), _share_bounds(fit)
@@ -42,13 +46,24 @@ class SensitivityReport(Report):
             "rho is the correlation between a person's two potential outcomes, given the "
             "covariates. Data cannot show it. It moves individual effects, but not the averages.",
         ]
-        if not fit.options.trial:
+        self._hidden = None if fit.options.trial else HiddenConfounding(fit, gammas, alpha)
+        if self._hidden is not None:
+            self.confounding, self.breakdown = self._hidden.frame, self._hidden.breakdown
+            self.strengths = self._hidden.strengths
+            tables += self._hidden.tables
             tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
             notes.append(
                 "To explain the ATE away, a confounder would need risk ratios of the E-value with "
                 f"both the treatment and the outcome.{caveat}"
             )
-        super().__init__(f"Sensitivity of the effect on {outcome.name}", tables, notes)
+        lead = [] if self._hidden is None else [self._hidden.verdict]
+        super().__init__(f"Sensitivity of the effect on {outcome.name}", tables, notes, lead)
+
+    def plot_confounding(self, ax: Axes | None = None) -> Figure:
+        """The bounds on the ATE against gamma."""
+        if self._hidden is None:
+            raise CMCError("A trial's arms were randomised, so there are no such bounds.")
+        return self._hidden.plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         ax = figures.axes(ax)

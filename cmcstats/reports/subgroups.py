@@ -17,7 +17,7 @@ from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import MISSING, baseline_quarters
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, TREATED
+from cmcstats.inputs.study import ARMS
 from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.fit import Fit
@@ -33,7 +33,8 @@ class SubgroupReport(Report):
     """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios."""
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
-        self._outcome, self._by, self._alpha = fit.outcome, by, alpha
+        by = fit.cohort.label(by)
+        self._outcome, self.by, self._alpha = fit.outcome, by, alpha
         self._overall = fit.averages["ATE"].difference.value
         self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
         tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
@@ -48,13 +49,14 @@ class SubgroupReport(Report):
         test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
         if fit.outcome.has_ratio:
             test += f" Of equal {fit.outcome.words.ratio}s: {p_equals(self.ratio_pvalue)}."
-        notes = [test, f"Contrast: {fit.outcome.contrast}.", caveat]
+        self.cautions = [caveat]
         if self.frame["estimate"].hasnans:
-            notes.append(
+            self.cautions.append(
                 f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
                 "outcomes that vary, someone followed to any horizon and, with groups=, two "
                 "clusters."
             )
+        notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
         super().__init__(f"{fit.outcome.effect_axis}, by {by}", [self._table()], notes)
 
     @classmethod
@@ -74,13 +76,13 @@ class SubgroupReport(Report):
         ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
         ax.axvline(self._overall, color=INK, linestyle=":", label="Everyone")
         ax.axvline(0, **REFERENCE)
-        return figures.finish(ax, f"Average effects by {self._by}", self._outcome.effect_axis, "")
+        return figures.finish(ax, f"Average effects by {self.by}", self._outcome.effect_axis, "")
 
     def _table(self) -> Table:
         outcome, limits = self._outcome, ends(self._alpha)
         scale = self.frame["std_err"].min() * outcome.printed_errors
         scales = dict.fromkeys(ESTIMATE_COLUMNS, scale)
-        header = [self._by, "n", outcome.words.subgroup_header, "std err", *limits]
+        header = [self.by, "n", outcome.words.subgroup_header, "std err", *limits]
         if outcome.has_ratio:
             scales, header = (
                 scales | dict.fromkeys(_ratio_columns(outcome), 1),
@@ -101,11 +103,11 @@ def subgroup_effects(
     for label, rows in groups:
         part = scores.take(rows)
         contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
-        record = {
-            "group": label,
-            "n": len(rows),
-            "n_treated": int(part.study.assigned[TREATED].sum()),
-        }
+        record, events = {"group": label, "n": len(rows)}, outcome.events(part.study)
+        for arm, members in zip(ARMS, part.study.assigned, strict=True):
+            record[f"n_{arm}"] = int(members.sum())
+            if events is not None:
+                record[f"events_{arm}"] = int(events[members].sum())
         record |= contrast.difference.row(alpha)
         for arm, row in zip(ARMS, contrast.mean_rows(alpha, outcome.possible), strict=True):
             names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"

@@ -94,9 +94,11 @@ class DistributionResults(Results[MonteCarloFit]):
         """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""
         return self.get_prediction(newdata).mean()
 
-    def interval(self, newdata: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """`lower` and `upper` ends of each person's prediction interval at level ``1 - alpha``."""
-        return self.get_prediction(newdata).interval(alpha)
+    def interval(
+        self, newdata: Any = None, alpha: float = 0.05, *, gamma: float = 1
+    ) -> pd.DataFrame:
+        """`lower` and `upper` ends of each person's prediction interval, as in `Prediction`."""
+        return self.get_prediction(newdata).interval(alpha, gamma)
 
     def quantile(self, q: float | Sequence[float], newdata: Any = None) -> Any:
         """Quantiles of each person's effect: a Series, or a column for each level in a list."""

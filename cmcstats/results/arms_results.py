@@ -14,7 +14,7 @@ from cmcstats.conformal.on_grid import blocks
 from cmcstats.conformal.system import Forecast
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary, Table
-from cmcstats.errors import CMCError, check_alpha, check_choice, listing
+from cmcstats.errors import CMCError, check_alpha, check_choice, listing, read_preference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
 from cmcstats.inputs.frames import is_dask
@@ -32,12 +32,11 @@ from cmcstats.reports.curves import CurvesReport, read_times
 from cmcstats.reports.follow_up import follow_up_table
 from cmcstats.reports.methods_text import methods_paragraph
 from cmcstats.reports.page import Section, people_sections, write_report
+from cmcstats.reports.policy import PolicyReport, read_goal
 from cmcstats.results.base import Model
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.partitions import map_partitions
-
-_SIGNS = {"lower": -1, "higher": 1}
 
 
 class ArmsResults:
@@ -101,6 +100,11 @@ class ArmsResults:
         """Each person's known or held-out chance of each arm."""
         return self._cohort.rows.frame(self._fit.propensity, self._index)
 
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each person's doubly robust score for each arm, as in `CMCResults.scores`."""
+        return self._cohort.rows.frame(self._fit.scores.balanced, self._index)
+
     def conf_int(self, alpha: float = 0.05, *, adjusted: bool = False) -> pd.DataFrame:
         """Confidence intervals, in columns 0 and 1. `adjusted` ones all hold at once."""
         check_alpha(alpha)
@@ -161,7 +165,7 @@ class ArmsResults:
             A column for each arm. Arms that tie share the chance, so each row sums to 1. Any two
             of a person's outcomes are taken to have the correlation `rho`.
         """
-        check_choice("prefer", prefer, _SIGNS)
+        sign = read_preference(prefer)
         if is_dask(newdata):
             return map_partitions(_named_by_text, self, newdata, prefer)
         rho, systems = self._fit.options.rho, [pair.system for pair in self._pairs]
@@ -179,8 +183,25 @@ class ArmsResults:
             outcomes += [
                 s.arms.outcome(part, TREATED) for s, part in zip(systems, parts, strict=True)
             ]
-            chances.append(chances_of_highest(outcomes, correlation, _SIGNS[prefer]))
+            chances.append(chances_of_highest(outcomes, correlation, sign))
         return rows.frame(np.concatenate(chances), self._index)
+
+    def policy(
+        self,
+        prefer: str,
+        *,
+        threshold: float = 0,
+        max_depth: int | None = None,
+        alpha: float = 0.05,
+    ) -> PolicyReport:
+        """Which arm to give whom, as in `CMCResults.policy`.
+
+        Every arm but the control costs the `threshold`. `everyone` gets the best single arm, and
+        `gain_by_arm` has the rule's gain over each.
+        """
+        check_alpha(alpha)
+        goal = read_goal(prefer, threshold, max_depth)
+        return PolicyReport(self._fit, goal, max_depth, alpha, self.predict)
 
     def balance(self) -> BalanceReport:
         """Table 1 with a column for each arm, and the largest standardised differences."""

@@ -155,6 +155,15 @@ class Results(Generic[AnyFit]):
         """Each person's known or held-out chance of treatment, within the two arms compared."""
         return self._cohort.rows.series(self._fit.propensity[:, TREATED], "propensity")
 
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each person's doubly robust score for `control` and `treated`.
+
+        A column's mean, under any sampling weights, is that arm's in `means`. A score is no
+        prediction: it has the right mean for a group, but is mostly noise for one person.
+        """
+        return self._cohort.rows.frame(self._fit.scores.balanced, list(ARMS))
+
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The average effects' confidence intervals at level ``1 - alpha``: columns 0 and 1."""
         check_alpha(alpha)

@@ -1,11 +1,15 @@
 """The results of `cmc()` for a censored time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
+from cmcstats.conformal.grid_tables import GridTables
+from cmcstats.conformal.risk_curves import RiskCurves
+from cmcstats.conformal.system import Forecast
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
 from cmcstats.errors import check_alpha, check_choice
@@ -82,11 +86,16 @@ class CensoredResults(CMCResults):
         """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
         return person_curves(self._fits["risk"], self._person(person, "control"), ax)
 
+    def _person_plot(self, person: Forecast) -> Callable[..., Figure]:
+        served = cast(GridTables, self._fits["time"].system.served_arms)
+        curves = cast(RiskCurves, served.final).between(self._fit.pair)
+        return partial(person_curves, replace(self._fits["risk"], curves=curves), person)
+
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """Those whose outcome is known stand for the censored too."""
         fit = self._fits[self.scale]
         if frame is None:
-            values, weights = fit.outcome.values(fit.study.follow_up), fit.leaving.known_weights()
+            values, weights = fit.known
             checks = self._held_out_checks(values)
         else:
             people = self._read(frame, modifiers=False, observed=True)

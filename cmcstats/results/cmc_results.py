@@ -1,6 +1,6 @@
 """The results of `cmc()`: its summary, reports and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -12,20 +12,34 @@ from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_alpha, check_choice, check_rho
+from cmcstats.errors import (
+    CMCError,
+    check_alpha,
+    check_choice,
+    check_gamma,
+    check_rho,
+    read_preference,
+)
+from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.estimation.grouping import groups_of
 from cmcstats.learning.doubly_robust import ESTIMANDS
 from cmcstats.reports import plots
 from cmcstats.reports.balance import BalanceReport
+from cmcstats.reports.confounding import GAMMAS
+from cmcstats.reports.explanation import Explanation, Person
+from cmcstats.reports.forest import ForestReport
 from cmcstats.reports.heterogeneity import HeterogeneityReport
+from cmcstats.reports.importance import ImportanceReport
 from cmcstats.reports.methods_text import methods_paragraph
 from cmcstats.reports.page import Section, people_sections, write_report
+from cmcstats.reports.policy import PolicyReport, read_goal
 from cmcstats.reports.sensitivity import SensitivityReport
 from cmcstats.reports.subgroups import SubgroupReport
 from cmcstats.reports.summary import distribution_summary
 from cmcstats.results.accessors import DistributionResults
 from cmcstats.results.base import Validation
 
+_MOST_GROUPINGS = 30
 _PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
 
 
@@ -74,12 +88,12 @@ class CMCResults(DistributionResults):
         check_choice("estimand", estimand, ESTIMANDS)
         return BalanceReport(self._fit, estimand)
 
-    def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> SubgroupReport:
+    def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> Any:
         """Doubly robust average effects within groups, with a test of their difference.
 
         Parameters
         ----------
-        by : str or Series
+        by : str or Series, or a list of them
             A column measured before treatment. A number with more than ten values is cut into
             quarters. ``"baseline_risk"`` is each person's held-out expected outcome untreated.
         alpha : float
@@ -87,9 +101,10 @@ class CMCResults(DistributionResults):
         Returns
         -------
         Report
-            `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and each arm's
-            adjusted mean or risk. An outcome that cannot be negative adds their ratio. The tests
-            are `pvalue` and `ratio_pvalue`. The plot is a forest plot.
+            `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and each arm's count,
+            events and adjusted mean or risk. An outcome that cannot be negative adds their ratio.
+            The tests are `pvalue` and `ratio_pvalue`. A list adds the columns `by` and
+            `interaction_pvalue`, and its forest plot has the numbers beside it.
 
         Examples
         --------
@@ -97,20 +112,108 @@ class CMCResults(DistributionResults):
         >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 400), estimator="linear")
         >>> list(res.subgroups("x0").frame["n"])
         [100, 100, 100, 100]
+        >>> list(res.subgroups(["x0", "x1"]).pvalue.index)
+        ['x0', 'x1']
         """
         check_alpha(alpha)
-        if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
-            return SubgroupReport.by_baseline(self._fit, alpha)
-        name, column = Validation(self._cohort, None).grouping(by, "by")
-        formula, caveat = self._cohort.formula, ""
-        if name not in self._cohort.covariates:
-            if name in (*formula.outcome.columns, *formula.treatment.columns):
-                raise CMCError(
-                    f"{name!r} is the outcome or the treatment. Group by a baseline column."
-                )
-            also = "" if self._fit.options.trial else " and be no confounder"
-            caveat = f"{name} is not a covariate: it must precede treatment{also}."
-        return SubgroupReport(self._fit, name, groups_of(name, column), alpha, caveat)
+        # A list as long as the data holds each person's group.
+        if not isinstance(by, list | tuple) or len(by) == len(self._cohort.rows.index):
+            return self._subgroups(by, alpha)[1]
+        if not 0 < len(by) <= _MOST_GROUPINGS:
+            raise CMCError(
+                f"by= is a list of {len(by)}. Give from 1 to {_MOST_GROUPINGS} columns, or one value "
+                f"for each of the {len(self._cohort.rows.index)} rows."
+            )
+        parts = dict(self._subgroups(each, alpha) for each in by)
+        if len(parts) < len(by):
+            raise CMCError("Two groupings in by= have the same name. Rename or drop one.")
+        return ForestReport(self._fit, parts, alpha)
+
+    def importance(self, alpha: float = 0.05) -> ImportanceReport:
+        """Rank the covariates by how much of the variation in the effect needs each.
+
+        Returns
+        -------
+        Report
+            `frame` has `estimate`, `ci_lower` and `ci_upper` for each covariate, or each of the
+            `modifiers`, as a variance of the effect. A `ci_lower` over 0 shows that it matters.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x3 | w", datasets.simulate("nie_wager_b", 600), estimator="linear")
+        >>> res.importance().frame.index[0]
+        'x0'
+        """
+        check_alpha(alpha)
+        return ImportanceReport(self._fit, alpha)
+
+    def policy(
+        self,
+        prefer: str,
+        *,
+        threshold: float = 0,
+        max_depth: int | None = None,
+        alpha: float = 0.05,
+    ) -> PolicyReport:
+        """Whom to treat: a rule, valued on people whom it never saw.
+
+        Parameters
+        ----------
+        prefer : {"lower", "higher"}
+            Which outcomes are better.
+        threshold : float
+            Treat where the expected gain is over this, in the effect's units: 0.02 for two points
+            of risk. It stands for the treatment's cost or harms.
+        max_depth : int, optional
+            From 1 to 4. The rule is then a tree that asks at most so many questions.
+        alpha : float
+
+        Returns
+        -------
+        Report
+            `frame` has the mean outcome and `share_treated` for `nobody`, `everyone`, `observed`
+            and `rule`. `gain` has the rule's over the first two, net of `threshold`; above 0 is
+            better. `recommend(newdata)` gives each person's arm. The plot shows `curve`.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 600), estimator="linear")
+        >>> res.policy("higher").recommend({"x0": [-2.5, 2.0], "x1": [-1.0, 0.0]}).tolist()
+        [0, 1]
+        """
+        check_alpha(alpha)
+        goal = read_goal(prefer, threshold, max_depth)
+        return PolicyReport(self._fit, goal, max_depth, alpha, self._effects_by_arm)
+
+    def explain(self, person: Any, prefer: str | None = None) -> Explanation:
+        """One page for one person, in plain words, with a picture.
+
+        Parameters
+        ----------
+        person : index label, dict or one-row frame
+        prefer : {"lower", "higher"}, optional
+            Which outcomes are better. Without it, the page says only higher and lower.
+
+        Returns
+        -------
+        Report
+            `frame` has `estimate`, `lower` and `upper` for the outcome under `control` and
+            `treated` (8 people in 10), the `difference` (about 95% confidence), the chances of each
+            direction (over `rho`), and `nnt`. `is_unusual` says that they are unlike those studied.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 600), estimator="linear")
+        >>> page = res.explain({"x0": 1.0, "x1": 0.0}, prefer="higher")
+        >>> bool(page.frame.loc["p_better", "estimate"] > 0.5), page.is_unusual
+        (True, False)
+        """
+        sign = None if prefer is None else read_preference(prefer)
+        described = self._described(person)
+        return Explanation(self._fit, described, sign, self._person_plot(described.forecast))
 
     def heterogeneity(self, alpha: float = 0.05) -> HeterogeneityReport:
         """Does the effect vary between people?
@@ -122,28 +225,50 @@ class CMCResults(DistributionResults):
             limits or ties, one standardised effect. `frame` and `slope` have the slope of doubly
             robust scores on the learner's held-out effects, before calibration. `fifths` has
             observed against predicted effects, and `projection` the best linear projection on the
-            covariates.
+            covariates. `rate` has the rank-weighted average effects `AUTOC` and `Qini`.
         """
         check_alpha(alpha)
         return HeterogeneityReport(self._fit, alpha)
 
     def sensitivity(
-        self, rho: float | Sequence[float] = (-0.5, 0, 0.25, 0.5, 0.8, 1), alpha: float = 0.05
+        self,
+        rho: float | Sequence[float] = (-0.5, 0, 0.25, 0.5, 0.8, 1),
+        alpha: float = 0.05,
+        *,
+        gamma: float | Sequence[float] | None = None,
     ) -> SensitivityReport:
         """How the results rest on the two assumptions that data cannot check.
+
+        Parameters
+        ----------
+        rho : float or sequence of float
+            Correlations between a person's two potential outcomes.
+        alpha : float
+        gamma : float or sequence of float, optional
+            Strengths of a hidden confounder: the most by which it multiplies or divides the odds of
+            treatment. By default from 1 to 3. A trial takes none.
 
         Returns
         -------
         Report
             `frame` has the typical interval and the mean probabilities at each `rho`. `bounds`
-            limits the share with an effect above 0 under any dependence. `e_value` is for
-            unmeasured confounding of the ATE, and is NaN in a trial.
+            limits the share with an effect above 0 under any dependence. Except in a trial,
+            `confounding` has the ATE's `lower`, `upper`, `ci_lower` and `ci_upper` at each `gamma`,
+            which `plot_confounding()` draws; `breakdown` is the gamma at which that interval
+            reaches 0; `strengths` has each measured covariate's own; and `e_value` is the E-value.
         """
         check_alpha(alpha)
-        rhos = list(np.atleast_1d(np.array(rho, dtype=object)))
+        if gamma is not None and self._fit.options.trial:
+            raise CMCError(
+                "gamma= is for arms that were not randomised, unlike those of trial=True."
+            )
+        given = rho, GAMMAS if gamma is None else gamma
+        rhos, gammas = (list(np.atleast_1d(np.array(values, dtype=object))) for values in given)
         for each in rhos:
             check_rho(each)
-        return SensitivityReport(self._fit, rhos, alpha)
+        for each in gammas or [gamma]:
+            check_gamma(each, MOST_GAMMA)
+        return SensitivityReport(self._fit, rhos, gammas, alpha)
 
     def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
         """Write the whole analysis as one self-contained HTML file, which holds no person's row.
@@ -186,12 +311,13 @@ class CMCResults(DistributionResults):
         return self.coverage(newdata, truth=truth, by=by, alpha=_PLOTTED_ALPHAS).plot(ax)
 
     def plot_effect(self, covariate: Any, alpha: float = 0.05, *, ax: Axes | None = None) -> Figure:
-        """Held-out expected effects and prediction bands, along a number or across levels.
+        """The average effect along a number or across levels, with its confidence band.
 
-        A binary outcome has only the band of expected effects.
+        Except for a binary outcome, a paler band shows the typical prediction interval.
         """
         check_alpha(alpha)
         name, column = Validation(self._cohort, None).grouping(covariate, "covariate")
+        self._check_baseline(name)
         return plots.profile(self._fit, name, column, alpha, ax)
 
     def plot_overlap(self, *, ax: Axes | None = None) -> Figure:
@@ -207,7 +333,7 @@ class CMCResults(DistributionResults):
         return plots.diagnostics(self._fit, self.coverage(alpha=_PLOTTED_ALPHAS), ax)
 
     def _person(self, person: Any, which: str = "effect") -> Forecast:
-        if isinstance(person, dict) or hasattr(person, "columns") or isinstance(person, pd.Series):
+        if _is_row(person):
             predicted = self.get_prediction(person, which=which)._forecast
         else:
             source = self._fit.of_effects if which == "effect" else self._fit.of_outcomes
@@ -215,6 +341,42 @@ class CMCResults(DistributionResults):
         if len(predicted) != 1:
             raise CMCError(f"person must be one complete row, but {len(predicted)} match.")
         return predicted
+
+    def _described(self, person: Any) -> Person:
+        forecast, (design, x) = self._person(person), self._fit.served
+        if not _is_row(person):
+            return Person(forecast, x[self._cohort.rows.locate(person)], [])
+        data = design.read(self._cohort.reader.frame(person))
+        known, values = self._cohort.covariates, data.select_dtypes(float).iloc[:1].to_dict("list")
+        beyond = [
+            name for name, [v] in values.items() if v < known[name].min() or v > known[name].max()
+        ]
+        return Person(forecast, design.encode(data), beyond)
+
+    def _person_plot(self, person: Forecast) -> Callable[..., Figure] | None:
+        """Where the kind of outcome has a picture of its own."""
+        return None
+
+    def _effects_by_arm(self, newdata: Any) -> pd.DataFrame:
+        effects = self.predict(newdata)
+        return pd.concat([0 * effects, effects], axis=1)
+
+    def _subgroups(self, by: Any, alpha: float) -> tuple[str, SubgroupReport]:
+        if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
+            return by, SubgroupReport.by_baseline(self._fit, alpha)
+        name, column = Validation(self._cohort, None).grouping(by, "by")
+        caveat = self._check_baseline(name)
+        return name, SubgroupReport(self._fit, name, groups_of(name, column), alpha, caveat)
+
+    def _check_baseline(self, name: str) -> str:
+        """Refuse to divide people by the outcome or the arm. Returns any caveat."""
+        formula = self._cohort.formula
+        if name in self._cohort.covariates:
+            return ""
+        if name in (*formula.outcome.columns, *formula.treatment.columns):
+            raise CMCError(f"{name!r} is the outcome or the treatment. Group by a baseline column.")
+        also = "" if self._fit.options.trial else " and be no confounder"
+        return f"{self._cohort.label(name)} is not a covariate: it must precede treatment{also}."
 
     def _sections(self, alpha: float) -> list[Section]:
         fit = self._fit
@@ -236,3 +398,7 @@ class CMCResults(DistributionResults):
     @property
     def _hides_calibration(self) -> bool:
         return self._fit.has_masked_counts
+
+
+def _is_row(person: Any) -> bool:
+    return isinstance(person, dict | pd.Series) or hasattr(person, "columns")

@@ -13,7 +13,16 @@ from cmcstats.arrays import Floats
 from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.system import Forecast, Observed, System
 from cmcstats.display.wording import highest_level
-from cmcstats.errors import CMCError, check_alpha, check_count, check_rho, counted, is_number
+from cmcstats.errors import (
+    CMCError,
+    check_alpha,
+    check_count,
+    check_gamma,
+    check_rho,
+    counted,
+    is_number,
+)
+from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.estimation.slopes import Margins
 from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.columns import read_numbers
@@ -22,6 +31,9 @@ from cmcstats.inputs.limits import MOST_CELLS
 from cmcstats.inputs.reader import Rows
 from cmcstats.inputs.study import ARMS
 from cmcstats.outcomes import Outcome
+
+# People whose factors on the tails are within one step of this many share a level.
+_STEPS = 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,10 +68,23 @@ class Prediction:
         """The expected value: for a binary outcome, the risk difference or the risk."""
         return self._rows.series(self._distribution.mean(), "mean")
 
-    def interval(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The equal-tailed prediction interval at level ``1 - alpha``: `lower` and `upper`."""
+    def interval(self, alpha: float = 0.05, gamma: float = 1) -> pd.DataFrame:
+        """The equal-tailed prediction interval at level ``1 - alpha``: `lower` and `upper`.
+
+        It still covers if a hidden factor multiplies or divides the odds of treatment by up to
+        `gamma`.
+        """
         check_alpha(alpha)
-        return self._rows.frame(self._quantiles([alpha / 2, 1 - alpha / 2]), ["lower", "upper"])
+        check_gamma(gamma, MOST_GAMMA)
+        if gamma == 1:
+            return self._rows.frame(self._quantiles([alpha / 2, 1 - alpha / 2]), ["lower", "upper"])
+        ends, factors = np.empty((len(self._forecast), 2)), self._tail_factors(gamma)
+        for factor in np.unique(factors):
+            rows, tail, seen = factors == factor, alpha / 2 / factor, self._observed
+            seen = None if seen is None else (seen[0][rows], seen[1][rows])
+            part = replace(self, _forecast=self._forecast.take(rows), _observed=seen)
+            ends[rows] = part._quantiles([tail, 1 - tail])
+        return self._rows.frame(ends, ["lower", "upper"])
 
     def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
         """A Series for one level, or a column for each level in a list."""
@@ -154,6 +179,22 @@ class Prediction:
         if self.which == "effect":
             return self._system.effect(self._forecast, self.rho)
         return self._system.arms.outcome(self._forecast, ARMS.index(self.which))
+
+    def _tail_factors(self, gamma: float) -> Floats:
+        """The most by which such a factor can multiply the chance of a tail, in a few steps.
+
+        It distorts only the outcomes that a person would not have had (Jin, Ren and Candes, 2023).
+        """
+        propensity = self._forecast.propensity
+        if self._observed is not None:
+            return np.full(len(propensity), float(gamma))
+        if self.which in ARMS:
+            own = propensity[:, ARMS.index(self.which)]
+            factors = own + (1 - own) * gamma
+        else:
+            in_either = propensity.sum(axis=1)
+            factors = in_either * gamma + (1 - in_either) * gamma**2
+        return gamma ** (np.ceil(_STEPS * np.log(factors) / np.log(gamma) - 1e-6) / _STEPS)
 
     def _quantiles(self, levels: list[float]) -> Floats:
         values = np.column_stack([self._distribution.quantile(level) for level in levels])

@@ -1,0 +1,105 @@
+"""Bounds on the ATE if a hidden factor multiplies the odds of an arm by up to gamma.
+
+These are the sharp bounds of Dorn, Guo and Kallus (2021), as the ATE plus or less a margin. A poor
+prediction of the outcome's quantile can only widen them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
+
+from cmcstats.arrays import Floats, Ints, subsample
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.estimation.averages import pooled_mean
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.inputs.study import CONTROL, TREATED, Pair, difference
+from cmcstats.learning.crossfit import Predictor
+from cmcstats.learning.doubly_robust import PooledScores
+from cmcstats.learning.unique_part import unique_parts
+
+MOST_GAMMA = 100.0
+_MOST_ROWS = 50_000
+# Even steps on the normal scale, for each person's mean loss.
+_EDGES = np.r_[0, ndtr(np.linspace(-3, 3, 41)), 1]
+_ROWS_TO_COMPARE = 1_000
+# Gamma is a limit for everyone, but a number's most extreme value says little.
+_TYPICAL_LIMIT = 0.95
+
+
+class ConfoundingBounds:
+    """`known` has each person's outcome, and a weight that is 0 where it is censored.
+
+    `outcomes` gives some rows' distributions under an arm.
+    """
+
+    def __init__(
+        self,
+        scores: PooledScores,
+        average: Estimate,
+        known: tuple[Floats, Floats],
+        outcomes: Callable[[Ints, int], Distribution],
+    ) -> None:
+        rows = subsample(np.arange(len(scores.study)), _MOST_ROWS)
+        self._scores, self._average = scores.take(rows), average
+        self._share = len(rows) / len(scores.study)
+        self._y, self._known = np.nan_to_num(known[0][rows]), known[1][rows]
+        self._outcomes = [outcomes(rows, arm) for arm in (CONTROL, TREATED)]
+        levels = np.tile((_EDGES[1:] + _EDGES[:-1]) / 2, (len(rows), 1))
+        self._draws = [outcome.invert(levels) for outcome in self._outcomes]
+        self._effects = [difference(each.balanced) for each in self._scores.repeats]
+
+    def bound(self, gamma: float, side: int) -> Estimate:
+        """The upper for a `side` of 1, and the lower for -1."""
+        scores, average = self._scores, self._average
+        parts = self._margins(TREATED, gamma, side), self._margins(CONTROL, gamma, -side)
+        margins = [side * (treated + control) for treated, control in zip(*parts, strict=True)]
+        margin, plain = pooled_mean(scores, margins), pooled_mean(scores, self._effects)
+        moved = pooled_mean(scores, map(np.add, self._effects, margins))
+        # The margin comes from a sample of a large study, and the ATE from all of it.
+        variance = average.std_err**2 + self._share * (moved.std_err**2 - plain.std_err**2)
+        variance += (1 - self._share) * margin.std_err**2
+        value = average.value + side * max(side * margin.value, 0)
+        return Estimate(value, max(variance, 0) ** 0.5, average.df)
+
+    def breakdown(self, alpha: float) -> float:
+        """The gamma at which the confidence interval reaches 0."""
+        side = -1 if self._average.value > 0 else 1
+
+        def room(log_gamma: float) -> float:
+            return -side * self.bound(np.exp(log_gamma), side).interval(alpha)[side > 0]
+
+        if not room(0.0) > 0:
+            return 1.0
+        if room(np.log(MOST_GAMMA)) > 0:
+            return np.inf
+        return float(np.exp(brentq(room, 0, np.log(MOST_GAMMA), xtol=1e-4)))
+
+    def _margins(self, arm: int, gamma: float, side: int) -> list[Floats]:
+        """In each repeat, scores for how far an arm's mean can move towards a `side`."""
+        level = 0.5 + side * (gamma / (1 + gamma) - 0.5)
+        quantile = self._outcomes[arm].invert(np.full(len(self._y), level))
+
+        def loss(excess: Floats) -> Floats:
+            return np.where(excess > 0, gamma - 1, 1 / gamma - 1) * excess
+
+        expected = loss(side * (self._draws[arm] - quantile[:, None])) @ np.diff(_EDGES)
+        study = self._scores.study
+        missed = study.arms[arm] * self._known * (loss(side * (self._y - quantile)) - expected)
+        return [
+            ~study.assigned[arm] * expected
+            + missed * (1 - each.propensity[:, arm]) / each.chances[:, arm]
+            for each in self._scores.repeats
+        ]
+
+
+def measured_strengths(model: Predictor, x: Floats, pair: Pair, blocks: list[Ints]) -> Floats:
+    """The gamma that each block of columns would be, were it hidden, for 95% of people."""
+    sample = x[subsample(np.arange(len(x)), _ROWS_TO_COMPARE)]
+
+    def log_odds(people: Floats) -> Floats:
+        return difference(np.log(model.predict(people)), pair)
+
+    parts = unique_parts(log_odds, sample, sample, blocks)
+    return np.exp(np.quantile(np.abs(parts), _TYPICAL_LIMIT, axis=0))

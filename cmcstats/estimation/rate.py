@@ -1,0 +1,60 @@
+"""Rank-weighted average treatment effects (Yadlowsky et al., 2021).
+
+Folds that train each other's models share their chance patterns, and would find far too much. So
+each part of the people is ranked by a model of the earlier parts alone.
+"""
+
+import numpy as np
+from scipy.special import xlogy
+
+from cmcstats.arrays import Floats, Ints, average, centre_within, repeat_seed, subsample
+from cmcstats.estimation.averages import pooled_mean
+from cmcstats.estimation.estimates import Estimate, pool
+from cmcstats.estimation.grouping import rank_ranges
+from cmcstats.inputs.study import difference
+from cmcstats.learning.blend import Blend
+from cmcstats.learning.crossfit import Problem, predict_in_chunks
+from cmcstats.learning.doubly_robust import PooledScores, RobustScores
+from cmcstats.learning.folds import assign_folds
+from cmcstats.learning.members.additive import interacting, linear
+from cmcstats.learning.scaling import round_off
+from cmcstats.learning.workers import Workers
+
+_BLEND = Blend((linear, interacting), most_rows=10_000)
+_N_PARTS = 5
+_MOST_ORDERS = 3
+
+
+def rate(
+    scores: PooledScores, blind: RobustScores, x: Floats, seed: int, workers: Workers
+) -> dict[str, Estimate]:
+    """`blind` has the two arms' scores from covariates that were not imputed."""
+    effects = [difference(each.balanced) for each in scores.repeats]
+    problem, study = blind.effect_problem(x, average(effects)), scores.study
+    seeds = [repeat_seed(seed, order) for order in range(min(len(effects), _MOST_ORDERS))]
+    by_order: dict[str, list[Estimate]] = {"AUTOC": [], "Qini": []}
+    for own_seed in seeds:
+        parts = assign_folds(study.arm, study.sampling.clusters, _N_PARTS, own_seed)
+        tasks = [(problem, parts, part, own_seed) for part in range(1, parts.max() + 1)]
+        start, end = np.zeros(len(x)), np.ones(len(x))
+        for part, predicted in enumerate(workers.map(_predict_part, tasks), start=1):
+            rows = parts == part
+            start[rows], end[rows] = rank_ranges(predicted, study.weights[rows])
+        centred = [centre_within(each, parts, study.weights) for each in effects]
+        for name, weights in rank_weights(start, end).items():
+            by_order[name].append(pooled_mean(scores, (weights * e for e in centred), parts > 0))
+    return {name: pool(estimates, is_imputed=False) for name, estimates in by_order.items()}
+
+
+def rank_weights(start: Floats, end: Floats) -> dict[str, Floats]:
+    """Each curve's area is the mean of the effects times these, for people in a range of ranks."""
+    autoc = (xlogy(start, start) - xlogy(end, end)) / (end - start).clip(1e-300)
+    return {"AUTOC": autoc, "Qini": (1 - start - end) / 2}
+
+
+def _predict_part(problem: Problem, parts: Ints, part: int, seed: int) -> Floats:
+    earlier = subsample(np.flatnonzero(parts < part), _BLEND.most_rows)
+    model = _BLEND.fit_rows(problem.part(earlier, 0), np.full(len(earlier), True), seed)
+    # Rounding errors must not rank people.
+    predicted = predict_in_chunks(model, problem.x[parts == part])
+    return round_off(predicted / (problem.y.std() or 1))

@@ -1,0 +1,92 @@
+"""What a hidden confounder of a given strength could do to the average effect."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Ints
+from cmcstats.conformal.distributions import Distribution
+from cmcstats.display import figures
+from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, Axes, Figure
+from cmcstats.display.tables import Table
+from cmcstats.display.wording import level, number
+from cmcstats.estimation.confounding import MOST_GAMMA, ConfoundingBounds, measured_strengths
+from cmcstats.inputs.study import TREATED
+from cmcstats.learning.workers import on_one_thread
+from cmcstats.methods.montecarlo import MonteCarloFit
+
+GAMMAS = (1, 1.25, 1.5, 2, 3)
+_MOST_COMPARED, _MOST_SHOWN = 300, 5
+
+
+class HiddenConfounding:
+    """`frame` has the bounds by gamma, and `strengths` the gamma of each measured covariate."""
+
+    def __init__(self, fit: MonteCarloFit, gammas: Sequence[float], alpha: float) -> None:
+        self._fit, self._alpha, forecast = fit, alpha, fit.of_outcomes.people.forecast
+
+        def outcomes(rows: Ints, arm: int) -> Distribution:
+            return fit.system.arms.outcome(forecast.take(rows), arm)
+
+        bounds = ConfoundingBounds(fit.scores, fit.averages["ATE"].difference, fit.known, outcomes)
+        records, most = [], fit.outcome.possible.differences.high
+        for gamma in gammas:
+            lower, upper = (bounds.bound(gamma, side) for side in (-1, 1))
+            ends = lower.value, upper.value, lower.interval(alpha)[0], upper.interval(alpha)[1]
+            records.append([gamma, *np.clip(ends, -most, most)])
+        columns = ["gamma", "lower", "upper", "ci_lower", "ci_upper"]
+        self.frame = pd.DataFrame(records, pd.Index(gammas, dtype=float), columns)
+        self.breakdown, self.strengths = bounds.breakdown(alpha), _strengths(fit)
+
+    @property
+    def verdict(self) -> str:
+        if self.breakdown == 1:
+            return "The confidence interval of the ATE holds 0 even with no hidden confounder."
+        strength = f"over {MOST_GAMMA:g}" if np.isinf(self.breakdown) else f"{self.breakdown:.2f}"
+        verdict = (
+            "To overturn the finding, a hidden confounder would have to multiply or divide the "
+            f"odds of treatment by {strength}."
+        )
+        if len(self.strengths):
+            name = self._fit.cohort.label(self.strengths.index[0])
+            verdict += (
+                f" The strongest measured one, {name}, does so by {self.strengths.iloc[0]:.2f}."
+            )
+        return verdict
+
+    @property
+    def tables(self) -> list[Table]:
+        scale, rows = 10 * self._fit.averages["ATE"].difference.std_err, []
+        for gamma, *ends in self.frame.to_numpy():
+            lower, upper, ci_lower, ci_upper = (number(end, scale) for end in ends)
+            rows.append((f"{gamma:g}", f"{lower} to {upper}", f"{ci_lower} to {ci_upper}"))
+        header = ["Strength (gamma)", "ATE", f"with {level(self._alpha)} confidence"]
+        strongest = self.strengths[:_MOST_SHOWN].items()
+        measured = [(self._fit.cohort.label(name), f"{gamma:.2f}") for name, gamma in strongest]
+        return [
+            Table("Bounds under a hidden confounder", header, rows),
+            Table("The strongest measured covariates, were each hidden", ["", "gamma"], measured),
+        ]
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        ax, frame = figures.axes(ax, 4.4), self.frame.sort_index()
+        gammas, label = frame["gamma"], f"With {level(self._alpha)} confidence"
+        ax.fill_between(gammas, frame["ci_lower"], frame["ci_upper"], color=PALE, label=label)
+        ax.fill_between(gammas, frame["lower"], frame["upper"], color=BLUE, label="Bounds")
+        ax.axhline(0, **REFERENCE | {"zorder": 3})
+        if 1 < self.breakdown <= gammas.max():
+            ax.axvline(self.breakdown, color=INK, linestyle=":", label="Finding overturned")
+        x = "Factor by which it changes the odds of treatment (gamma)"
+        return figures.finish(
+            ax, "The ATE under a hidden confounder", x, self._fit.outcome.effect_axis, columns=3
+        )
+
+
+def _strengths(fit: MonteCarloFit) -> pd.Series:
+    blocks = fit.cohort.reader.design.columns_by_covariate
+    if not 0 < len(blocks) <= _MOST_COMPARED or not np.ptp(fit.propensity[:, TREATED]):
+        return pd.Series([], dtype=float, name="gamma")
+    model = fit.nuisance.repeats[0].assignment.propensity.fit.final
+    gammas = on_one_thread(measured_strengths, model, fit.study.x, fit.pair, list(blocks.values()))
+    return pd.Series(gammas, list(blocks), name="gamma").sort_values(ascending=False)

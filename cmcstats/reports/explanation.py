@@ -1,0 +1,220 @@
+"""One page for one person, in plain words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, subsample
+from cmcstats.conformal.distributions import interval, signs
+from cmcstats.conformal.system import Forecast
+from cmcstats.display import figures
+from cmcstats.display.figures import INK, PALE, Axes, Figure
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import joined, number, plot_label
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED
+from cmcstats.learning.scaling import Scaler
+from cmcstats.methods.montecarlo import MonteCarloFit
+
+_RHOS = (-0.5, 0, 0.5, 0.8, 1)
+# The range of outcomes that is told: 8 people in 10.
+_ALPHA = 0.2
+_ROWS_TO_COMPARE = 5_000
+_GREY = "#D9D9D9"
+
+
+@dataclass(frozen=True)
+class Person:
+    """`x` has the columns that effects are predicted from. `beyond` names those out of range."""
+
+    forecast: Forecast
+    x: Floats
+    beyond: list[str]
+
+
+class Explanation(Report):
+    """`frame` has `estimate`, `lower` and `upper` for each thing that the page says.
+
+    `is_unusual` says that the person is unlike those who were studied.
+    """
+
+    def __init__(
+        self,
+        fit: MonteCarloFit,
+        person: Person,
+        sign: int | None,
+        draw: Callable[..., Figure] | None = None,
+    ) -> None:
+        self._fit, self._forecast, self._sign, self._draw = fit, person.forecast, sign, draw
+        self._is_event, self._scale = not fit.outcome.has_intervals, fit.known_outcomes.std() * 3
+        self.frame = pd.DataFrame(self._rows(), ["estimate", "lower", "upper"]).T
+        unlike = _why_unlike(fit, person)
+        self.is_unusual = bool(unlike)
+        warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
+        lead = [warning if unlike else "", self._outcomes(), self._difference(), self._basis()]
+        notes = [
+            "Nobody is seen under both options, so data cannot say how one person's two outcomes "
+            f"are related. The estimate takes their correlation as {fit.options.rho:g}, and the "
+            f"range lets it run from {min(*_RHOS, fit.options.rho):g} to 1.",
+            ""
+            if fit.options.trial
+            else "The study was not randomised, so the difference may partly reflect who was "
+            "treated, and not the treatment.",
+        ]
+        title = f"What the study suggests for this person: {fit.outcome.name}"
+        super().__init__(title, [self._chances_table()], notes, lead)
+
+    def as_html(self) -> str:
+        """The page, with its picture."""
+        source = figures.as_data_url(self.plot)
+        picture = f'<img alt="The two options" style="max-width: 100%; width: 38em" src="{source}">'
+        return super().as_html().replace("<table>", f"{picture}\n<table>", 1)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        if self._draw is not None:
+            return self._draw(ax)
+        return self._draw_people(ax) if self._is_event else self._draw_ranges(ax)
+
+    @property
+    def _directions(self) -> tuple[str, str]:
+        """The frame's names for an effect above 0, and below."""
+        if self._sign is None:
+            return "higher", "lower"
+        return ("better", "worse") if self._sign > 0 else ("worse", "better")
+
+    def _rows(self) -> dict[str, Any]:
+        fit, forecast, system = self._fit, self._forecast, self._fit.system
+        rows: dict[str, Any] = {}
+        for arm, name in enumerate(ARMS):
+            ends = np.ravel(interval(system.served_arms.outcome(forecast, arm), _ALPHA))
+            rows[name] = forecast.means[0, arm], *([np.nan] * 2 if self._is_event else ends)
+        effect, margin = forecast.effect[0], fit.margins(forecast, system.slope(forecast))[0]
+        most = fit.outcome.possible.differences.high
+        rows["difference"] = effect, *np.clip([effect - margin, effect + margin], -most, most)
+        by_rho = [signs(system.effect(forecast, rho)) for rho in (fit.options.rho, *_RHOS)]
+        below, above = np.array(by_rho)[..., 0].T
+        chances = zip(
+            (*self._directions, "same"), (above, below, (1 - above - below).clip(0)), strict=True
+        )
+        rows |= {f"p_{name}": (each[0], each.min(), each.max()) for name, each in chances}
+        net = abs(above[0] - below[0])
+        return rows | {"nnt": (1 / net if net else np.inf, np.nan, np.nan)}
+
+    def _amount(self, value: float) -> str:
+        return in_hundred(value) if self._is_event else number(value, self._scale)
+
+    def _outcomes(self) -> str:
+        names, frame = self._fit.outcome.arm_names, self.frame
+        control, treated = (self._amount(frame.loc[arm, "estimate"]) for arm in ARMS)
+        if self._is_event:
+            return (
+                f"Among people like this one, {control} have the event with {names[CONTROL]}, and "
+                f"{treated} with {names[TREATED]}."
+            )
+        ranges = [
+            " to ".join(map(self._amount, frame.loc[arm, ["lower", "upper"]])) for arm in ARMS
+        ]
+        return (
+            f"People like this one average {control} with {names[CONTROL]}, and {treated} with "
+            f"{names[TREATED]}. Eight in ten of them lie from {ranges[0]}, and from {ranges[1]}."
+        )
+
+    def _difference(self) -> str:
+        (effect, lower, upper), needed = (
+            self.frame.loc["difference"],
+            self.frame.loc["nnt", "estimate"],
+        )
+        words = ("fewer", "more") if self._is_event else ("lower", "higher")
+        told, low, high = (
+            f"{self._amount(abs(v))} {words[int(v > 0)]}" for v in (effect, lower, upper)
+        )
+        text = f"That is {told} with treatment; the study allows anything from {low} to {high}."
+        if lower <= 0 <= upper:
+            return f"{text} So it shows no clear difference, and gives no number needed to treat."
+        above, below = (self.frame.loc[f"p_{name}", "estimate"] for name in self._directions)
+        count = f"about {needed:.0f} people" if needed < 1000 else "over 1,000 people"
+        if self._is_event:
+            result = f"one {words[int(effect > 0)]} event"
+        else:
+            first, second = self._directions[:: 1 if above > below else -1]
+            verb = "ends up" if self._sign is None else "does"
+            result = f"one more who {verb} {first} than who {verb} {second}"
+        kind = "harm" if self._sign is not None and self._sign * (above - below) < 0 else "treat"
+        return (
+            f"{text} Treating {count} like this one gives {result} (the number needed to {kind})."
+        )
+
+    def _basis(self) -> str:
+        variation, what = self._fit.variation, self._fit.outcome.words.linked_effect
+        if variation.found:
+            return "The effect differs between people, and this is the estimate for this one."
+        if variation.inherits or not variation.calibrated:
+            return "The study could not show who responds more, so trust its average effect more."
+        return f"The study could not show who responds more, so this uses everyone's {what}."
+
+    def _chances_table(self) -> Table:
+        above, below = self._directions
+        words = {"better": "Does better", "worse": "Does worse", "same": "Is the same either way"}
+        words |= {"higher": "Ends up higher", "lower": "Ends up lower"}
+        if self._is_event:
+            words |= {"higher": "Has the event only if treated", "lower": "Has it only if not"}
+        rows = []
+        for name in (*([above, below] if self._sign is None else ["better", "worse"]), "same"):
+            chance, lower, upper = self.frame.loc[f"p_{name}"]
+            if name != "same" or self._fit.system.arms.is_tied:
+                rows.append(
+                    (words[name], in_hundred(chance), f"{100 * lower:.0f} to {100 * upper:.0f}")
+                )
+        return Table("This person's chances with treatment", ["", "estimate", "range"], rows)
+
+    def _draw_people(self, ax: Axes | None) -> Figure:
+        ax, risks = figures.axes(ax, 4.2), self._forecast.means[0]
+        # A rare event needs more people to show.
+        side = 10 if risks.max() >= 0.02 else 32
+        total = 100 if side == 10 else 1000
+        down, across = np.divmod(np.arange(total), side)
+        for arm, name in enumerate(self._fit.outcome.arm_names):
+            left, count = 1.2 * side * arm, round(total * risks[arm])
+            colours = np.where(np.arange(total) < count, figures.arm_line(arm)["color"], _GREY)
+            ax.scatter(left + across, -down, (135 / side) ** 2, colours, linewidths=0)
+            caption = f"{plot_label(name)}\n{count} in {total:,}"
+            ax.text(left + (side - 1) / 2, 0.09 * side, caption, ha="center", va="bottom")
+        ax.set_ylim(-side, 0.28 * side)
+        ax.set_aspect("equal")
+        ax.set_axis_off()
+        return figures.finish(ax, f"People like this one with {self._fit.outcome.name}", "", "")
+
+    def _draw_ranges(self, ax: Axes | None) -> Figure:
+        ax, frame = figures.row_axes(ax, self._fit.outcome.arm_names), self.frame.loc[list(ARMS)]
+        means, lower, upper = frame.to_numpy().T
+        lower, upper, unbounded = figures.within_view(lower, upper, means)
+        ax.hlines([0, 1], lower, upper, PALE, linewidth=18, label=f"Eight people in ten{unbounded}")
+        ax.plot(means, [0, 1], "o", color=INK, label="Average")
+        return figures.finish(ax, "People like this one", self._fit.outcome.name, "")
+
+
+def in_hundred(chance: float) -> str:
+    """Or in a thousand, where that would round to nobody or to everyone."""
+    if 0.0005 <= min(chance, 1 - chance) < 0.0095:
+        return f"{1000 * chance:.0f} in 1,000"
+    return "under 1 in 1,000" if 0 < chance < 0.0005 else f"{100 * chance:.0f} in 100"
+
+
+def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
+    if person.beyond:
+        names = joined([fit.cohort.label(name) for name in person.beyond])
+        return f"nobody in the study had such a value of {names}"
+    if (flags := person.forecast.low_overlap) is not None and flags[0]:
+        return "hardly anyone like them was seen under one of the two options"
+    x = fit.served[1]
+    if not x.shape[1]:
+        return ""
+    sample = x[subsample(np.arange(len(x)), _ROWS_TO_COMPARE)]
+    scaler = Scaler.standard(sample)
+    others = scaler(sample)
+    # The small ridge keeps a rare level from counting as an impossible one.
+    precision = np.linalg.inv(others.T @ others / len(others) + 0.01 * np.eye(x.shape[1]))
+    own, usual = (((z @ precision) * z).sum(axis=1) for z in (scaler(person.x), others))
+    return "nobody in the study had such a mix of values" if own[0] > 1.001 * usual.max() else ""

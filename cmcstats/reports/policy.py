@@ -1,0 +1,250 @@
+"""Whom should we treat? A rule, and what it gains on people whom it never saw."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints, derive_seed, weighted_mean
+from cmcstats.display import figures
+from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import joined, level, percent, with_interval
+from cmcstats.errors import CMCError, check_count, is_number, read_preference
+from cmcstats.estimation.averages import pooled_mean
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.estimation.rules import Goal, gain_curve, gain_over, value_of, without_own_fold
+from cmcstats.inputs.cohort import Cohort
+from cmcstats.inputs.columns import is_categorical
+from cmcstats.inputs.frames import is_dask
+from cmcstats.inputs.labels import label
+from cmcstats.inputs.study import ARMS, CONTROL, against_control
+from cmcstats.learning.folds import assign_folds
+from cmcstats.learning.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
+from cmcstats.learning.variation import SIGNIFICANT, Variation
+from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
+from cmcstats.reports.settings import causal_assumptions
+
+_ESTIMATE = ["estimate", "ci_lower", "ci_upper"]
+_TREE_FOLDS = 5
+
+
+class PolicyReport(Report):
+    """`gain` is the rule's over `nobody` and `everyone`, and `curve` that by the share treated.
+
+    With several arms, `everyone` gets the best single one, and `gain_by_arm` has them all.
+    """
+
+    def __init__(
+        self,
+        fit: JointFit | MonteCarloFit,
+        goal: Goal,
+        max_depth: int | None,
+        alpha: float,
+        effects_of: Callable[[Any], pd.DataFrame],
+    ) -> None:
+        self._fit, self._goal, self._alpha, self._effects_of = fit, goal, alpha, effects_of
+        scores, study, effects = fit.scores, fit.study, self._held_out_effects()
+        self.tree, picks = None, goal.pick(effects)
+        if max_depth is not None:
+            self.tree, picks = self._trees(max_depth, picks)
+        self._picks, arms = picks, range(study.n_arms)
+
+        blankets = [value_of(scores, np.full(len(study), arm)) for arm in arms]
+        best = 1 + int(goal.gains(np.array([[each.value for each in blankets]]))[0, 1:].argmax())
+        observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
+        values = {"nobody": blankets[CONTROL], "everyone": blankets[best], "observed": observed}
+        values["rule"] = value_of(scores, picks)
+        self.frame, possible = _frame(values, alpha), fit.outcome.possible
+        self.frame[_ESTIMATE] = self.frame[_ESTIMATE].clip(possible.low, possible.high)
+        treated = weighted_mean(picks != CONTROL, study.weights)
+        self.frame["share_treated"] = [0, 1, study.shares[1:].sum(), treated]
+        gains = {self._levels[arm]: gain_over(scores, goal, picks, arm) for arm in arms}
+        self.gain_by_arm = _frame(gains, alpha)
+        self.gain = self.gain_by_arm.iloc[[CONTROL, best]].set_axis(["nobody", "everyone"])
+        self.curve = _frame(gain_curve(scores, goal, effects), alpha).rename_axis("share_treated")
+
+        tables = [*self._rule_table(), self._values_table(best), self._gains_table()]
+        notes = [
+            "Each person's arm was chosen without their outcome, so the figures are for this way "
+            f"of making a rule. Intervals are {level(alpha)} confidence intervals.",
+            f"{causal_assumptions(fit)}. A rule for expected gains can still harm some people.",
+        ]
+        super().__init__(f"Whom to treat, for {fit.outcome.name}", tables, notes, self._verdict())
+
+    def recommend(self, newdata: Any = None) -> pd.Series:
+        """Each person's arm, in the treatment's own levels. A row that lacks a value is NaN."""
+        if is_dask(newdata):
+            raise CMCError("recommend() takes a frame in memory. Call it in map_partitions.")
+        if self.tree is None:
+            effects = self._effects_of(newdata)
+            rows: Ints
+            index, rows = effects.index, np.flatnonzero(effects.notna().all(axis=1))
+            picks = self._goal.pick(effects.to_numpy()[rows])
+        elif newdata is None:
+            index, rows = self._fit.cohort.rows.index, self._fit.cohort.rows.positions
+            picks = self.tree.pick(self._fit.cohort.covariates)
+        else:
+            names = {split.column for path, _ in self.tree.leaves() for split, _ in path}
+            index, data = self._fit.cohort.reader.read_columns(newdata, sorted(names))
+            rows, picks = data.index.to_numpy(), self.tree.pick(data)
+        arms = pd.Series(self._levels).take(picks).set_axis(rows).reindex(range(len(index)))
+        return arms.set_axis(index).rename(self._fit.cohort.reader.treatment.name)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        ax, curve, rule = figures.axes(ax, 4.4), self.curve, self.gain.loc["nobody"]
+        shares, band = 100 * curve.index, f"{level(self._alpha)} confidence band (pointwise)"
+        ax.fill_between(shares, curve["ci_lower"], curve["ci_upper"], color=PALE, lw=0, label=band)
+        ax.plot(shares, curve["estimate"], color=BLUE, label="Highest expected gain first")
+        ax.plot([0, 100], [0, curve["estimate"].iloc[-1]], ":", color=INK, label="In random order")
+        share = 100 * self.frame.loc["rule", "share_treated"]
+        ax.plot(
+            share,
+            rule["estimate"],
+            "o",
+            color=ORANGE,
+            markersize=8,
+            label="The rule",
+            clip_on=False,
+        )
+        ax.axhline(0, **REFERENCE)
+        y = "Gain per person over treating nobody"
+        return figures.finish(ax, f"Gain in {self._fit.outcome.name}", "Share treated (%)", y)
+
+    @property
+    def _levels(self) -> list[Any]:
+        cohort = self._fit.cohort
+        return [cohort.reader.treatment.typed_levels[code] for code in cohort.codes]
+
+    @property
+    def _variations(self) -> list[Variation]:
+        fit = self._fit
+        if isinstance(fit, MonteCarloFit):
+            return [fit.variation]
+        return [fit.of_effects.variation[pair] for pair in fit.study.comparisons]
+
+    def _held_out_effects(self) -> Floats:
+        """One arm for everyone is no rule about people, and the folds must not make it seem one."""
+        fit = self._fit
+        effects = against_control(fit.of_effects.people.forecast.effects)
+        if fit.options.is_split or not np.ptp(self._goal.pick(effects)):
+            return effects
+        varies = np.array([False, *(each.found for each in self._variations)])
+        return without_own_fold(effects, fit.scores, fit.folds, varies)
+
+    def _trees(self, depth: int, picks: Ints) -> tuple[Tree, Ints]:
+        """The tree for everyone, and each person's arm by a tree that was grown without them."""
+        fit, study = self._fit, self._fit.study
+        data = fit.cohort.covariates[list(fit.served[0].covariates.columns)]
+        labelled = {name for name in data if is_categorical(data[name]) or fit.cohort.is_code(name)}
+        rewards = study.weights[:, None] * self._goal.gains(fit.scores.balanced)
+        has_reason = any(each.pvalue < SIGNIFICANT for each in self._variations) or (
+            np.ptp(picks) and not fit.options.is_split
+        )
+        tree = fit_tree(data, labelled, rewards, depth if has_reason else 0)
+        picks = tree.pick(data)
+        if tree.split is not None:
+            seed = derive_seed(fit.options.seed, "trees")
+            folds = assign_folds(study.arm, study.sampling.clusters, _TREE_FOLDS, seed)
+            for own in (folds == fold for fold in np.unique(folds)):
+                picks[own] = fit_tree(data[~own], labelled, rewards[~own], depth).pick(data[own])
+        return tree, picks
+
+    def _verdict(self) -> list[str]:
+        names, goal, gains = self._fit.outcome.arm_names, self._goal, self.gain_by_arm
+        better = f"{'Higher' if goal.sign > 0 else 'Lower'} outcomes count as better"
+        if goal.threshold:
+            better += f", and treatment must gain over {goal.threshold:g} to be worth it"
+        unbeaten = [name for name, low in zip(names, gains["ci_lower"], strict=True) if not low > 0]
+        if not np.ptp(self._picks):
+            arm = int(self._picks[0])
+            verdict = f"No rule beats one arm for all: the rule gives everyone {names[arm]}."
+            if rivals := [name for name in unbeaten if name != names[arm]]:
+                verdict += f" That is not clearly better than {joined(rivals, 'or')}."
+        elif unbeaten:
+            verdict = "No rule clearly beats one arm for all: this one is not shown to be better "
+            verdict += f"than giving everyone {joined(unbeaten, 'or')}."
+        else:
+            share = self.frame.loc["rule", "share_treated"]
+            verdict = f"The rule treats {share:.0%} of people, and beats giving everyone one arm."
+        return [f"{verdict} {better}."]
+
+    def _rule_table(self) -> list[Table]:
+        cohort, names, weights = (
+            self._fit.cohort,
+            self._fit.outcome.arm_names,
+            self._fit.study.weights,
+        )
+        if self.tree is None:
+            if len(names) == len(ARMS):
+                return []
+            shares = [percent(weighted_mean(self._picks == a, weights)) for a in range(len(names))]
+            return [Table("The rule", ["Give", "share"], list(zip(names, shares, strict=True)))]
+        rows = []
+        for path, arm in self.tree.leaves():
+            answers = [split.holds(cohort.covariates) == answer for split, answer in path]
+            share = weighted_mean(np.all([weights > 0, *answers], axis=0), weights)
+            rows.append((_conditions(cohort, path), names[arm], percent(share)))
+        return [Table("The rule", ["If", "give", "share"], rows, n_labels=2)]
+
+    @property
+    def _scale(self) -> float:
+        return self.frame["std_err"].max() * 10
+
+    def _values_table(self, best: int) -> Table:
+        outcome, rows = self._fit.outcome, []
+        names = [f"Everyone gets {outcome.arm_names[arm]}" for arm in (CONTROL, best)]
+        for name, (_, row) in zip(
+            [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
+        ):
+            rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
+        return Table("", ["", "treated", f"{outcome.words.mean} ({level(self._alpha)} CI)"], rows)
+
+    def _gains_table(self) -> Table:
+        pairs = zip(self._fit.outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
+        rows = [(f"Everyone gets {name}", _cell(row, self._scale)) for name, (_, row) in pairs]
+        net = ", net of the threshold" if self._goal.threshold else ""
+        header = ["Over", f"gain ({level(self._alpha)} CI)"]
+        return Table(f"The rule's gain per person{net}; above 0 is better", header, rows)
+
+
+def read_goal(prefer: Any, threshold: Any, max_depth: Any) -> Goal:
+    sign = read_preference(prefer)
+    if not (is_number(threshold) and np.isfinite(threshold)):
+        raise CMCError(f"threshold={threshold!r} must be a number, in the units of the effect.")
+    if max_depth is not None:
+        check_count("max_depth", max_depth, least=1)
+        if max_depth > MOST_DEPTH:
+            raise CMCError(f"max_depth is at most {MOST_DEPTH}. For a finer rule, omit it.")
+    return Goal(sign, float(threshold))
+
+
+def _frame(estimates: dict[Any, Estimate], alpha: float) -> pd.DataFrame:
+    rows = [each.row(alpha) for each in estimates.values()]
+    return pd.DataFrame(rows, list(estimates))[[*_ESTIMATE, "std_err"]]
+
+
+def _cell(row: pd.Series, scale: float) -> str:
+    return with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
+
+
+def _conditions(cohort: Cohort, path: list[tuple[Split, bool]]) -> str:
+    """One phrase for each column on the way to a leaf."""
+    phrases = []
+    for name in dict.fromkeys(split.column for split, _ in path):
+        own, column = [step for step in path if step[0].column == name], cohort.covariates[name]
+        values = column.drop_duplicates().dropna().sort_values().to_frame()
+        kept = values[name][np.all([split.holds(values) == yes for split, yes in own], axis=0)]
+        if own[0][0].levels or len(values) <= 2:
+            parts = [joined([label(value) for value in kept], "or")] if len(kept) else []
+        else:
+            lows, highs = (
+                [split.cut for split, yes in own if yes == side] for side in (False, True)
+            )
+            ends = [f"over {label(max(lows))}"] if lows else []
+            parts = [" and ".join(ends + ([f"up to {label(min(highs))}"] if highs else []))]
+        if column.hasnans and not any(yes for _, yes in own):
+            parts.append("missing")
+        phrases.append(f"{cohort.label(name)} is {' or '.join(parts)}")
+    return "; ".join(phrases) or "anyone"

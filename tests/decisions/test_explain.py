@@ -1,0 +1,73 @@
+"""One person's page."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cmcstats import OverlapWarning, datasets
+from tests.conftest import quick
+
+PERSON = {"age": 55, "site": "East"}
+
+
+def words(page):
+    return " ".join(str(page).split())
+
+
+def test_an_event_is_told_in_hundreds_and_drawn_so(binary_fit):
+    page, row = (
+        binary_fit.explain(PERSON, "lower"),
+        binary_fit.get_prediction(PERSON).summary_frame().iloc[0],
+    )
+    counts = [round(100 * row[f"risk_{arm}"]) for arm in ("control", "treated")]
+    assert all(f"{count} in 100" in words(page) for count in counts)
+    drawn = [
+        (dots.get_facecolors()[:, 0] != dots.get_facecolors()[-1, 0]).sum()
+        for dots in page.plot().axes[0].collections
+    ]
+    assert drawn == counts
+    assert page.frame["estimate"][["nnt", "p_worse"]].tolist() == pytest.approx(
+        [1 / row["mean"], row["p_positive"]]
+    )
+    assert page.frame.loc["p_better", "lower"] == 0
+    assert "number needed to harm" in words(page)
+    assert "number needed to treat" in words(binary_fit.explain(PERSON, "higher"))
+    assert "better" not in words(binary_fit.explain(PERSON))
+    assert "<img" in page._repr_html_()
+    assert not page.is_unusual
+
+
+def test_a_measurement_gives_the_predictions_own_numbers(clean):
+    page, prediction = clean.explain(7, "higher"), clean.get_prediction()
+    assert page.frame["estimate"]["difference"] == pytest.approx(prediction.mean()[7])
+    assert page.frame["estimate"]["p_better"] == pytest.approx(prediction.prob_above(0)[7])
+    assert page.frame["lower"]["p_better"] == pytest.approx(
+        prediction.with_rho(-0.5).prob_above(0)[7]
+    )
+    ends = clean.get_prediction(which="treated").interval(0.2).loc[7]
+    assert page.frame.loc["treated", ["lower", "upper"]].tolist() == pytest.approx(ends.tolist())
+
+
+def test_no_clear_difference_gives_no_number_needed_to_treat(df):
+    null = df.assign(y=np.random.default_rng(5).standard_normal(300), w=df.index % 2)
+    assert "gives no number needed to treat" in words(quick(null).explain(PERSON))
+
+
+def test_someone_unlike_those_studied_is_told_first(df, clean):
+    with pytest.warns(OverlapWarning):
+        page = clean.explain(PERSON | {"age": 15})
+    assert "unlike those studied" in page.lead[0]
+    assert "value of age" in page.lead[0]
+    years = df["age"] - 18 + np.random.default_rng(0).integers(3, size=300)
+    res = quick(df.assign(years=years), "y ~ age + years | w")
+    assert "such a mix" in res.explain({"age": 35, "years": 50}).lead[0]
+    assert not res.explain({"age": 35, "years": 18}).is_unusual
+
+
+def test_a_censored_time_gets_the_two_curves():
+    people = datasets.simulate("cui_2", 600)
+    res = quick(people, "Surv(time, status) ~ x0 + x1 | w", horizon=1, propensity=None)
+    page = res.explain(people.head(1), "lower")
+    ends = pd.Series([line.get_ydata()[-1] for line in page.plot().axes[0].lines])
+    np.testing.assert_allclose(ends / 100, page.frame["estimate"][:2])
+    assert "average" in words(res.with_scale("time").explain(0))

@@ -45,6 +45,15 @@ def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
     ]
 
 
+def imputed_groups(name: str, imputations: list[pd.Series]) -> list[tuple[Any, list[Ints]]]:
+    """The same groups in every imputation, with each one's own rows."""
+    n_people, places = len(imputations[0]), np.arange(len(imputations))
+    groups = groups_of(name, pd.concat(imputations, ignore_index=True))
+    return [
+        (label, [rows[rows // n_people == k] % n_people for k in places]) for label, rows in groups
+    ]
+
+
 def equal_parts(values: Floats, n_parts: int) -> Ints:
     """Number people's parts by rank, breaking ties at random."""
     shuffled = np.random.default_rng(0).permutation(len(values))

@@ -13,7 +13,7 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.study import CONTROL, Pair
 
 # Even points for the integral over the statistics. These fix a critical value to about 0.005.
-_LOG_POINTS = 16
+_LOG_POINTS, _SLACK = 16, 5
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ class Comparisons:
     @property
     def pvalues(self) -> list[float]:
         plain, null = np.array([each.pvalue for each in self.estimates]), self._smallest_pvalues
-        return np.clip(np.searchsorted(null, plain) / len(null), plain, plain * len(plain)).tolist()
+        # Beyond the points' reach this is Bonferroni's, which is nearly exact so far out.
+        found = (np.searchsorted(null, plain) + _SLACK) / (len(null) + _SLACK)
+        return np.clip(found, plain, plain * len(plain)).tolist()
 
     @cached_property
     def _smallest_pvalues(self) -> Floats:

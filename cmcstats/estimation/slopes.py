@@ -42,27 +42,29 @@ def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> E
     return replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
 
 
-def effect_along(scores: PooledScores, values: Floats) -> tuple[Floats, list[Estimate]]:
+def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats, list[Estimate]]:
     """Places along a number, and the average effect at each (Semenova and Chernozhukov, 2021)."""
-    known = ~np.isnan(values)
-    levels = np.linspace(*_ENDS, int(np.clip(np.log10(known.sum()) * 1.5, *_KNOT_LIMITS)))
-    knots = np.unique(np.quantile(values[known], levels))
-    knots = knots if len(knots) > 1 else np.array([np.nanmin(values), np.nanmax(values)])
+    known = ~np.isnan(by_repeat[0])
+    first, sampling = by_repeat[0][known], scores.study.sampling.take(known)
+    levels = np.linspace(*_ENDS, int(np.clip(np.log10(len(first)) * 1.5, *_KNOT_LIMITS)))
+    knots = np.unique(np.quantile(first, levels))
+    knots = knots if len(knots) > 1 else np.array([first.min(), first.max()])
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    places, sampling = np.linspace(knots[0], knots[-1], _PLACES), scores.study.sampling.take(known)
-    inside, root = values[known].clip(knots[0], knots[-1]), np.sqrt(sampling.weights)
-    # A natural spline runs straight beyond its last knots.
-    design = (spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)) * root[
-        :, None
-    ]
-    at, by_repeat = spline(places), []
-    for each in scores.repeats:
-        y = root * difference(each.balanced)[known]
+    places, root, estimates = (
+        np.linspace(knots[0], knots[-1], _PLACES),
+        np.sqrt(sampling.weights),
+        [],
+    )
+    for each, values in zip(scores.repeats, by_repeat, strict=True):
+        inside, at = values[known].clip(knots[0], knots[-1]), spline(places)
+        # A natural spline runs straight beyond its last knots.
+        basis = spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)
+        design, y = basis * root[:, None], root * difference(each.balanced)[known]
         heights = np.linalg.solve(design.T @ design, y @ design)
         covariance, df = sampling.regression_covariance(design, y - design @ heights)
         errors = np.sqrt(np.einsum("ij,jk,ik->i", at, covariance, at))
-        by_repeat.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
-    return places, [pool(own, is_imputed=scores.is_imputed) for own in zip(*by_repeat, strict=True)]
+        estimates.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
+    return places, [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
 
 
 @dataclass(frozen=True)

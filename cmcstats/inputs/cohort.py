@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cmcstats.arrays import Mask
 from cmcstats.errors import CMCError
 from cmcstats.inputs.formula import Formula
 from cmcstats.inputs.reader import Reader, Rows
@@ -63,6 +65,14 @@ class Cohort:
         treatment = self.reader.treatment
         more = [treatment.name] if treatment.n_coded == len(ARMS) else treatment.arm_names[1:]
         return [*self.reader.design.names, *more]
+
+    @property
+    def complete_columns(self) -> Mask:
+        """The design's columns that rest on no covariate with a gap."""
+        design, is_complete = self.reader.design, np.full(self.study.x.shape[1], True)
+        for name in design.indicators:
+            is_complete[design.columns_by_covariate[name]] = False
+        return is_complete
 
     def column(self, option: Any, argument: str) -> pd.Series:
         """A column by name, or values for each row, for the people in the fit."""

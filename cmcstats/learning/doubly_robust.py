@@ -1,9 +1,11 @@
 """Doubly robust (AIPW) scores. Averages, subgroups, tests and pseudo-outcomes all contrast them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, average
 from cmcstats.inputs.study import CONTROL, TREATED, Pair, Study, normalised
@@ -111,17 +113,28 @@ class PooledScores:
     """Those of each repeat. Under multiple imputation, each has covariates of its own.
 
     Such covariates were drawn with the help of the outcome, so nothing here may predict a person.
+    `drawn` has the columns that had gaps, for the whole study, as each imputation filled them.
     """
 
     repeats: list[RobustScores]
-    is_imputed: bool = False
+    drawn: Sequence[pd.DataFrame] = ()
+
+    @property
+    def is_imputed(self) -> bool:
+        return bool(self.drawn)
 
     @property
     def study(self) -> Study:
         return self.repeats[0].study
 
-    def take(self, rows: Mask | Ints) -> "PooledScores":
-        return replace(self, repeats=[each.take(rows) for each in self.repeats])
+    def take(self, rows: Mask | Ints | list[Ints]) -> "PooledScores":
+        """A list has each imputation's own rows."""
+        by_repeat = rows if isinstance(rows, list) else [rows] * len(self.repeats)
+        return replace(self, repeats=list(map(RobustScores.take, self.repeats, by_repeat)))
+
+    def imputations(self, name: str) -> list[pd.Series]:
+        """Of a covariate. People who have it on record may differ in their outcomes."""
+        return [columns[name] for columns in self.drawn if name in columns]
 
     def between(self, pair: Pair) -> "PooledScores":
         return replace(self, repeats=[each.between(pair) for each in self.repeats])

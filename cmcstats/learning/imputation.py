@@ -88,7 +88,8 @@ def impute(cohort: Cohort, seed: int) -> Cohort:
     """The same people with one draw of every missing covariate."""
     study, reader, covariates = cohort.study, cohort.reader, cohort.covariates
     coded, values = zip(*(_coded(cohort, name) for name in covariates), strict=True)
-    table = np.column_stack([*coded, *map(_unit_range, _predictors(study))])
+    design = 1.0 * study.seen, np.log(study.weights)
+    table = np.column_stack([*coded, *map(_unit_range, [*outcome_predictors(study), *design])])
     rng = np.random.default_rng(derive_seed(seed, "imputation"))
     for rows in study.assigned:
         imputer = IterativeImputer(
@@ -106,8 +107,8 @@ def impute(cohort: Cohort, seed: int) -> Cohort:
             zip(covariates.items(), values, strict=True)
         )
     }
-    x = reader.design.encode(pd.DataFrame(drawn))
-    return replace(cohort, study=replace(study, x=x))
+    filled = pd.DataFrame(drawn)
+    return replace(cohort, study=replace(study, x=reader.design.encode(filled)), covariates=filled)
 
 
 def _coded(cohort: Cohort, name: str) -> tuple[Floats, pd.Series]:
@@ -120,15 +121,15 @@ def _coded(cohort: Cohort, name: str) -> tuple[Floats, pd.Series]:
     return np.r_[numbers, np.nan][codes], known[~known.index.duplicated()]
 
 
-def _predictors(study: Study) -> list[Floats]:
-    """The outcome and the design. A time's rank stands for its cumulative hazard."""
+def outcome_predictors(study: Study) -> list[Floats]:
+    """A time's rank stands for its cumulative hazard."""
     if study.censored_times is None:
         columns = [without_outlier(study.y)]
     else:
         time, kinds = study.follow_up.T
         columns = [pd.Series(time).rank().to_numpy()]
         columns += [np.where(study.seen, kinds == kind, np.nan) for kind in (EVENT, COMPETING)]
-    return [*columns, 1.0 * study.seen, np.log(study.weights)]
+    return columns
 
 
 def _unit_range(values: Floats) -> Floats:

@@ -1,20 +1,20 @@
 """Repeat the cross-fitting until the seed hardly matters, or once for each imputation."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
-import numpy as np
+import pandas as pd
 
-from cmcstats.arrays import Floats, average, derive_seed, repeat_seed
+from cmcstats.arrays import derive_seed, repeat_seed
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.learning.assignment import Assignment, fit_assignment
+from cmcstats.learning.assignment import Assignment
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
+from cmcstats.learning.gap_weights import for_prediction
 from cmcstats.learning.imputation import impute
-from cmcstats.learning.scaling import round_off
 from cmcstats.learning.trial import check_randomised
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.learning.workers import Workers
@@ -42,23 +42,22 @@ FitOne = Callable[[Cohort, int, Workers], AnyRepeat]
 
 @dataclass(frozen=True)
 class Repeats(Generic[AnyRepeat]):
-    """Those `for_averages` are the same as those `for_people`, unless covariates were imputed."""
+    """Those `for_averages` are the same as those `for_people`, unless covariates were `drawn`."""
 
     for_people: list[AnyRepeat]
     for_averages: list[AnyRepeat]
+    drawn: Sequence[pd.DataFrame] = ()
 
     def pooled(self, scores: Iterable[RobustScores]) -> PooledScores:
-        return PooledScores(list(scores), is_imputed=self.for_averages is not self.for_people)
+        return PooledScores(list(scores), self.drawn)
 
 
 def run_repeats(
     fit_one: FitOne[AnyRepeat], cohort: Cohort, options: Options, workers: Workers
 ) -> Repeats[AnyRepeat]:
     study = cohort.study
-    if options.trial and not hasattr(options.propensity, "fit"):
-        given = study.shares if study.known_propensity is None else study.known_propensity
-        given = np.broadcast_to(given, (len(study), study.n_arms))
-        check_randomised(study, cohort.feature_names, given, workers)
+    if options.trial:
+        check_randomised(cohort, options, workers)
     most = min(_MOST_REPEATS, max(_MOST_ROWS_IN_ALL // len(study), 1))
     if options.missing != "multiple" or not cohort.covariates.isna().any(axis=None):
         if options.repeats is not None:
@@ -68,15 +67,14 @@ def run_repeats(
             repeats = _until_steady(fit_one, cohort, options.seed, most, workers)
         return Repeats(repeats, repeats)
     places, seed = range(options.repeats or _IMPUTATIONS), derive_seed(options.seed, "imputed")
-    imputed = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
-    weighted = _deconfounded(cohort, [each.assignment for each in imputed], options, workers)
+    results = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
+    imputed, drawn = (list(part) for part in zip(*results, strict=True))
+    weighted = for_prediction(cohort, [each.assignment for each in imputed], options, workers)
     most = min(most, len(imputed), _MOST_FOR_PREDICTION)
-    return Repeats(_run(fit_one, weighted, options.seed, range(most), workers), imputed)
+    return Repeats(_run(fit_one, weighted, options.seed, range(most), workers), imputed, drawn)
 
 
-def _run(
-    fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, places: range, workers: Workers
-) -> list[AnyRepeat]:
+def _run(fit_one: Callable, cohort: Cohort, seed: int, places: range, workers: Workers) -> list:
     return workers.repeat(fit_one, [(cohort, repeat_seed(seed, place)) for place in places])
 
 
@@ -104,28 +102,6 @@ def seed_variance(first: RobustScores, second: RobustScores) -> float:
 
 def _on_imputed(
     fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, workers: Workers
-) -> AnyRepeat:
-    return fit_one(impute(cohort, seed), seed, workers)
-
-
-def _deconfounded(
-    cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
-) -> Cohort:
-    """Weight people with gaps, so that their arm and follow-up depend only on what was recorded.
-
-    An imputed value carries its person's outcome, so predictions are made without it. These
-    weights keep the missing confounders out of such models.
-    """
-    study = cohort.study
-    recorded = fit_assignment(study, cohort.feature_names, options, options.seed, workers)
-
-    def chance(assignment: Assignment) -> Floats:
-        by_arm = np.where(study.seen[:, None], assignment.chances, assignment.propensity.held_out)
-        return study.own(by_arm)
-
-    ratios = chance(recorded) * average(1 / chance(each) for each in imputed)
-    ratios = np.where(cohort.covariates.isna().any(axis=1), round_off(ratios), 1)
-    if not np.ptp(ratios):
-        return cohort
-    sampling = study.sampling.reweighted(study.weights * ratios)
-    return replace(cohort, study=replace(study, sampling=sampling))
+) -> tuple[AnyRepeat, pd.DataFrame]:
+    filled = impute(cohort, seed)
+    return fit_one(filled, seed, workers), filled.covariates.loc[:, cohort.covariates.isna().any()]

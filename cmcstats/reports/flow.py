@@ -61,7 +61,8 @@ def flow_sentences(cohort: Cohort) -> Iterator[str]:
     if n_dropped := flow.dropped.sum():
         yield f"We dropped {people(n_dropped)} with missing values, in {_causes(cohort)}."
     if any(study.n_lost):
-        yield f"The outcome was missing for {people(sum(study.n_lost))}, who stayed in the"
+        where = " in these two arms" if (study.arm == study.n_arms).any() else ""
+        yield f"The outcome was missing for {people(sum(study.n_lost))}{where}, who stayed in the"
         yield "population. We assumed that it was missing at random given the covariates and the"
         yield "arm, and weighted those with an outcome by the inverse of their modelled chance of"
         yield "having one."

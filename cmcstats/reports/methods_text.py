@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 
 from cmcstats.display.wording import p_equals
@@ -45,19 +46,21 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     yield f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({fit.method})."
     learner = _BLEND if options.estimator is None else base_learner(options.estimator)
     fitted = "fitted on a" if options.is_split else "cross-fitted in"
-    yield f"The base learner was {learner}, {fitted} {folds(options)}."
+    if covariates:
+        yield f"The base learner was {learner}, {fitted} {folds(options)}."
     if (n_repeats := len(fit.pooled.repeats)) > 1 and not fit.pooled.is_imputed:
         yield f"The cross-fitting was repeated {n_repeats} times; we averaged the results, and"
         yield "added the variance between repeats over their number."
     if options.modifiers:
         yield f"Effects were modelled on {options.modifiers} alone."
-    if comparisons[0].variation.calibrated:
+    if covariates and comparisons[0].variation.calibrated:
         yield from _calibration(comparisons)
-    yield f"The propensity was {_propensity_sentence(options)}."
+    if covariates or options.propensity is not None:
+        yield f"The propensity was {_propensity_sentence(options)}."
     if n_flagged := fit.low_overlap.sum():
         yield f"{people(n_flagged).capitalize()} had few counterparts in one arm,"
         yield "so their effects are extrapolated."
-    yield outcome.calibration_sentence(options)
+    yield outcome.calibration_sentence(options if covariates else replace(options, adaptive=False))
     yield "The correlation between a person's two potential outcomes, given the covariates, was"
     yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
     sampling = fit.study.sampling

@@ -19,7 +19,12 @@ from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.coverage import CoverageReport
 from cmcstats.reports.heterogeneity import draw_fifths, effect_by_fifths
-from cmcstats.reports.subgroups import SubgroupReport, subgroup_effects
+from cmcstats.reports.subgroups import (
+    SubgroupReport,
+    covariate_groups,
+    covariate_values,
+    subgroup_effects,
+)
 
 # As many people as a plot can tell apart, and the points that their bars share.
 _MOST_DRAWN, _POINTS_OF_BARS = 150, 250
@@ -43,17 +48,19 @@ def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | Non
 
 def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
     """The average effect in each level of a covariate, or along a number."""
-    column, name = read_grouping(name, raw), fit.cohort.label(name)
+    column = read_grouping(name, raw)
     has_levels = is_categorical(column) or column.nunique() <= MOST_NUMERIC_LEVELS
     groups = groups_of(name, raw) if has_levels else _bins(column)
+    if has_levels and len(groups) > len(pooled := covariate_groups(fit, name, raw)):
+        groups = groups[: len(pooled)]  # Imputation leaves nobody in a group of the missing.
     places, parts = zip(*groups, strict=True)
     effect, weights = fit.held_out.effect, fit.study.weights
     predicted = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
     at: Any
     if has_levels:
-        at, frame = places, subgroup_effects(fit.scores, groups, alpha)[0]
+        at, frame = places, subgroup_effects(fit.scores, covariate_groups(fit, name, raw), alpha)[0]
     else:
-        at, estimates = effect_along(fit.scores, column.to_numpy())
+        at, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
         frame = pd.DataFrame([each.row(alpha) for each in estimates])
     kind = "interval" if has_levels else "band (pointwise)"
     label = f"{level(alpha)} confidence {kind}"
@@ -63,6 +70,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
         label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
         bands.insert(0, (places, lower, upper, PALE, label))
 
+    name = fit.cohort.label(name)
     title, margin = f"Effects by {name}", 0 if unbounded else 0.05
     average: dict[str, Any] = {"color": INK, "label": "Average effect"}
     model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean of predict()"}

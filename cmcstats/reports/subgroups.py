@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import ends, level, number, p_equals
 from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
-from cmcstats.estimation.grouping import MISSING, baseline_quarters
+from cmcstats.estimation.grouping import MISSING, baseline_quarters, groups_of, imputed_groups
+from cmcstats.inputs import labels
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import ARMS
 from cmcstats.learning.doubly_robust import PooledScores
@@ -23,7 +24,8 @@ from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.fit import Fit
 from cmcstats.outcomes import Outcome
 
-Groups = Sequence[tuple[Any, Ints]]
+# A label, and rows. By an imputed covariate, there is a list of those.
+Groups = Sequence[tuple[Any, Any]]
 
 LEAST_IN_GROUP_ARM = 5
 _TOO_SMALL = Contrast([UNKNOWN, UNKNOWN], UNKNOWN, UNKNOWN)
@@ -103,7 +105,7 @@ def subgroup_effects(
     for label, rows in groups:
         part = scores.take(rows)
         contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
-        record, events = {"group": label, "n": len(rows)}, outcome.events(part.study)
+        record, events = {"group": label, "n": len(part.study)}, outcome.events(part.study)
         for arm, members in zip(ARMS, part.study.assigned, strict=True):
             record[f"n_{arm}"] = int(members.sum())
             if events is not None:
@@ -119,6 +121,31 @@ def subgroup_effects(
     return pd.DataFrame(records), contrasts
 
 
+def covariate_groups(fit: Fit, name: str, column: pd.Series) -> Groups:
+    imputations = _imputations(fit, name, column)
+    if imputations and fit.cohort.is_code(name):
+        imputations = [each.astype("category") for each in imputations]
+    return imputed_groups(name, imputations) if imputations else groups_of(name, column)
+
+
+def covariate_values(fit: Fit, name: str, column: pd.Series) -> list[Floats]:
+    """A number's, in each repeat."""
+    by_repeat = _imputations(fit, name, column) or [column] * len(fit.scores.repeats)
+    return [each.to_numpy() for each in by_repeat]
+
+
+def _imputations(fit: Fit, name: str, column: pd.Series) -> list[pd.Series]:
+    """Values that were computed from a covariate may bear its name, and are not imputed."""
+    imputations = fit.scores.imputations(name)
+    if not imputations:
+        return []
+    own, given = (
+        each.dropna().astype(object).map(labels.label)
+        for each in (fit.cohort.covariates[name], column)
+    )
+    return imputations if own.equals(given) else []
+
+
 def _ratio_columns(outcome: Outcome) -> list[str]:
     return [outcome.words.ratio.replace(" ", "_"), "ratio_ci_lower", "ratio_ci_upper"]
 
@@ -130,7 +157,8 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
 
 
 def _is_estimable(part: PooledScores) -> bool:
-    arms = [part.study.sampling.take(rows) for rows in part.study.arms]
+    studies = [each.study for each in (part.repeats if part.is_imputed else part.repeats[:1])]
+    arms = [study.sampling.take(rows) for study in studies for rows in study.arms]
     is_large = all(arm.n_people >= LEAST_IN_GROUP_ARM and arm.n_units > 1 for arm in arms)
     return is_large and cast(Outcome, part.study.outcome).is_estimable(part.study.observed)
 

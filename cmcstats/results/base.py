@@ -128,7 +128,8 @@ class Results(Generic[AnyFit]):
     model
         The data and options of the fit.
     nobs : int
-        The number of people with an outcome. Those with none still count in the population.
+        The number of people with an outcome. Those with none still count in the population. A
+        contrast of two among several arms counts all the arms, since it is for them all.
     """
 
     def __init__(self, model: Model, fit: AnyFit) -> None:

@@ -21,7 +21,6 @@ from cmcstats.errors import (
     read_preference,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
-from cmcstats.estimation.grouping import groups_of
 from cmcstats.learning.doubly_robust import ESTIMANDS
 from cmcstats.reports import plots
 from cmcstats.reports.balance import BalanceReport
@@ -34,7 +33,7 @@ from cmcstats.reports.methods_text import methods_paragraph
 from cmcstats.reports.page import Section, people_sections, write_report
 from cmcstats.reports.policy import PolicyReport, read_goal
 from cmcstats.reports.sensitivity import SensitivityReport
-from cmcstats.reports.subgroups import SubgroupReport
+from cmcstats.reports.subgroups import SubgroupReport, covariate_groups
 from cmcstats.reports.summary import distribution_summary
 from cmcstats.results.accessors import DistributionResults
 from cmcstats.results.base import Validation
@@ -121,8 +120,8 @@ class CMCResults(DistributionResults):
             return self._subgroups(by, alpha)[1]
         if not 0 < len(by) <= _MOST_GROUPINGS:
             raise CMCError(
-                f"by= is a list of {len(by)}. Give from 1 to {_MOST_GROUPINGS} columns, or one value "
-                f"for each of the {len(self._cohort.rows.index)} rows."
+                f"by= is a list of {len(by)}. Give from 1 to {_MOST_GROUPINGS} columns, or one "
+                f"value for each of the {len(self._cohort.rows.index)} rows."
             )
         parts = dict(self._subgroups(each, alpha) for each in by)
         if len(parts) < len(by):
@@ -365,8 +364,12 @@ class CMCResults(DistributionResults):
         if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
             return by, SubgroupReport.by_baseline(self._fit, alpha)
         name, column = Validation(self._cohort, None).grouping(by, "by")
-        caveat = self._check_baseline(name)
-        return name, SubgroupReport(self._fit, name, groups_of(name, column), alpha, caveat)
+        caveat, groups = self._check_baseline(name), covariate_groups(self._fit, name, column)
+        if isinstance(groups[0][1], list):
+            caveat = f"{self._cohort.label(name)} was imputed. The counts are of one imputation."
+        elif self._fit.scores.is_imputed and column.hasnans:
+            caveat += " People with a known value may differ: name the covariate, to impute it."
+        return name, SubgroupReport(self._fit, name, groups, alpha, caveat)
 
     def _check_baseline(self, name: str) -> str:
         """Refuse to divide people by the outcome or the arm. Returns any caveat."""

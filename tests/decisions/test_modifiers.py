@@ -65,7 +65,7 @@ def test_the_band_along_a_covariate_covers():
     for seed in range(40):
         people = two_modifiers(500, np.random.default_rng(seed))
         fit = quick(people, "y ~ x0 + x2 | w")._fit
-        places, estimates = effect_along(fit.scores, fit.study.x[:, 0])
+        places, estimates = effect_along(fit.scores, [fit.study.x[:, 0]])
         lower, upper = np.transpose([each.interval(0.1) for each in estimates])
         truth = places**3 + 1.4 * places**2 + 25 / 27
         inside.append((lower < truth) & (truth < upper))

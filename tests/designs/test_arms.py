@@ -40,6 +40,7 @@ def trial():
 
 def test_every_comparison_is_right_for_everyone(people, arms):
     assert (abs(arms.params - [1, 2]) < 3 * arms.bse).all()
+    np.testing.assert_allclose(arms.adjusted_pvalues, 2 * arms.pvalues)
     effects = arms.predict()
     assert (effects[1] - 1).abs().max() < 0.2
     assert (effects[2] - 2 - people["a"]).std() < 0.2

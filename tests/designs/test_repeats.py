@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -97,6 +98,24 @@ def test_a_persons_outcome_stays_out_of_their_own_prediction():
     ]
     assert left[0].std() < 0.15
     assert np.corrcoef(*left)[0, 1] < 0.2
+
+
+def gaps_that_follow_the_outcome(n, seed):
+    rng = np.random.default_rng(seed)
+    x, sex, w = rng.standard_normal(n), pd.Series(rng.choice(["f", "m"], n)), np.arange(n) % 2
+    y = x + (sex == "m") + 2 * w + 2 * rng.standard_normal(n)
+    return pd.DataFrame({"x": x, "sex": sex.mask(rng.random(n) < expit(y - 3.5)), "w": w, "y": y})
+
+
+def test_gaps_that_follow_the_outcome_bias_no_subgroup_and_modify_nothing():
+    people = gaps_that_follow_the_outcome(8000, 0)
+    res = quick(people, "y ~ x + sex | w", missing="multiple", repeats=4, trial=True)
+    for by in "sex", people["sex"]:
+        frame = res.subgroups(by).frame
+        assert list(frame["group"]) == ["f", "m"]
+        assert ((frame["estimate"] - 2).abs() < 2.5 * frame["std_err"]).all()
+    assert res.heterogeneity().pvalue > 0.05
+    assert res.plot_effect("sex").axes
 
 
 def test_imputed_values_are_real_ones_and_keep_an_effect_modifier():

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.designs import overlap_effect, poor_overlap
 from cmcstats import CMCError, OverlapWarning, cmc
@@ -31,6 +32,8 @@ def test_arms_that_covariates_predict_are_no_trial():
             CMCError, match="far too well for a trial.*'age'" if w.name == "w" else "far too well"
         ):
             trial(people.assign(w=w))
+    with pytest.raises(CMCError, match="far too well"):
+        trial(people, propensity=LogisticRegression())
     allocation = expit((people["age"] - 55) / 25)
     assert "known, from" in trial(people, propensity=allocation).methods_text()
     assert "supplied, from" in quick(people, propensity=allocation).methods_text()

@@ -7,6 +7,7 @@ nav:
   - output.md
   - data.md
   - designs.md
+  - decisions.md
   - outcomes.md
   - survival.md
   - files.md

@@ -14,14 +14,16 @@ from cmcstats.display import figures
 from cmcstats.display.figures import INK, PALE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined, number, plot_label
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, difference
+from cmcstats.learning.arms import common_rows
 from cmcstats.learning.scaling import Scaler
+from cmcstats.learning.workers import Workers
 from cmcstats.methods.montecarlo import MonteCarloFit
 
 _RHOS = (-0.5, 0, 0.5, 0.8, 1)
 # The range of outcomes that is told: 8 people in 10.
 _ALPHA = 0.2
-_ROWS_TO_COMPARE = 5_000
+_ROWS_TO_COMPARE, _NORMAL_LIMIT = 5_000, 1.96
 _GREY = "#D9D9D9"
 
 
@@ -49,7 +51,7 @@ class Explanation(Report):
     ) -> None:
         self._fit, self._forecast, self._sign, self._draw = fit, person.forecast, sign, draw
         self._is_event, self._scale = not fit.outcome.has_intervals, fit.known_outcomes.std() * 3
-        self.frame = pd.DataFrame(self._rows(), ["estimate", "lower", "upper"]).T
+        self.frame = pd.DataFrame(self._rows(person), ["estimate", "lower", "upper"]).T
         unlike = _why_unlike(fit, person)
         self.is_unusual = bool(unlike)
         warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
@@ -84,13 +86,15 @@ class Explanation(Report):
             return "higher", "lower"
         return ("better", "worse") if self._sign > 0 else ("worse", "better")
 
-    def _rows(self) -> dict[str, Any]:
+    def _rows(self, person: Person) -> dict[str, Any]:
         fit, forecast, system = self._fit, self._forecast, self._fit.system
         rows: dict[str, Any] = {}
         for arm, name in enumerate(ARMS):
             ends = np.ravel(interval(system.served_arms.outcome(forecast, arm), _ALPHA))
             rows[name] = forecast.means[0, arm], *([np.nan] * 2 if self._is_event else ends)
         effect, margin = forecast.effect[0], fit.margins(forecast, system.slope(forecast))[0]
+        if fit.variation.found or fit.variation.inherits or not fit.variation.calibrated:
+            margin = np.hypot(margin, _NORMAL_LIMIT * _model_error(fit, person))
         most = fit.outcome.possible.differences.high
         rows["difference"] = effect, *np.clip([effect - margin, effect + margin], -most, most)
         by_rho = [signs(system.effect(forecast, rho)) for rho in (fit.options.rho, *_RHOS)]
@@ -200,6 +204,15 @@ def in_hundred(chance: float) -> str:
     if 0.0005 <= min(chance, 1 - chance) < 0.0095:
         return f"{1000 * chance:.0f} in 1,000"
     return "under 1 in 1,000" if 0 < chance < 0.0005 else f"{100 * chance:.0f} in 100"
+
+
+def _model_error(fit: MonteCarloFit, person: Person) -> float:
+    """By a delete-a-fold jackknife. One person's is noisy, so it is averaged with a typical one."""
+    x, models = fit.study.x[common_rows(len(fit.study))], fit.nuisance.arms.fit
+    own = person.x if fit.study.modifiers is None else x[:0]
+    effects = difference(models.by_fold(np.vstack([x, own]), Workers()), fit.pair)
+    variances = (effects.shape[1] - 1) * effects.var(axis=1)
+    return float(np.mean([variances[: len(x)].mean(), *variances[len(x) :]]) ** 0.5)
 
 
 def _why_unlike(fit: MonteCarloFit, person: Person) -> str:

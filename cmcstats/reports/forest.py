@@ -63,6 +63,7 @@ class ForestReport(Report):
         forest = ax.inset_axes(
             (edges[_BEFORE] + 0.015, 0, edges[_BEFORE + 1] - edges[_BEFORE] - 0.03, 1)
         )
+        forest.set_facecolor("none")
         forest.set_ylim(n_rows - 0.3, -0.7)
         write = partial(ax.text, transform=_blended(ax, forest), fontsize=9)
         places = [edges[0], *np.delete((edges[:-1] + edges[1:]) / 2, _BEFORE)[1:]]

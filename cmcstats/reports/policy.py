@@ -68,7 +68,9 @@ class PolicyReport(Report):
         tables = [*self._rule_table(), self._values_table(best), self._gains_table()]
         notes = [
             "Each person's arm was chosen without their outcome, so the figures are for this way "
-            f"of making a rule. Intervals are {level(alpha)} confidence intervals.",
+            "of making a rule."
+            if np.ptp(picks)
+            else "",
             f"{causal_assumptions(fit)}. A rule for expected gains can still harm some people.",
         ]
         super().__init__(f"Whom to treat, for {fit.outcome.name}", tables, notes, self._verdict())

@@ -48,6 +48,20 @@ def test_a_measurement_gives_the_predictions_own_numbers(clean):
     assert page.frame.loc["treated", ["lower", "upper"]].tolist() == pytest.approx(ends.tolist())
 
 
+def test_the_range_of_a_persons_difference_allows_for_the_models_error(trial, default_fit):
+    people = trial[1][:30]
+    ranges = [default_fit.explain(people.iloc[[row]]).frame.loc["difference"] for row in range(30)]
+    assert (
+        np.mean(
+            [
+                r["lower"] < truth < r["upper"]
+                for r, truth in zip(ranges, people["cate"], strict=True)
+            ]
+        )
+        > 0.85
+    )
+
+
 def test_no_clear_difference_gives_no_number_needed_to_treat(df):
     null = df.assign(y=np.random.default_rng(5).standard_normal(300), w=df.index % 2)
     assert "gives no number needed to treat" in words(quick(null).explain(PERSON))

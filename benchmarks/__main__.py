@@ -47,12 +47,13 @@ def main(arguments=None):
     parser.add_argument("--data", type=Path, help="folder of the data sets that are not bundled")
     parser.add_argument("--runs", type=int, help="runs in each cell; the first paper used 100")
     parser.add_argument("--jobs", type=int, default=-1, help="as joblib's n_jobs")
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="cmcstats alone")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     parser.add_argument(
         "--output",
         type=Path,
         default=Path(__file__).parent / ".cache",
-        help="folder for pictures and finished runs; empty it after changing the code",
+        help="folder for pictures and finished runs, which are kept apart for each state of the code",
     )
     options = vars(parser.parse_args(arguments))
     STUDIES[options.pop("study")](Settings(**options))

@@ -100,7 +100,7 @@ def _error(estimates, truth):
 def censored(settings):
     """Each person's effect on a censored time, beside grf where R has it."""
     setups = ["cui_4"] if settings.quick else list(SETUPS)
-    methods = ["T"] + ["grf"] * bool(not settings.quick and has_grf())
+    methods = ["T"] + ["grf"] * bool(settings.peers and not settings.quick and has_grf())
     tasks = [
         {"method": method, "setup": setup, "seed": seed}
         for setup in setups

@@ -1,5 +1,6 @@
 """Run seeded tasks in parallel, keeping each result so that a study can resume."""
 
+import hashlib
 import json
 import re
 import warnings
@@ -13,7 +14,9 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+import cmcstats
 from cmcstats import CMCWarning, cmc
+from cmcstats.reports.methods_text import versions
 
 # For the studies of thousands of fits. `designs` and `cohorts` measure what repeats change.
 fit_once = partial(cmc, repeats=1)
@@ -28,14 +31,25 @@ class Settings:
     runs: int | None = None
     jobs: int = -1
     quick: bool = False
+    peers: bool = True
 
     def seeds(self, usual):
         return range(self.runs or (1 if self.quick else usual))
 
 
+def code_key(folders=(Path(cmcstats.__file__).parent, Path(__file__).parent)):
+    """Changes with the package, the studies and the libraries, so that nothing stale resumes."""
+    digest = hashlib.sha256(versions().encode())
+    for path in sorted(path for folder in folders for path in folder.rglob("*.py")):
+        digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
 def run_tasks(settings, function, tasks):
     """Each task is a dict of arguments, for which `function(settings, **task)` gives records."""
-    folder = settings.output / ("quick" if settings.quick else "full") / function.__name__
+    folder = (
+        settings.output / code_key() / ("quick" if settings.quick else "full") / function.__name__
+    )
     folder.mkdir(parents=True, exist_ok=True)
     paths = [
         folder / (re.sub(r"[^\w.-]+", "_", " ".join(map(str, t.values()))) + ".json") for t in tasks

@@ -47,7 +47,7 @@ def sharpness(settings):
     runs = dict.fromkeys(cases.SYNTHETIC[: 1 if settings.quick else None], settings.seeds(10))
     if settings.data:
         runs |= {"ihdp": settings.seeds(50)[:50], "acic": settings.seeds(5)[:5]}
-    methods = [*OURS, *list(PEERS)[: 1 if settings.quick else None]]
+    methods = [*OURS, *list(PEERS if settings.peers else ())[: 1 if settings.quick else None]]
     tasks = [{"method": m, "setup": s, "seed": i} for m in methods for s in runs for i in runs[s]]
     results = run_tasks(settings, score_method, tasks)
     means = results.groupby(["setup", "method"], sort=False).mean()

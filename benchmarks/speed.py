@@ -13,9 +13,16 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from benchmarks import cases
 from benchmarks.runner import fit_once, show
 from benchmarks.sharpness import PEERS
-from cmcstats import CMCWarning
+from cmcstats import CMCWarning, cmc, datasets
 
-_REPORTS = ["summary", "balance", "subgroups", "heterogeneity", "sensitivity", "plot_diagnostics"]
+_CENSORED = [f"x{place}" for place in range(5)]
+_MOST_FOR_REPORTS = 5_000_000
+_REPORTS = {
+    **dict.fromkeys(["summary", "balance", "subgroups", "heterogeneity", "importance"], ()),
+    **dict.fromkeys(["sensitivity", "plot_diagnostics", "plot_intervals", "coverage"], ()),
+    "policy": ("higher",),
+    "plot_effect": ("x0",),
+}
 
 
 class TimedForest(RandomForestRegressor):
@@ -39,7 +46,13 @@ def seconds(function, *arguments, **keywords):
 
 
 def intervals(case, learner="T", **options):
-    return fit_once(case.formula, case.train, learner, **options).interval(case.test, cases.ALPHA)
+    return cmc(case.formula, case.train, learner, **options).interval(case.test, cases.ALPHA)
+
+
+def censored_effects(people):
+    formula = f"Surv(time, status) ~ {' + '.join(_CENSORED)} | w"
+    res = fit_once(formula, people, horizon=1.5, progress=False)
+    return res.get_prediction().summary_frame(cases.ALPHA)
 
 
 def small_fits(settings):
@@ -47,10 +60,11 @@ def small_fits(settings):
     table = case.train[[*case.covariates, "w"]], case.train["y"]
     work = {
         "one default forest": lambda: RandomForestRegressor().fit(*table),
+        "repeats=1": lambda: intervals(case, repeats=1),
         "default": lambda: intervals(case),
-        "auto": lambda: intervals(case, "auto"),
+        "auto, repeats=1": lambda: intervals(case, "auto", repeats=1),
     }
-    if not settings.quick:
+    if settings.peers and not settings.quick:
         work |= {name: lambda peer=peer: peer(case, 0) for name, peer in PEERS.items()}
     times = pd.Series(
         {
@@ -63,8 +77,22 @@ def small_fits(settings):
         "Fit 2,500 rows, and give intervals for 2,500 more",
         table.rename_axis("method").map("{:.2f}".format),
     )
-    total = seconds(intervals, case, estimator=TimedForest(5 if settings.quick else 100))
+    times = datasets.simulate("cui_1", 300 if settings.quick else 2000)
+    forest = seconds(RandomForestRegressor().fit, times[[*_CENSORED, "w"]], times["time"])
+    ours = statistics.median(seconds(censored_effects, times) for _ in settings.seeds(3))
+    print(f"\nCui's first setting, repeats=1: {ours:.2f} seconds, {ours / forest:.2f} forests")
+    total = seconds(intervals, case, repeats=1, estimator=TimedForest(5 if settings.quick else 100))
     print(f"\nWith the user's forest, time outside it: {1 - TimedForest.seconds / total:.1%}")
+
+
+def _cost(elapsed, x, y):
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    boosting = seconds(HistGradientBoostingRegressor(early_stopping=False).fit, x, y)
+    return {
+        "seconds": f"{elapsed:.1f}",
+        "boosting fits": f"{elapsed / boosting:.1f}",
+        "peak GiB": f"{peak:.2f}",
+    }
 
 
 def large_fit(n):
@@ -72,27 +100,34 @@ def large_fit(n):
     warnings.simplefilter("ignore", CMCWarning)
     case = cases.synthetic("alaa_b", 0, n, n)
     start = time.perf_counter()
-    res = fit_once(case.formula, case.train, progress=False)
+    res = cmc(case.formula, case.train, progress=False)
     frame = res.get_prediction(case.test).summary_frame(cases.ALPHA)
-    elapsed = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    table = case.train[[*case.covariates, "w"]], case.train["y"]
-    boosting = seconds(HistGradientBoostingRegressor(early_stopping=False).fit, *table)
-    return {
-        "seconds": f"{elapsed:.1f}",
-        "boosting fits": f"{elapsed / boosting:.1f}",
-        "peak GiB": f"{peak:.2f}",
-        "cover": f"{case.test['ite'].between(frame['pi_lower'], frame['pi_upper']).mean():.3f}",
-        "slowest report or plot, seconds": f"{max(seconds(getattr(res, r)) for r in _REPORTS):.1f}",
-    }
+    record = _cost(
+        time.perf_counter() - start, case.train[[*case.covariates, "w"]], case.train["y"]
+    )
+    record["cover"] = f"{case.test['ite'].between(frame['pi_lower'], frame['pi_upper']).mean():.3f}"
+    if n <= _MOST_FOR_REPORTS:
+        times = {name: seconds(getattr(res, name), *given) for name, given in _REPORTS.items()}
+        slowest = max(times, key=times.get)
+        record["slowest report or plot, seconds"] = f"{times[slowest]:.1f} ({slowest})"
+    return record
+
+
+def large_censored_fit(n):
+    warnings.simplefilter("ignore", CMCWarning)
+    people = datasets.simulate("cui_1", n)
+    return _cost(seconds(censored_effects, people), people[[*_CENSORED, "w"]], people["time"])
 
 
 def speed(settings):
-    """Time and memory, from 2,500 to 5,000,000 rows. Needs Linux and the `bench` extra."""
+    """Time and memory, from 2,500 to 10,000,000 rows. Needs Linux and the `bench` extra."""
     small_fits(settings)
-    sizes = [500] if settings.quick else [10_000, 100_000, 1_000_000, 5_000_000]
+    sizes = [500] if settings.quick else [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000]
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        table = pd.DataFrame(pool.map(large_fit, sizes), [f"{n:,}" for n in sizes])
+        rows = {f"{n:,}": pool.submit(large_fit, n) for n in sizes}
+        if not settings.quick:
+            rows["1,000,000, censored"] = pool.submit(large_censored_fit, 1_000_000)
+        table = pd.DataFrame({name: row.result() for name, row in rows.items()}).T
     show("Fit, then summary_frame for as many people", table.rename_axis("rows"))

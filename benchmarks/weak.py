@@ -54,7 +54,7 @@ def score_effects(settings, method, setup, seed):
 def weak(settings):
     """Error of each person's effect among many mild confounders, beside grf where R has it."""
     setups = ["small trial"] if settings.quick else [*TUNED, *UNSEEN]
-    methods = ["T"] if settings.quick else LEARNERS + ["grf"] * bool(has_grf())
+    methods = ["T"] if settings.quick else LEARNERS + ["grf"] * bool(settings.peers and has_grf())
     tasks = [
         {"method": method, "setup": setup, "seed": seed}
         for setup in setups

@@ -1,5 +1,6 @@
 """The ways in."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -52,6 +53,7 @@ def cmc(
     trial: bool = False,
     strata: Any = None,
     repeats: int | None = None,
+    labels: Mapping[str, str] | None = None,
     **unknown: Any,
 ) -> Any:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
@@ -131,6 +133,9 @@ def cmc(
     repeats : int, optional
         How often to repeat the cross-fitting. By default, until the seed hardly matters, and once
         for large data. With ``missing="multiple"`` it is the number of imputations, 10 by default.
+    labels : dict, optional
+        Names for columns in every table, plot and paragraph, as in ``{"wt": "Weight (kg)"}``.
+        Frames keep the columns' own names.
 
     Returns
     -------

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.__main__ import STUDIES, main
+from benchmarks.runner import code_key
 
 
 @pytest.mark.parametrize("study", STUDIES)
@@ -17,3 +18,11 @@ def test_quick_mode_prints_a_table_and_resumes(study, tmp_path, capsys):
         main([*arguments, "--runs", "2"])
         assert len(list(tmp_path.rglob("*.json"))) == 2 * len(stamps) > 0
         assert all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
+
+
+def test_changed_code_does_not_resume_old_results(tmp_path):
+    (source := tmp_path / "model.py").write_text("slope = 1")
+    before = code_key([tmp_path])
+    assert code_key([tmp_path]) == before
+    source.write_text("slope = 2")
+    assert code_key([tmp_path]) != before

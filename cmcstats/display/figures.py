@@ -123,16 +123,18 @@ def _wrapped(text: str, width: int) -> str:
     return textwrap.fill(plot_label(text), width, break_long_words=False, break_on_hyphens=False)
 
 
-def as_png(draw: Callable[..., Figure]) -> bytes:
-    """Draw a figure that no notebook is to show."""
+def as_png(draw: Callable[..., Figure], *, has_title: bool = True) -> bytes:
+    """Draw a figure that no notebook is to show. One with a caption needs no title."""
     import matplotlib.pyplot as plt
 
     with plt.ioff():
         figure, buffer = draw(ax=None), io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=140)
+    for ax in () if has_title else figure.axes:
+        ax.set_title("", loc="left")
+    figure.savefig(buffer, format="png", dpi=200)
     plt.close(figure)
     return buffer.getvalue()
 
 
-def as_data_url(draw: Callable[..., Figure]) -> str:
-    return "data:image/png;base64," + base64.b64encode(as_png(draw)).decode()
+def as_data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()

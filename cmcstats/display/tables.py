@@ -20,7 +20,7 @@ _WIDTH = 78
 _LATEX_LINE, _LATEX_DIGIT = 345, 4.4
 _LATEX_ROWS = 40
 # Colours are inherited, so that light and dark themes both work.
-_STYLE = """<style>
+TABLE_STYLE = """<style>
 .cmcstats {max-width: 50em}
 .cmcstats h4 {margin: 0.6em 0 0.2em}
 .cmcstats table {border-collapse: collapse; table-layout: auto; width: 100%; margin: 0.8em 0;
@@ -64,6 +64,15 @@ class Table:
         names = (names or [""] * 2) if header else []
         return tabulate(rows, names, style, disable_numparse=True, colalign=self.alignment)
 
+    def as_html(self) -> str:
+        body = self.tabulate("unsafehtml", html.escape, header=bool(self.header))
+        # Notebooks align cells to the right unless each says otherwise.
+        body = body.replace("<td>", '<td style="text-align: left;">')
+        body = body.replace("<th>", '<th style="text-align: left;">')
+        if title := _escape_title(self, html.escape):
+            body = body.replace("<table>", f"<table><caption>{title}</caption>", 1)
+        return f"{body}\n<p>{html.escape(self.note)}</p>" if self.note else body
+
 
 class Summary:
     """Tables, between an answer in words and notes. It prints as text and shows as HTML in Jupyter.
@@ -99,17 +108,10 @@ class Summary:
         """An HTML fragment, which also pastes into Word."""
         parts = [f"<h4>{html.escape(self.title)}</h4>"]
         parts += [f'<p class="lead">{html.escape(paragraph)}</p>' for paragraph in self.lead]
-        for table in self.tables:
-            body = table.tabulate("unsafehtml", html.escape, header=bool(table.header))
-            # Notebooks align cells to the right unless each says otherwise.
-            body = body.replace("<td>", '<td style="text-align: left;">')
-            body = body.replace("<th>", '<th style="text-align: left;">')
-            if title := _escape_title(table, html.escape):
-                body = body.replace("<table>", f"<table><caption>{title}</caption>", 1)
-            parts += [body, f"<p>{html.escape(table.note)}</p>"] if table.note else [body]
+        parts += [table.as_html() for table in self.tables]
         parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
         opening = '<div class="cmcstats tex2jax_ignore mathjax_ignore">'
-        return "\n".join([opening, _STYLE, *parts, "</div>"])
+        return "\n".join([opening, TABLE_STYLE, *parts, "</div>"])
 
     def as_latex(self) -> str:
         """A LaTeX fragment. Latin and Greek need no package; a first line names any other need."""

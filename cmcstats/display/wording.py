@@ -38,16 +38,25 @@ def p_equals(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def ends(alpha: float) -> list[str]:
-    """Headers for an interval's ends, as statsmodels writes them."""
-    return [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
+def ci(alpha: float) -> str:
+    return f"{level(alpha)} CI"
+
+
+def span(lower: float, upper: float, scale: float = 0.5) -> str:
+    return "" if math.isnan(lower) else f"{number(lower, scale)} to {number(upper, scale)}"
+
+
+def percent_span(lower: float, upper: float) -> str:
+    return "" if math.isnan(lower) else f"{100 * lower:z.1f} to {100 * upper:z.1f}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def with_interval(value: float, lower: float, upper: float, scale: float) -> str:
     """As journals print it."""
-    if math.isnan(value):
-        return ""
-    return f"{number(value, scale)} ({number(lower, scale)} to {number(upper, scale)})"
+    return "" if math.isnan(value) else f"{number(value, scale)} ({span(lower, upper, scale)})"
 
 
 def joined(parts: Sequence[str], word: str = "and") -> str:
@@ -59,7 +68,7 @@ def highest_level(share: float) -> str:
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]+", " ", text)
 
 
 def markdown(text: str) -> str:

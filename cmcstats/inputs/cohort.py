@@ -10,6 +10,7 @@ import pandas as pd
 from cmcstats.arrays import Mask
 from cmcstats.errors import CMCError
 from cmcstats.inputs.formula import Formula
+from cmcstats.inputs.naming import Names
 from cmcstats.inputs.reader import Reader, Rows
 from cmcstats.inputs.study import ARMS, Pair, Study
 
@@ -35,7 +36,10 @@ class Flow:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`covariates` holds the clean columns that the formula uses, in the study's order."""
+    """`covariates` holds the clean columns that the formula uses, in the study's order.
+
+    `label` gives a column's printed name.
+    """
 
     formula: Formula
     study: Study
@@ -43,6 +47,7 @@ class Cohort:
     covariates: pd.DataFrame
     reader: Reader
     flow: Flow
+    label: Names
 
     def between(self, pair: Pair) -> "Cohort":
         """The same people, with only two arms' outcomes in view."""
@@ -56,8 +61,16 @@ class Cohort:
 
     @property
     def arm_labels(self) -> Sequence[str]:
-        """For the arms in view: their roles if there are two, and otherwise their names."""
+        """In frames, for the arms in view: their roles if there are two, and else their levels."""
         return ARMS if self.study.n_arms == len(ARMS) else self.reader.treatment.arm_names
+
+    @property
+    def arm_headings(self) -> Sequence[str]:
+        """In print: their roles if there are two with no names of their own."""
+        treatment = self.reader.treatment
+        names = self.label.arms(treatment.name, treatment.levels[: treatment.n_coded])
+        is_unnamed = names == treatment.arm_names and self.study.n_arms == len(ARMS)
+        return ARMS if is_unnamed else [names[code] for code in self.codes]
 
     @property
     def feature_names(self) -> list[str]:
@@ -92,10 +105,6 @@ class Cohort:
             f"A fit from arrays or from a pickle knows only its covariates by name, and not "
             f"{option!r}. Pass the values, as in {argument}=df[{option!r}]."
         )
-
-    def label(self, name: str) -> str:
-        """What to call a column in print."""
-        return name
 
     def is_code(self, name: str) -> bool:
         """Whether a column's numbers were declared to be labels."""

@@ -43,6 +43,7 @@ class Options:
     trial: bool = False
     strata: Any = None
     repeats: int | None = None
+    labels: Any = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -125,7 +126,7 @@ class Options:
             for name in ("subset", "propensity", "groups", "weights", "strata")
             if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)
         }
-        return replace(self, **described)
+        return replace(self, **described, labels=None)
 
     @property
     def seed(self) -> int:

@@ -18,6 +18,7 @@ from cmcstats.inputs.extras import PER_PERSON, Extras
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
 from cmcstats.inputs.labels import MOST_NUMERIC_LEVELS, label, to_number
+from cmcstats.inputs.naming import Names
 from cmcstats.inputs.options import Options, is_per_person
 from cmcstats.inputs.order import canonical_order, find_repeats
 from cmcstats.inputs.reader import Reader, Rows
@@ -29,7 +30,7 @@ from cmcstats.inputs.surv import Surv, learn_surv, read_surv_sources
 from cmcstats.inputs.terms import refuse_flag_or_blank
 
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
-KindOf = Callable[[Response | Surv, Response, Floats, Options], Family]
+KindOf = Callable[[Response | Surv, Response, Floats, Options, Names], Family]
 
 
 def from_formula(text: str, data: Any, options: Options, kind_of: KindOf) -> Cohort:
@@ -128,11 +129,13 @@ def _prepare(
     codes = _guard_codes(formula, outcome, y, [treatments[kept], outcomes, covariates])
     design = Design.fit(formula.covariates, covariates, frame)
     modifiers = Design.fit(formula.modifiers, covariates, frame) if formula.modifiers else None
+    terms = (each.name for each in formula.expressions)
+    printed = Names.checked(options.labels, [*frame.columns, formula.outcome.name, *terms])
     study = Study(
         design.encode(covariates),
         _with_gaps(y, seen),
         arms,
-        kind_of(outcome, treatment, y, options),
+        kind_of(outcome, treatment, y, options, printed),
         extras.sampling(),
         known_propensity=extras.known_propensity(treatment.n_coded),
         modifiers=None if modifiers is None else modifiers.encode(covariates),
@@ -180,7 +183,7 @@ def _prepare(
         register=Register(records, study.sampling.clusters),
         codes=codes,
     )
-    return Cohort(formula, study, rows, covariates, reader, flow)
+    return Cohort(formula, study, rows, covariates, reader, flow, printed)
 
 
 def _with_gaps(values: Floats, seen: Mask) -> Floats:

@@ -2,6 +2,7 @@
 
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError
+from cmcstats.inputs.naming import Names
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.responses import Response
@@ -19,12 +20,13 @@ def kind_of(
     treatment: Response,
     y: Floats,
     options: Options,
+    names: Names,
     *,
     as_published: bool = False,
 ) -> Outcome:
     """The split and the methods `as_published` infer no limits for their predictions."""
-    name, limits = outcome.name, options.limits
-    arm_names = treatment.arm_names
+    name, limits = names(outcome.name), options.limits
+    arm_names = names.arms(treatment.name, treatment.levels[: treatment.n_coded])
     if len(arm_names) > len(ARMS) and (as_published or options.is_split):
         raise CMCError(
             "The papers' algorithms, folds='split' among them, compare two arms. Pick two with "
@@ -32,7 +34,7 @@ def kind_of(
         )
     if isinstance(outcome, Surv):
         _refuse_for_censored(options, as_published=as_published)
-        return Endpoint.of(outcome).outcome(options.scale or "risk", arm_names)
+        return Endpoint.of(outcome, names).outcome(options.scale or "risk", arm_names)
     if outcome.levels and limits is not None:
         raise CMCError(f"limits= is for numbers, but the levels of {name!r} set its own. Omit it.")
     if outcome.is_ordered:
@@ -45,7 +47,8 @@ def kind_of(
             name, arm_names, Possible(1.0, len(outcome.levels), 1.0), levels=outcome.levels
         )
     if outcome.levels:
-        return Binary(f"{name} = {outcome.levels[1]}", arm_names, Possible(0.0, 1.0, 1.0))
+        event = outcome.levels[1]
+        return Binary(names.level(outcome.name, event), arm_names, Possible(0.0, 1.0, 1.0))
     kind = Continuous if options.is_split or as_published else Limited
     return kind(name, arm_names, Possible.inferred(y, limits), limits)
 

@@ -11,9 +11,9 @@ from cmcstats.conformal.distributions import Distribution, signs
 from cmcstats.conformal.system import Forecast, HeldOut, System
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
-from cmcstats.display.small_cells import FEW, FEWEST, HIDDEN, is_masked
+from cmcstats.display.small_cells import FEWEST, is_masked
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import percent
+from cmcstats.display.wording import ci, percent, percent_span
 from cmcstats.errors import SmallSampleWarning, counted, warn
 from cmcstats.estimation.averages import Contrast, share_interval
 from cmcstats.estimation.estimates import Estimate
@@ -49,8 +49,7 @@ class Binary(Outcome):
         effect="risk difference",
         linked_effect="odds ratio",
         expected_effect="Risk difference",
-        estimate_header="risk diff",
-        subgroup_header="risk diff",
+        estimate_header="risk difference",
         positive="of +1",
         baseline="baseline risk",
         effect_axis="Risk difference for {}",
@@ -90,16 +89,7 @@ class Binary(Outcome):
         return {f"risk_{name}": forecast.means[:, arm] for arm, name in enumerate(ARMS)}
 
     def facts(self, study: Study) -> dict[str, str]:
-        if study.n_arms > len(ARMS):
-            return {"Outcome": f"{self.name} (binary)"}
-        outcomes = {ARMS[arm]: study.y[study.arms[arm]] for arm in (TREATED, CONTROL)}
-        if self.has_masked_counts(study):
-            parts = [f"{FEW if is_masked(y.sum()) else HIDDEN} {a}" for a, y in outcomes.items()]
-        else:
-            parts = [f"{y.sum():.0f} {arm} ({y.mean():.1%})" for arm, y in outcomes.items()]
-            if study.sampling.is_weighted:
-                parts.append("unweighted")
-        return {"Outcome": f"{self.name} (binary)", "Events": ", ".join(parts)}
+        return {"Outcome": f"{self.name} (binary)"}
 
     def events(self, study: Study) -> Mask | None:
         return study.y > 0
@@ -107,36 +97,42 @@ class Binary(Outcome):
     def has_masked_counts(self, study: Study) -> bool:
         return any(map(is_masked, np.bincount(self.fold_strata(study))))
 
-    def averages_note(self, everyone: Contrast, alpha: float) -> str:
-        control, treated = (percent(mean.value) for mean in everyone.means)
-        return f"Adjusted risk if everyone were treated: {treated}; if nobody were: {control}."
+    def answer(self, everyone: Contrast, alpha: float) -> str:
+        (control, treated), gap = (percent(m.value) for m in everyone.means), everyone.difference
+        return (
+            f"The adjusted risk of {self.name} is {treated} with {self.arm_names[TREATED]}, and "
+            f"{control} with {self.arm_names[CONTROL]}: a difference of {100 * gap.value:z.1f} "
+            f"points ({ci(alpha)} {percent_span(*gap.interval(alpha))})."
+        )
+
+    def shares_sentence(self, above: float, below: float) -> str:
+        return (
+            f"An estimated {percent(above)} of people would have the event only with "
+            f"{self.arm_names[TREATED]}, and {percent(below)} only with {self.arm_names[CONTROL]}"
+        )
 
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        return (
-            "everyone gets the same one. Risk differences then follow baseline risk: 90% lie from "
-            f"{centiles[0]} to {centiles[-1]}."
-        )
+        return f"all share one, and 90% of risk differences are {centiles[0]} to {centiles[-1]}."
 
     def calibration_sentence(self, options: Options) -> str:
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
 
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        names = ["effect -1", "effect 0", "effect +1"]
+        names = ["only if not treated", "no difference", "only if treated"]
         return self.chances_table(
-            "Expected share of people with each effect", names, by_rho, labels
+            "Expected share of people who have the event", names, by_rho, labels
         )
 
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
         arms = [means[means["target"] == arm] for arm in ARMS]
-        title = "Held-out calibration, {} fifth: risk / observed"
+        title = "Held-out risk / observed, {} fifth"
         ends = {"low": 0, "top": -1}
         return [(title.format(end), *(_risks(a.iloc[i]) for a in arms)) for end, i in ends.items()]
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return [
-            "Effect +1: the event happens only if treated. Effect -1: only if not.",
-            f"{causal}. The chances of each effect are approximate and also assume {dependence}, "
-            "which data cannot check.",
+            f"{causal}. The shares are approximate and also assume {dependence}, which data "
+            "cannot check."
         ]
 
     def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
@@ -146,7 +142,8 @@ class Binary(Outcome):
         )
         ax.bar_label(bars, fmt="%.3f", padding=2)
         ax.set_ylim(0, 1.08)
-        title = f"One person: risk {means[TREATED]:.0%} if treated, {means[CONTROL]:.0%} if not"
+        risks = [f"{means[arm]:.0%} with {self.arm_names[arm]}" for arm in (TREATED, CONTROL)]
+        title = f"One person's risk: {', '.join(risks)}"
         return figures.finish(ax, title, f"Effect on {self.name}", "Probability")
 
     def draw_ranges(

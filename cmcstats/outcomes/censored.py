@@ -13,6 +13,7 @@ from cmcstats.errors import listing
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.kaplan_meier import ProductLimit
+from cmcstats.inputs.naming import Names
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
@@ -23,6 +24,7 @@ from cmcstats.outcomes.horizon import HARDLY_ANY, check_horizon
 from cmcstats.outcomes.limited import Gridded
 from cmcstats.outcomes.outcome import Outcome
 
+_UNITS = ("hours", "days", "weeks", "months", "years")
 _INDEPENDENT = "censoring that depends only on the covariates and the arm"
 _TIME_LOST = (
     "With competing events, an effect on time is that on the time lost to the event of interest, "
@@ -42,18 +44,23 @@ class Endpoint:
     horizon: float
 
     @classmethod
-    def of(cls, surv: Surv) -> "Endpoint":
-        status, level = surv.status, surv.levels[0]
-        is_condition = not status.expression.is_column and level == "1"
-        event = status.name if is_condition else f"{status.name} = {level}"
-        censoring = f"{status.name} = {', '.join(surv.levels_of(CENSORED))}"
-        if is_condition:
-            censoring = "everyone else"
-        return cls(surv.time.name, event, censoring, surv.levels_of(COMPETING), surv.horizon)
+    def of(cls, surv: Surv, names: Names) -> "Endpoint":
+        status, event = surv.status, names.level(surv.status.name, surv.levels[0])
+        censoring = ", ".join(surv.levels_of(CENSORED))
+        if surv.levels[0] == "1" and not status.expression.is_column:
+            censoring = "any other"
+        return cls(names(surv.time.name), event, censoring, surv.levels_of(COMPETING), surv.horizon)
 
     @property
     def by_horizon(self) -> str:
-        return f"by {self.time} = {self.horizon:g}"
+        return f"by {self._horizon}"
+
+    @property
+    def _horizon(self) -> str:
+        """A time that is named for its unit reads as one: 1000 days."""
+        if self.time.lower() in _UNITS:
+            return f"{self.horizon:g} {self.time.lower()}"
+        return f"{self.time} = {self.horizon:g}"
 
     def outcome(self, scale: str, arm_names: tuple[str, ...]) -> "Censored":
         if scale == "risk":
@@ -85,6 +92,10 @@ class Censored(Outcome):
     def fold_strata(self, study: Study) -> Ints:
         return 2 * study.arm + self.events(study)
 
+    @property
+    def crude_name(self) -> str:
+        return "Aalen-Johansen" if self.endpoint.competing else "Kaplan-Meier"
+
     def is_estimable(self, study: Study) -> bool:
         """In each arm, someone must have reached the horizon or nearly all have had an event."""
         tables = [ProductLimit.of(study.follow_up[r], study.weights[r]) for r in study.arms]
@@ -95,7 +106,7 @@ class Censored(Outcome):
         return is_followed and bool(self.events(study).any())
 
     def facts(self, study: Study) -> dict[str, str]:
-        facts = {"Outcome": self.name, "Censored": self.endpoint.censoring}
+        facts = {"Outcome": f"{self.name} (censored status: {self.endpoint.censoring})"}
         if competing := self.endpoint.competing:
             facts["Competing"] = f"{listing(competing)}, after which the event cannot happen"
         return facts
@@ -108,9 +119,6 @@ class Censored(Outcome):
         if (options.method, options.n_draws) != (Options.method, Options.n_draws):
             settings = ["hazards on a grid, which needs no draws"]
         return settings if options.adaptive else [*settings, "proportional in the covariates"]
-
-    def averages_note(self, everyone: Contrast, alpha: float) -> str:
-        return ""
 
     def calibration_sentence(self, options: Options) -> str:
         competing = ""
@@ -130,7 +138,6 @@ class Censored(Outcome):
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         notes = super().summary_notes(causal, dependence, coverage)  # type: ignore[safe-super]
-        notes[-1] += f" All figures assume {_INDEPENDENT}."
         return [*notes, _TIME_LOST] if self.endpoint.competing else notes
 
     def has_masked_follow_up(self, study: Study) -> bool:

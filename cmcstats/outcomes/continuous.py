@@ -14,20 +14,20 @@ from cmcstats.conformal.system import HeldOut, System
 from cmcstats.display import figures
 from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import level, number, percent
+from cmcstats.display.wording import ci, level, number, percent, span
 from cmcstats.errors import CMCWarning, warn
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Limits, Possible
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import Study, difference
+from cmcstats.inputs.study import CONTROL, TREATED, Study, difference
 from cmcstats.learning.crossfit import HeldOutFit
 from cmcstats.learning.noise import Noise, fit_noise
 from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.workers import Workers
 from cmcstats.links import IDENTITY
-from cmcstats.outcomes.outcome import LIKELY, Outcome, Words
+from cmcstats.outcomes.outcome import Outcome, Words
 from cmcstats.outcomes.person_plot import draw_effect
 from cmcstats.outliers import has_dominant_outlier, rare_value_variance
 
@@ -47,8 +47,7 @@ class Continuous(Outcome):
         effect="effect",
         linked_effect="effect",
         expected_effect="Expected effect",
-        estimate_header="coef",
-        subgroup_header="effect",
+        estimate_header="difference",
         positive="above 0",
         baseline="expected outcome untreated",
         effect_axis="Effect on {}",
@@ -119,17 +118,17 @@ class Continuous(Outcome):
     def facts(self, study: Study) -> dict[str, str]:
         if self.enforced == Possible() and self.limits is None:
             return {}
-        source = "inferred; limits= overrides" if self.limits is None else "limits as given"
+        source = "inferred" if self.limits is None else "limits as given"
         return {"Outcome": f"{self.name}: {self.enforced} ({source})"}
 
-    def averages_note(self, everyone: Contrast, alpha: float) -> str:
-        if not self.has_ratio:
-            return ""
-        scale = everyone.difference.std_err
+    def answer(self, everyone: Contrast, alpha: float) -> str:
+        gap, scale = everyone.difference, 10 * everyone.difference.std_err
         control, treated = (number(mean.value, scale) for mean in everyone.means)
-        ratio, lower, upper = (number(value, 1) for value in everyone.ratio(alpha))
-        note = f"Adjusted mean if everyone were treated: {treated}; if nobody were: {control}."
-        return f"{note} Ratio {ratio} ({lower} to {upper})." if ratio else note
+        return (
+            f"The adjusted mean of {self.name} is {treated} with {self.arm_names[TREATED]}, and "
+            f"{control} with {self.arm_names[CONTROL]}: a difference of {number(gap.value, scale)} "
+            f"({ci(alpha)} {span(*gap.interval(alpha), scale)})."
+        )
 
     def settings(self, options: Options, n_calibrating: int) -> list[str]:
         settings = [options.method]
@@ -155,24 +154,19 @@ class Continuous(Outcome):
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
         scale, rows = by_rho["width"].max() / 4, []
         for label, row in zip(labels, by_rho.to_dict("records"), strict=True):
-            ends = [number(row[end], scale) for end in ("pi_lower", "pi_upper")]
-            rows.append(
-                (label, *ends, percent(row["likely_positive"]), percent(row["likely_negative"]))
-            )
-        header = ["Noise correlation", "lower", "upper", "likely above 0", "likely below 0"]
-        return Table(
-            f"Typical {level(alpha)} prediction interval for one person's effect", header, rows
-        )
+            shares = percent(row["p_positive"]), percent(row["p_negative"])
+            rows.append((label, span(row["pi_lower"], row["pi_upper"], scale), *shares))
+        title = f"Individual effects: the typical {level(alpha)} prediction interval, and shares"
+        return Table(title, ["Noise correlation", "interval", "above 0", "below 0"], rows)
 
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
-        title = f"Held-out coverage of outcomes, nominal {level(alpha)}"
+        title = f"Held-out coverage, nominal {level(alpha)}"
         return [(title, *map(percent, coverage["coverage"]))]
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return [
-            "A prediction interval is for one person's effect. It is not a confidence interval, "
-            f"and more data will not close it. Likely: probability over {LIKELY:.0%}.",
-            f"{causal}, and {dependence}, which data cannot check. Coverage is {coverage}.",
+            f"{causal}. Individual effects also assume {dependence}, which data cannot check.",
+            f"A prediction interval is not a confidence interval; its coverage is {coverage}.",
         ]
 
     def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:

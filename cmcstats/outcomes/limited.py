@@ -48,15 +48,10 @@ class Gridded(Limited):
         return settings if options.adaptive else [*settings, "no model of spread"]
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
-        return super().summary_notes(
-            causal, dependence, f"{coverage}, and above its level with ties"
-        )
+        return super().summary_notes(causal, dependence, f"{coverage}, and higher with ties")
 
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        return (
-            "everyone gets the same one. Expected effects then follow the expected outcome: 90% "
-            f"lie from {centiles[0]} to {centiles[-1]}."
-        )
+        return f"all share one, and 90% of expected effects are {centiles[0]} to {centiles[-1]}."
 
     def calibration_sentence(self, options: Options) -> str:
         return (

@@ -18,7 +18,7 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, Family, Pair, Study
+from cmcstats.inputs.study import ARMS, TREATED, Family, Pair, Study
 from cmcstats.learning.crossfit import HeldOutFit
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.grid import Grid
@@ -38,7 +38,6 @@ class Words:
     linked_effect: str
     expected_effect: str
     estimate_header: str
-    subgroup_header: str
     positive: str
     baseline: str
     effect_axis: str
@@ -143,6 +142,10 @@ class Outcome(Family):
         return f"{others[0]} (treated) against {control} (control)"
 
     @property
+    def crude_name(self) -> str:
+        return "Crude"
+
+    @property
     def effect_axis(self) -> str:
         return self.words.effect_axis.format(self.name)
 
@@ -150,7 +153,7 @@ class Outcome(Family):
         """Of an arm, or of another target of prediction."""
         if target not in ARMS:
             return target.capitalize()
-        return f"{target.capitalize()} ({self.arm_names[ARMS.index(target)]})"
+        return self.arm_names[ARMS.index(target)]
 
     def facts(self, study: Study) -> dict[str, str]:
         """Lines to add to, or replace in, the head of the summary."""
@@ -169,7 +172,15 @@ class Outcome(Family):
         return []
 
     @abstractmethod
-    def averages_note(self, everyone: Contrast, alpha: float) -> str: ...
+    def answer(self, everyone: Contrast, alpha: float) -> str:
+        """The average effect, in a sentence."""
+
+    def shares_sentence(self, above: float, below: float) -> str:
+        """The expected shares of people with an effect above and below 0."""
+        return (
+            f"An estimated {above:.0%} of people would have a higher value with "
+            f"{self.arm_names[TREATED]}, and {below:.0%} a lower one"
+        )
 
     def chances_table(
         self, title: str, names: list[str], by_rho: pd.DataFrame, labels: list[str]

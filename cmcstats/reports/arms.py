@@ -9,31 +9,52 @@ from cmcstats.arrays import weighted_quantiles
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import ends, level, number, p_equals, pvalue
+from cmcstats.display.wording import (
+    ci,
+    joined,
+    level,
+    number,
+    p_equals,
+    pvalue,
+    span,
+    with_interval,
+)
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.multiple import Comparisons
 from cmcstats.inputs.study import CONTROL, TREATED
 from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.settings import causal_assumptions, facts_table
-from cmcstats.reports.summary import overlap_rows
+from cmcstats.reports.summary import checks_table
 
 
 def arms_summary(
     fit: JointFit,
     pairs: Sequence[MonteCarloFit],
     tests: Comparisons,
+    checks: list[tuple[str, ...]],
     alpha: float,
-    first: Sequence[Table] = (),
 ) -> Summary:
-    """`pairs` has each arm against the control. The `first` tables follow the facts."""
-    tables = [facts_table(fit), *first, _means_table(fit, pairs, alpha)]
-    tables += [_effects_table(fit, tests, alpha), _variation_table(fit, pairs)]
-    checks = overlap_rows(fit)
-    tables.append(Table("", ["Checks", *fit.cohort.reader.treatment.levels], checks))
-    notes = [
-        f"Dunnett: all {len(pairs)} intervals hold at once with {level(alpha)} confidence.",
-        f"{causal_assumptions(fit)}. contrast() gives people's own effects for any two arms.",
+    """`pairs` has each arm against the control."""
+    tables = [facts_table(fit), _means_table(fit, pairs, alpha), effects_table(fit, tests, alpha)]
+    tables += [arms_variation_table(fit, pairs), checks_table(fit, checks)]
+    notes = [f"{causal_assumptions(fit)}. contrast() gives people's own effects for any two arms."]
+    title = "Conformal Monte Carlo results for several arms"
+    return Summary(title, tables, notes, [arms_answer(fit, tests, alpha)])
+
+
+def arms_answer(fit: JointFit, tests: Comparisons, alpha: float) -> str:
+    outcome, scale = fit.outcome, 10 * min(each.std_err for each in tests.estimates)
+    factor, scale, unit = (1, scale, "") if outcome.has_intervals else (100, 10.0, " in points")
+    parts = [
+        f"{_cell(each.times(factor), alpha, scale)} for {name}"
+        for name, each in zip(outcome.arm_names[1:], tests.estimates, strict=True)
     ]
-    return Summary("Conformal Monte Carlo results for several arms", tables, notes)
+    finding = "differs" if tests.pvalue < alpha else "does not clearly differ"
+    return (
+        f"The {outcome.words.mean} of {outcome.name} {finding} between the arms "
+        f"({p_equals(tests.pvalue)}). Against {outcome.arm_names[CONTROL]}, the adjusted "
+        f"difference{unit} ({ci(alpha)}) is {joined(parts)}."
+    )
 
 
 def arm_means(pairs: Sequence[MonteCarloFit], alpha: float) -> pd.DataFrame:
@@ -63,37 +84,36 @@ def _means_table(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) ->
     columns = {"people": [str(rows.sum()) for rows in study.assigned]}
     if any(study.n_lost):
         columns["no outcome"] = list(map(small_cells.shown, study.n_lost))
-    events = outcome.events(study)
-    if events is not None and study.censored_times is None and not fit.has_masked_counts:
-        columns["events"] = [str(events[rows].sum()) for rows in study.arms]
-    scale = means["std_err"].min() * outcome.printed_errors
-    names = outcome.words.mean, *ends(alpha)
-    for name, column in zip(names, ("estimate", "ci_lower", "ci_upper"), strict=True):
-        columns[name] = [number(value, scale) for value in means[column]]
-    rows = list(zip(outcome.arm_names, *columns.values(), strict=True))
-    return Table(f"Adjusted {outcome.words.mean} if everyone had each arm", ["", *columns], rows)
+    scale = 10 * means["std_err"].min()
+    columns[f"adjusted {outcome.words.mean} ({ci(alpha)})"] = [
+        with_interval(value, lower, upper, scale) for value, lower, upper, _ in means.to_numpy()
+    ]
+    return Table("", ["", *columns], list(zip(outcome.arm_names, *columns.values(), strict=True)))
 
 
-def _effects_table(fit: JointFit, tests: Comparisons, alpha: float) -> Table:
-    outcome, rows = fit.outcome, []
-    scale = min(each.std_err for each in tests.estimates) * outcome.printed_errors
+def effects_table(fit: JointFit, tests: Comparisons, alpha: float) -> Table:
+    outcome, rows, scale = fit.outcome, [], 10 * min(each.std_err for each in tests.estimates)
     parts = outcome.arm_names[1:], tests.estimates, tests.intervals(alpha), tests.pvalues
-    for name, estimate, (lower, upper), adjusted in zip(*parts, strict=True):
-        plain = [number(value, scale) for value in (estimate.value, *estimate.interval(alpha))]
-        joint = f"{number(lower, scale)} to {number(upper, scale)}"
-        rows.append([name, *plain, pvalue(estimate.pvalue), joint, pvalue(adjusted)])
-    header = ["", outcome.words.estimate_header, *ends(alpha), "P>|t|", "Dunnett interval", "P"]
-    title = f"Average effects against {outcome.arm_names[CONTROL]}, with {level(alpha)} intervals"
-    return Table(
-        title, header, rows, note=f"Test that all arms are alike: {p_equals(tests.pvalue)}."
-    )
+    for name, estimate, ends, adjusted in zip(*parts, strict=True):
+        plain = _cell(estimate, alpha, scale), pvalue(estimate.pvalue)
+        rows.append([name, *plain, span(*ends, scale), pvalue(adjusted)])
+    header = ["", outcome.words.estimate_header, "P", "Dunnett interval", "its P"]
+    title = f"Average effects against {outcome.arm_names[CONTROL]} ({ci(alpha)})"
+    note = f"Dunnett's intervals all hold at once. Test of equal arms: {p_equals(tests.pvalue)}."
+    return Table(title, header, rows, note=note)
 
 
-def _variation_table(fit: JointFit, pairs: Sequence[MonteCarloFit]) -> Table:
+def _cell(estimate: Estimate, alpha: float, scale: float) -> str:
+    return with_interval(estimate.value, *estimate.interval(alpha), scale)
+
+
+def arms_variation_table(fit: JointFit, pairs: Sequence[MonteCarloFit]) -> Table:
     rows, scale = [], pairs[0].known_outcomes.std()
     for pair in pairs if fit.study.x.shape[1] else ():
         centiles = weighted_quantiles(pair.effects.reported, fit.study.weights, (0.05, 0.5, 0.95))
         test = pvalue(pair.variation.pvalue), "yes" if pair.variation.found else "no"
         rows.append([pair.outcome.arm_names[TREATED], *test, *(number(c, scale) for c in centiles)])
-    title = f"Does the {fit.outcome.words.linked_effect} vary? Centiles of the expected effect"
+    title = (
+        f"Variation in the {fit.outcome.words.linked_effect}, and centiles of the expected effect"
+    )
     return Table(title, ["", "P", "found", "5th", "50th", "95th"], rows)

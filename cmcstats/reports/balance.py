@@ -1,16 +1,24 @@
 """Table 1, and how far weighting by the propensity evens out the arms."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, effective_size, weighted_mean, weighted_sd
+from cmcstats.arrays import (
+    Floats,
+    Ints,
+    effective_size,
+    subsample,
+    weighted_quantiles,
+)
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import FEWEST, HIDDEN
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import number, percent
+from cmcstats.display.wording import joined, number, percent
 from cmcstats.estimation.grouping import MISSING
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical
@@ -20,54 +28,34 @@ from cmcstats.methods.fit import Analysis
 from cmcstats.reports.flow import has_masked_loss
 
 _SMDS = ["smd_before", "smd_after"]
+_RATIOS = ["variance_ratio_before", "variance_ratio_after"]
+_BY_ARM = ["{}", "{}_sd", "{}_median", "{}_q1", "{}_q3", "{}_weighted", "missing_{}", "n_{}"]
 _MOST_PLOTTED_ROWS = 40
+# Beyond this skewness, a mean and a standard deviation mislead.
+_SKEWED = 1.0
+_ROWS_FOR_QUARTILES = 200_000
 
 
 class BalanceReport(Report):
     """`sample_sizes` has each arm's people, and their effective number."""
 
     def __init__(self, fit: Analysis, estimand: str = "ATE") -> None:
-        study, arms, weights = (
-            fit.study,
-            fit.cohort.arm_labels,
-            fit.scores.residual_weights(estimand),
+        cohort, weights = fit.cohort, fit.scores.residual_weights(estimand)
+        self._fit, self._arms, self._estimand = fit, cohort.arm_labels, estimand
+        frame = self.frame = balance_frame(cohort, weights)
+        sizes = self.sample_sizes = sample_sizes(fit.study, weights).set_axis(self._arms)
+        hidden = pd.DataFrame({a: _hidden(frame, a, sizes["n"][a]) for a in self._arms}, dtype=bool)
+        compared = {name: frame[name].mask(hidden.any(axis=1)) for name in (*_SMDS, *_RATIOS)}
+        self._shown = frame.assign(**compared)
+        self._rows = list(
+            zip(self._shown.to_dict("records"), hidden.to_dict("records"), strict=True)
         )
-        frame = self.frame = balance_frame(fit.cohort, weights)
-        sizes = self.sample_sizes = sample_sizes(study, weights).set_axis(arms)
-        hidden = pd.DataFrame({a: _hidden(frame, a, sizes["n"][a]) for a in arms}, dtype=bool)
-        self._shown = frame.assign(**{name: frame[name].mask(hidden.any(axis=1)) for name in _SMDS})
-        self._title = "Balance" if estimand == "ATE" else f"Balance for the {estimand}"
-        weighted = study.sampling.is_weighted
-        has_gaps = frame[[f"missing_{arm}" for arm in arms]].to_numpy().any()
-        rows = []
-        for row, hides in zip(
-            self._shown.to_dict("records"), hidden.to_dict("records"), strict=True
-        ):
-            cells = [_cell(row, arm, arms, hidden=hides[arm], weighted=weighted) for arm in arms]
-            gaps = [_missing(row, sizes["n"])] if has_gaps else []
-            rows.append((_name(row), *cells, *gaps, *(number(row[name], 1) for name in _SMDS)))
-        header = [f"Mean (SD) or {'share' if weighted else 'n (%)'}", *arms, "SMD", "SMD after"]
-        titles = {"n": "People", "effective_after": "Effective size after propensity weighting"}
-        note = "SMD: the largest standardised mean difference between two arms,"
-        if study.n_arms == len(ARMS):
-            note = f"Contrast: {fit.outcome.contrast}. SMD: standardised mean difference,"
-        weighting = "propensity weighting" if estimand == "ATE" else f"weighting for the {estimand}"
-        note += f" before and after {weighting}; 0.1 is a common limit."
-        if any(study.n_lost):
-            note += " The weighted figures are of those with an outcome, and allow for the loss."
-        if has_gaps:
-            header.insert(-len(_SMDS), "missing")
-            whom = "whose value was imputed" if fit.options.keeps_gaps else "who were dropped"
-            note += f" Missing: people in each arm, in the same order, {whom}."
-        if has_masked_loss(study):
-            del titles["effective_after"]
-        if weighted:
-            titles["effective_before"] = "Effective size with sampling weights"
-            note += " Means use the sampling weights."
-        if hidden.to_numpy().any():
-            note += f" {HIDDEN} would reveal fewer than {FEWEST} people."
-        counts = [(titles[n], *(f"{size:.0f}" for size in sizes[n])) for n in sizes if n in titles]
-        tables = [Table("", ["", *arms], counts), Table("", header, rows)]
+        tables = [self._baseline_table()]
+        if not (fit.options.trial and np.allclose(frame[_SMDS[0]], frame[_SMDS[1]], atol=0.005)):
+            tables.append(self._weighted_table())
+        note = (
+            f"{HIDDEN} would reveal fewer than {FEWEST} people." if hidden.to_numpy().any() else ""
+        )
         super().__init__("Baseline characteristics by arm", tables, [note])
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -75,49 +63,108 @@ class BalanceReport(Report):
         gaps = frame[_SMDS].abs()
         kept = gaps.max(axis=1).nlargest(_MOST_PLOTTED_ROWS).index
         order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
-        ax = figures.row_axes(ax, [_name(row) for row in frame.loc[order].to_dict("records")])
+        ax = figures.row_axes(ax, [self._name(row) for row in frame.loc[order].to_dict("records")])
         (before, after), rows = gaps.loc[order].to_numpy().T, range(len(order))
         ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
         ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
         ax.axvline(0.1, **REFERENCE)
         ax.set_xlim(left=0)
-        title = self._title
+        title = "Balance" if self._estimand == "ATE" else f"Balance for the {self._estimand}"
         if len(order) < len(frame):
             title += f": the {len(order)} largest of {len(frame)}"
         return figures.finish(ax, title, "Absolute standardised mean difference", "")
 
+    def _baseline_table(self) -> Table:
+        fit, arms, sizes = self._fit, self._arms, self.sample_sizes
+        weighted = fit.study.sampling.is_weighted
+        has_gaps = self.frame[[f"missing_{arm}" for arm in arms]].to_numpy().any()
+        header = ["", *fit.cohort.arm_headings, *(["missing"] if has_gaps else []), "SMD"]
+        rows = [["People", *map(str, sizes["n"])]]
+        if weighted:
+            rows.append(["Effective size", *(f"{size:.0f}" for size in sizes["effective_before"])])
+        rows = [row + [""] * (len(header) - len(row)) for row in rows]
+        for (row, hides), is_later in zip(
+            self._rows, self.frame["variable"].duplicated(), strict=True
+        ):
+            cells = [_cell(row, arm, arms, hidden=hides[arm], weighted=weighted) for arm in arms]
+            gaps = ["" if is_later else _missing(row, sizes["n"])] if has_gaps else []
+            rows.append([self._name(row), *cells, *gaps, number(row["smd_before"], 1)])
+        kinds = ["mean (SD)", *(["median [quartiles]"] if self.frame["is_skewed"].any() else [])]
+        note = f"Figures are {joined([*kinds, 'per cent' if weighted else 'n (%)'], 'or')}"
+        note += ", with the sampling weights." if weighted else "."
+        largest = "" if len(arms) == len(ARMS) else ", the largest between two arms"
+        note += f" SMD: standardised mean difference{largest}."
+        if has_gaps:
+            whom = "whose value was imputed" if fit.options.keeps_gaps else "who were dropped"
+            note += f" Missing: people in each arm, in the same order, {whom}."
+        return Table("", header, rows, note=note)
+
+    def _weighted_table(self) -> Table:
+        study, arms, rows = self._fit.study, self._arms, []
+        if not has_masked_loss(study):
+            sizes = (f"{size:.0f}" for size in self.sample_sizes["effective_after"])
+            rows.append(["Effective size", *sizes, "", ""])
+        for row, hides in self._rows:
+            show = percent if row["level"] else partial(number, scale=_scale(row, arms))
+            means = [HIDDEN if hides[arm] else show(row[f"{arm}_weighted"]) for arm in arms]
+            compared = number(row["smd_after"], 1), number(row[_RATIOS[1]], 1)
+            rows.append([self._name(row), *means, *compared])
+        note = "An SMD within 0.1, and a variance ratio from 0.5 to 2, are common limits."
+        if any(study.n_lost):
+            note += " These figures are of those with an outcome, weighted for the loss too."
+        weighting = (
+            "propensity weighting"
+            if self._estimand == "ATE"
+            else f"weighting for the {self._estimand}"
+        )
+        header = ["", *self._fit.cohort.arm_headings, "SMD", "variance ratio"]
+        return Table(f"Means and shares after {weighting}", header, rows, note=note)
+
+    def _name(self, row: dict) -> str:
+        cohort, name, level = self._fit.cohort, row["variable"], row["level"]
+        if not level:
+            return cohort.label(name)
+        is_alone = name in cohort.label.labels and (self.frame["variable"] == name).sum() == 1
+        return cohort.label.level(name, level) if is_alone else f"{cohort.label(name)}: {level}"
+
 
 def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
-    """A row for each number, with means, and for each level, with shares and no SD.
+    """A row for each number, with means, and for each level, with shares and no spread.
 
     The `n_` columns count the people who have the number, or the level.
     """
-    study, records = cohort.study, []
+    study, records, weights = cohort.study, [], cohort.study.weights
+    members = [np.flatnonzero(rows) for rows in study.assigned]
     for name, level, values in _variables(cohort):
-        arms = [members & ~np.isnan(values) for members in study.assigned]
-        means, sds, weighted = np.full((3, study.n_arms), np.nan)
-        for arm, rows in enumerate(arms):
-            if rows.any():
-                means[arm] = weighted_mean(values[rows], study.weights[rows])
-                if balancing[rows].any():
-                    weighted[arm] = weighted_mean(values[rows], balancing[rows])
-                sds[arm] = weighted_sd(values[rows], study.weights[rows])
-                if not level:
-                    size = effective_size(study.weights[rows])
-                    sds[arm] *= np.sqrt(size / max(size - 1, 1))
+        arms = [rows[~np.isnan(values[rows])] for rows in members]
+        before, after = (
+            np.array([_moments(values[r], w[r]) for r in arms]).T for w in (weights, balancing)
+        )
+        (means, sds), counts = before, [int(values[r].sum() if level else len(r)) for r in arms]
+        spreads, is_skewed = np.full((4, len(arms)), np.nan), False
+        if not level:
+            sizes = np.array([effective_size(weights[r]) if len(r) else 1 for r in arms])
+            sds = sds * np.sqrt(sizes / (sizes - 1).clip(1))
+            spreads = np.vstack([sds, np.transpose([_quartiles(values, weights, r) for r in arms])])
+            is_skewed = _is_skewed(values[subsample(np.concatenate(arms), _ROWS_FOR_QUARTILES)])
+        missing = cohort.flow.missing.reindex([name], fill_value=0).iloc[0].loc[list(cohort.codes)]
+        record: dict[str, Any] = {"variable": name, "level": level}
+        for pattern, cells in zip(
+            _BY_ARM, (means, *spreads, after[0], missing, counts), strict=True
+        ):
+            record |= zip(map(pattern.format, cohort.arm_labels), cells, strict=True)
         pooled = np.sqrt((sds**2).mean())
-        gaps = [_standardised(pair, pooled) for pair in (means, weighted)]
-        shown = np.full_like(sds, np.nan) if level else sds
-        missing = cohort.flow.missing.reindex([name], fill_value=0).iloc[0]
-        described = *np.ravel([means, shown], "F"), *missing.loc[list(cohort.codes)]
-        counts = [int(values[rows].sum() if level else rows.sum()) for rows in arms]
-        records.append((name, level, *described, *gaps, *counts))
-    arm_labels = cohort.arm_labels
-    columns = [
-        *("variable", "level", *(f"{arm}{end}" for arm in arm_labels for end in ("", "_sd"))),
-        *(*(f"missing_{arm}" for arm in arm_labels), *_SMDS, *(f"n_{arm}" for arm in arm_labels)),
-    ]
-    return pd.DataFrame(records, columns=columns)
+        record |= zip(
+            _SMDS, (_standardised(each[0], pooled) for each in (before, after)), strict=True
+        )
+        record |= {
+            n: np.nan if level else _ratio(each[1] ** 2)
+            for n, each in zip(_RATIOS, (before, after), strict=True)
+        }
+        records.append(record | {"is_skewed": is_skewed})
+    by_arm = [pattern.format(arm) for pattern in _BY_ARM for arm in cohort.arm_labels]
+    columns = ["variable", "level", *by_arm, *_SMDS, *_RATIOS, "is_skewed"]
+    return pd.DataFrame(records, columns=columns).astype(dict.fromkeys([*_SMDS, *_RATIOS], float))
 
 
 def sample_sizes(study: Study, balancing: Floats) -> pd.DataFrame:
@@ -128,6 +175,37 @@ def sample_sizes(study: Study, balancing: Floats) -> pd.DataFrame:
     )
     sizes = {name: [effective_size(w[rows]) for rows in arms] for name, w in weights.items()}
     return pd.DataFrame({"n": [rows.sum() for rows in arms]} | sizes)
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
+    if not (total := weights.sum()):
+        return np.nan, np.nan
+    mean = weights @ values / total
+    return mean, np.sqrt(weights @ (values - mean) ** 2 / total)
+
+
+def _quartiles(values: Floats, weights: Floats, rows: Ints) -> Floats:
+    """The median, and then the lower and the upper."""
+    levels = [0.5, 0.25, 0.75]
+    if not len(rows):
+        return np.full(len(levels), np.nan)
+    if not np.ptp(weights[rows]):
+        return np.quantile(values[rows], levels)
+    rows = subsample(rows, _ROWS_FOR_QUARTILES)
+    return weighted_quantiles(values[rows], weights[rows], levels)
+
+
+def _is_skewed(values: Floats) -> bool:
+    """A few values, as of a small count, have quartiles that say nothing."""
+    centred = values - values.mean()
+    has_spread = np.ptp(np.quantile(values, [0.25, 0.75])) > 0
+    return bool(has_spread and abs((centred**3).mean()) > _SKEWED * centred.std() ** 3)
+
+
+def _ratio(variances: Floats) -> float:
+    """The treated over the control arm's; or, of several arms, the largest over the smallest."""
+    low, high = variances if len(variances) == len(ARMS) else (variances.min(), variances.max())
+    return high / low if low > 0 else np.nan
 
 
 def _standardised(means: Floats, pooled: float) -> float:
@@ -148,10 +226,6 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
             yield str(name), label(level), (column == level).to_numpy(float)
         if column.hasnans:
             yield str(name), MISSING, column.isna().to_numpy(float)
-
-
-def _name(row: dict) -> str:
-    return f"{row['variable']}: {row['level']}" if row["level"] else row["variable"]
 
 
 def _hidden(frame: pd.DataFrame, arm: str, size: int) -> pd.Series:
@@ -175,10 +249,17 @@ def _cell(row: dict, arm: str, arms: Sequence[str], *, hidden: bool, weighted: b
         return small_cells.FEW if is_count and small_cells.is_masked(count) else HIDDEN
     if row["level"]:
         return percent(row[arm]) if weighted else f"{count} ({percent(row[arm])})"
-    # The number of decimals would hint at a hidden spread.
-    scale = 3 * max([0, *(row[f"{a}_sd"] for a in arms if row[f"n_{a}"] >= FEWEST)])
+    scale = _scale(row, arms)
+    if count and row["is_skewed"]:
+        median, low, high = (number(row[f"{arm}_{part}"], scale) for part in ("median", "q1", "q3"))
+        return f"{median} [{low}, {high}]"
     mean, spread = (number(row[name], scale) for name in (arm, f"{arm}_sd"))
     return f"{mean} ({spread})" if count else ""
+
+
+def _scale(row: dict, arms: Sequence[str]) -> float:
+    """The number of decimals must not hint at a hidden spread."""
+    return 3 * max([0, *(row[f"{arm}_sd"] for arm in arms if row[f"n_{arm}"] >= FEWEST)])
 
 
 def _missing(row: dict, sizes: pd.Series) -> str:

@@ -9,7 +9,7 @@ from cmcstats.arrays import Floats, weighted_mean
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import ends, level, number, percent
+from cmcstats.display.wording import ci, level, number, percent, percent_span
 from cmcstats.estimation.averages import share_interval
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.reports.coverage import SHARE_COLUMNS, Check
@@ -41,9 +41,13 @@ class ComparisonReport(Report):
         losses = {name: title for name, title in _LOSSES.items() if name in frame}
         scale, rows = frame["width"][np.isfinite(frame["width"])].min() / 4, []
         for name, row in frame.iterrows():
-            cells = [*map(percent, row[SHARE_COLUMNS]), *(number(row[n], scale) for n in losses)]
+            cells = [
+                percent(row["coverage"]),
+                percent_span(row["ci_lower"], row["ci_upper"]),
+                *(number(row[n], scale) for n in losses),
+            ]
             rows.append([str(name), *cells, f"{row['n']:.0f}"])
-        header = ["", "coverage", *ends(0.05), *losses.values(), "n"]
+        header = ["", "coverage", ci(0.05), *losses.values(), "n"]
         table = Table(f"{level(alpha)} prediction intervals against {self._subject}", header, rows)
         super().__init__(f"Comparison of fits for {outcome}", [table], notes)
 

@@ -12,11 +12,12 @@ from cmcstats.conformal.distributions import Distribution
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import ends, level, number, percent
+from cmcstats.display.wording import ci, level, number, percent, percent_span, span
 from cmcstats.errors import CMCError
 from cmcstats.estimation.averages import share_interval
 from cmcstats.estimation.grouping import equal_parts
 from cmcstats.inputs.sampling import Sampling
+from cmcstats.inputs.study import ARMS
 from cmcstats.learning.grid import needs_grid
 from cmcstats.methods.fit import Fit
 from cmcstats.reports.flow import has_masked_loss
@@ -82,7 +83,8 @@ class CoverageReport(Report):
         held_out: bool,
     ) -> None:
         outcome = self._outcome = fit.outcome
-        self._by, groups = by[0] if by else None, by[1] if by else []
+        self._names = dict(zip(ARMS, fit.cohort.arm_headings, strict=True))
+        self._by, groups = fit.cohort.label(by[0]) if by else None, by[1] if by else []
         self.frame = _coverage(checks, alphas, sampling, groups)
         if self.frame.empty:
             raise CMCError(
@@ -93,7 +95,7 @@ class CoverageReport(Report):
         self._means = small_cells.without_small_means(self.calibration, _MEAN_COLUMNS)
         self._leads_with_means = not (outcome.has_intervals or self.calibration.empty)
         tables, printed = [self._coverage_table()], [self.frame]
-        notes = [f"The ends are 95% binomial intervals. Contrast: {outcome.contrast}."]
+        notes = [f"Contrast: {outcome.contrast}."]
         if "effect" not in set(self.frame["target"]):
             notes.append(
                 "Nobody's effect is observed, so the coverage of effects cannot be measured."
@@ -111,13 +113,15 @@ class CoverageReport(Report):
         elif len(self.probabilities) and (
             outcome.grid or needs_grid(fit.known_outcomes, outcome.possible, 0.0)
         ):
-            tables.append(probabilities_table(self.probabilities, self._by or "fifth of mean"))
+            tables.append(
+                probabilities_table(self._named(self.probabilities), self._by or "fifth of mean")
+            )
             notes.append(
                 "An interval includes its ends, so ties make it cover more than its level."
             )
         elif held_out and by is None:
             notes.append(
-                "Overall coverage is near nominal almost by design: try by= or newdata too."
+                "Overall coverage is near nominal almost by design: groups and new data test more."
             )
         if held_out and has_masked_loss(fit.study):
             tables = [
@@ -177,6 +181,9 @@ class CoverageReport(Report):
         title = f"Coverage of {level(1 - nominal)} prediction intervals"
         return figures.finish(ax, title, _COVERAGE_AXIS, by, columns=3)
 
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(target=[self._names.get(target, target) for target in frame["target"]])
+
     def _look(self, target: Any) -> dict[str, Any]:
         return figures.series(target, self._outcome.label(target))
 
@@ -186,19 +193,20 @@ class CoverageReport(Report):
         )
         widths = self._shares["width"]
         scale, rows = widths[np.isfinite(widths)].max(), []
-        for row in self._shares.to_dict("records"):
+        for row in self._named(self._shares).to_dict("records"):
             cells = [*(str(row[name]) for name in labels), level(1 - row["nominal"])]
-            cells += [percent(row[name]) for name in SHARE_COLUMNS]
+            cells += [percent(row["coverage"]), percent_span(row["ci_lower"], row["ci_upper"])]
             rows.append([*cells, number(row["width"], scale), small_cells.shown(row["n"])])
-        header = [*labels.values(), "nominal", "coverage", *ends(0.05), "width", "n"]
+        header = [*labels.values(), "nominal", "coverage", ci(0.05), "width", "n"]
         return Table("Share of values inside their prediction intervals", header, rows, len(labels))
 
     def _calibration_table(self) -> Table:
         rows = []
-        for row in self._means.to_dict("records"):
-            means = [number(row[name]) for name in _MEAN_COLUMNS]
+        for row in self._named(self._means).to_dict("records"):
+            means = [number(row["predicted"]), number(row["observed"])]
+            means.append(span(row["ci_lower"], row["ci_upper"]))
             rows.append([row["target"], str(row["group"]), *means, small_cells.shown(row["n"])])
-        header = ["arm", self._by or "fifth of risk", "predicted", "observed", *ends(0.05), "n"]
+        header = ["arm", self._by or "fifth of risk", "predicted", "observed", ci(0.05), "n"]
         return Table("Calibration of the risks", header, rows, 2)
 
 

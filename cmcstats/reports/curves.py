@@ -32,6 +32,7 @@ class CurvesReport(Report):
     ) -> None:
         outcome, timeline = cast(Censored, fit.outcome), fit.curves.timeline
         self._outcome, self._alpha, self._arms = outcome, alpha, fit.cohort.arm_labels
+        self._headings = dict(zip(self._arms, fit.cohort.arm_headings, strict=True))
         self._shows_counts = not (
             outcome.has_masked_follow_up(fit.study.observed) or has_masked_loss(fit.study)
         )
@@ -77,9 +78,7 @@ class CurvesReport(Report):
         ax.annotate("At risk", (0, 0), (-20, -36), fontweight="bold", **corner)
         for place, arm in enumerate(self._arms):
             below = -50 - 13 * place
-            ax.annotate(
-                arm.capitalize() if arm in ARMS else plot_label(arm), (0, 0), (-20, below), **corner
-            )
+            ax.annotate(plot_label(self._headings[arm]), (0, 0), (-20, below), **corner)
             for time, count in zip(self._ticks, self._at_risk(arm, self._ticks), strict=True):
                 where = ax.get_xaxis_transform()
                 ax.annotate(count, (time, 0), (0, below), where, ha="center", **style)
@@ -103,7 +102,7 @@ class CurvesReport(Report):
             columns.append(
                 [f"{percent(v)} ({low:z.1f} to {high:z.1f})" for v, (low, high) in pairs]
             )
-        header = [self._outcome.endpoint.time, *names]
+        header = [self._outcome.endpoint.time, *(self._headings.get(name, name) for name in names)]
         return Table("", header, list(zip(*columns, strict=True)))
 
 
@@ -165,9 +164,7 @@ def person_curves(fit: CensoredFit, person: Forecast, ax: Axes | None) -> Figure
 
 
 def arm_line(outcome: Outcome, arm: int) -> dict[str, Any]:
-    is_pair = len(outcome.arm_names) == len(ARMS)
-    label = outcome.label(ARMS[arm]) if is_pair else outcome.arm_names[arm]
-    return figures.arm_line(arm) | {"label": plot_label(label)}
+    return figures.arm_line(arm) | {"label": plot_label(outcome.arm_names[arm])}
 
 
 def _finish(ax: Axes, title: str, endpoint: Any, ticks: Floats) -> Figure:

@@ -70,7 +70,7 @@ class Explanation(Report):
 
     def as_html(self) -> str:
         """The page, with its picture."""
-        source = figures.as_data_url(self.plot)
+        source = figures.as_data_url(figures.as_png(self.plot))
         picture = f'<img alt="The two options" style="max-width: 100%; width: 38em" src="{source}">'
         return super().as_html().replace("<table>", f"{picture}\n<table>", 1)
 
@@ -156,7 +156,7 @@ class Explanation(Report):
             return "The effect differs between people, and this is the estimate for this one."
         if variation.inherits or not variation.calibrated:
             return "The study could not show who responds more, so trust its average effect more."
-        return f"The study could not show who responds more, so this uses everyone's {what}."
+        return f"The study could not show who responds more, so that rests on everyone's {what}."
 
     def _chances_table(self) -> Table:
         above, below = self._directions

@@ -1,37 +1,87 @@
 """From the rows that were given to the people with an outcome: in a table, and in words."""
 
+import textwrap
 from collections.abc import Container, Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cmcstats.display import figures
+from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.small_cells import FEWEST, HIDDEN, is_masked, shown, shown_parts
-from cmcstats.display.tables import Summary, Table
+from cmcstats.display.wording import capitalised, plot_label
 from cmcstats.errors import counted
 from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.study import ARMS, Study
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
+
+# The height at which the diagram divides into the arms.
+_FORK = 0.39
 
 
-def flow_summary(cohort: Cohort) -> Summary:
-    flow, study = cohort.flow, cohort.study
-    steps = {
-        "Rows given": flow.given,
-        "Outside the subset": flow.outside_subset,
-        "In other arms": flow.other_arms,
-        "With weight 0": flow.zero_weight,
-        f"Dropped for missing values ({_dropped_by_arm(cohort)})": flow.dropped.sum(),
-        "Analysed": len(study),
-    }
-    rows = [(step, shown(count)) for step, count in steps.items() if count]
-    if any(map(is_masked, steps.values())):
-        rows[0] = ("Rows given", f"about {round(flow.given, -1)}")
-    by_arm = [("Analysed", *(str(members.sum()) for members in study.assigned))]
-    if any(study.n_lost):
-        by_arm.append(("With no outcome", *map(shown, study.n_lost)))
-        if not has_masked_loss(study):
-            by_arm.append(("With an outcome", *map(str, study.sizes)))
-    tables = [Table("", ["", "people"], rows), Table("", ["By arm", *cohort.arm_labels], by_arm)]
-    notes = [f"{name}: {fact}." for name, fact in _gaps(cohort).items() if fact]
-    return Summary("From the data to the analysis", tables, notes)
+def flow_paragraph(cohort: Cohort) -> str:
+    study, given = cohort.study, _steps(cohort)[0]
+    sizes = [str(rows.sum()) for rows in study.assigned]
+    parts = [
+        f"Of {given} people in the data, {len(study)} were analysed ({_by_arm(cohort, sizes)})."
+    ]
+    parts += [f"We left out {people(count)} {why}." for why, count in _left_out(cohort).items()]
+    if n_lost := sum(study.n_lost):
+        lost = _by_arm(cohort, shown_parts(study.n_lost))
+        parts.append(f"The outcome was missing for {people(n_lost)} ({lost}), who stayed in.")
+    parts += [f"{name}: {fact}." for name, fact in _gaps(cohort).items() if fact]
+    return " ".join(parts)
+
+
+def draw_flow(cohort: Cohort, ax: Axes | None = None) -> Figure:
+    study, (given, left_out) = cohort.study, _steps(cohort)
+    ax = figures.axes(ax, 3.4, 7.2)
+    ax.set_axis_off()
+    ax.set(xlim=(0, 1), ylim=(0.02 if any(study.n_lost) else 0.1, 1))
+
+    def box(x: float, y: float, lines: list[str], width: int, side: str = "center") -> Any:
+        text = "\n".join(textwrap.fill(plot_label(line), width) for line in lines)
+        frame = {"boxstyle": "square,pad=0.5", "facecolor": "white", "edgecolor": INK}
+        return ax.text(
+            x, y, text, ha=side, va="top" if y < _FORK else "center", fontsize=9, bbox=frame
+        )
+
+    def arrow(start: tuple[float, float], end: tuple[float, float]) -> None:
+        ax.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": INK}, zorder=0)
+
+    box(0.5, 0.94, [f"In the data: {given}"], 40)
+    arrow((0.5, 0.94), (0.5, 0.585))
+    if left_out:
+        box(0.58, 0.74, [f"{step}: {count}" for step, count in left_out], 44, "left")
+        arrow((0.5, 0.74), (0.572, 0.74))
+    box(0.5, 0.52, [f"Analysed: {len(study)}"], 40)
+    names = [
+        f"{name}: {rows.sum()}"
+        for name, rows in zip(cohort.arm_headings, study.assigned, strict=True)
+    ]
+    boxes = [[name] for name in names]
+    for lines, n_lost, size in zip(boxes, study.n_lost, study.sizes, strict=True):
+        if any(study.n_lost):
+            lines += [f"No outcome: {shown(n_lost)}"]
+            lines += [] if has_masked_loss(study) else [f"With an outcome: {size}"]
+    if n_others := int((study.arm == study.n_arms).sum()):
+        boxes.append([f"Other arms: {n_others}"])
+    places = (np.arange(len(boxes)) + 0.5) / len(boxes)
+    ax.plot([0.5, 0.5, np.nan, *places[[0, -1]]], [0.52, *[_FORK] * 4], color=INK, lw=1, zorder=0)
+    for place, lines in zip(places, boxes, strict=True):
+        arrow((place, _FORK + 0.008), (place, 0.285))
+        box(place, 0.26, lines, 88 // len(boxes))
+    return figures.finish(ax, "", "", "")
+
+
+def _steps(cohort: Cohort) -> tuple[str, list[tuple[str, str]]]:
+    """The rows that were given, and each reason for which any were left out."""
+    counts = {capitalised(why): count for why, count in _left_out(cohort).items()}
+    if n_dropped := cohort.flow.dropped.sum():
+        counts["Dropped for missing values"] = n_dropped
+    given = cohort.flow.given
+    text = f"about {round(given, -1)}" if any(map(is_masked, counts.values())) else str(given)
+    return text, [(step, shown(count)) for step, count in counts.items()]
 
 
 def flow_facts(cohort: Cohort) -> dict[str, str]:
@@ -77,7 +127,9 @@ def imputed(cohort: Cohort) -> str:
     counts = cohort.covariates.isna().sum().sort_values(ascending=False, kind="stable")
     # Where nearly everyone lacks the value, the count reveals how many have it.
     n_known = cohort.covariates.groupby(cohort.study.arm).count()
-    return _by_column(counts[counts > 0], hidden=n_known.columns[n_known.map(is_masked).any()])
+    return _by_column(
+        cohort, counts[counts > 0], hidden=n_known.columns[n_known.map(is_masked).any()]
+    )
 
 
 def people(count: int) -> str:
@@ -104,29 +156,31 @@ def _left_out(cohort: Cohort) -> dict[str, int]:
 def _causes(cohort: Cohort) -> str:
     kept = cohort.covariates.columns if cohort.reader.impute else []
     counts = cohort.flow.missing.drop(kept, errors="ignore").sum(axis=1)
-    return _by_column(counts.sort_values(ascending=False, kind="stable"))
+    return _by_column(cohort, counts.sort_values(ascending=False, kind="stable"))
 
 
 def _dropped_by_arm(cohort: Cohort) -> str:
     *by_arm, unknown = shown_parts(cohort.flow.dropped.tolist())
-    if len(by_arm) == len(ARMS):
-        control, treated = (by_arm[code] for code in cohort.codes)
-        text = f"{treated} treated, {control} control"
-    else:
-        levels = cohort.reader.treatment.levels
-        text = ", ".join(f"{n} in arm {level}" for n, level in zip(by_arm, levels, strict=True))
+    text = _by_arm(cohort, [by_arm[code] for code in cohort.codes])
+    if len(by_arm) > len(cohort.codes):
+        text += ", and others in the other arms"
     return text if unknown == "0" else f"{text}, {unknown} with no arm"
+
+
+def _by_arm(cohort: Cohort, cells: Sequence[str]) -> str:
+    if cohort.arm_headings == ARMS:
+        return f"{cells[TREATED]} treated, {cells[CONTROL]} control"
+    return "; ".join(f"{name}: {n}" for name, n in zip(cohort.arm_headings, cells, strict=True))
 
 
 def _in_brackets(cohort: Cohort, counts: Sequence[int]) -> str:
     """With more than two arms, a table has them."""
-    if len(counts) > len(ARMS):
-        return ""
-    control, treated = shown_parts(counts)
-    return f" ({treated} treated, {control} control)"
+    return "" if len(counts) > len(ARMS) else f" ({_by_arm(cohort, shown_parts(counts))})"
 
 
-def _by_column(counts: pd.Series, hidden: Container[str] = (), most: int = 8) -> str:
+def _by_column(
+    cohort: Cohort, counts: pd.Series, hidden: Container[str] = (), most: int = 8
+) -> str:
     cells = {name: HIDDEN if name in hidden else shown(n) for name, n in counts[:most].items()}
-    first = ", ".join(f"{name} ({cell})" for name, cell in cells.items())
-    return first + (f" and {len(counts) - most} more in balance()" if len(counts) > most else "")
+    first = ", ".join(f"{cohort.label(name)} ({cell})" for name, cell in cells.items())
+    return first + (f" and {len(counts) - most} more" if len(counts) > most else "")

@@ -1,56 +1,80 @@
-"""The tables that a censored outcome adds to the summary."""
+"""What happened in each arm, and a censored outcome on both of its scales."""
 
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
-from cmcstats.display import small_cells
+from cmcstats.arrays import weighted_mean, weighted_sd
+from cmcstats.display.small_cells import FEW, HIDDEN, is_masked, shown_parts
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import ends, number, percent
+from cmcstats.display.wording import ci, number, with_interval
 from cmcstats.estimation.kaplan_meier import ProductLimit
-from cmcstats.inputs.study import ARMS, CENSORED, COMPETING, EVENT
+from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
 from cmcstats.methods.censored import CensoredFit
 from cmcstats.methods.fit import Analysis
-from cmcstats.outcomes.censored import Censored
+from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.reports.flow import has_masked_loss
 
 
-def follow_up_table(fit: Analysis) -> Table:
-    study, endpoint = fit.study, cast(Censored, fit.outcome).endpoint
-    kinds = {"events": EVENT, "competing": COMPETING, "censored": CENSORED}
+def outcome_rows(fit: Analysis) -> list[tuple[str, ...]]:
+    """Events and follow-up, with a cell for each arm. A measurement has no such rows."""
+    study, events = fit.study, fit.outcome.events(fit.study)
+    if events is None:
+        return []
+    if study.censored_times is not None:
+        return _follow_up_rows(study, cast(Censored, fit.outcome).endpoint)
+    counts = [(events[rows].sum(), rows.sum()) for rows in study.arms]
+    cells = [f"{n} ({n / size:.1%})" for n, size in counts]
+    if fit.has_masked_counts:
+        cells = [FEW if is_masked(n) else HIDDEN for n, _ in counts]
+    return [("Events, unweighted" if study.sampling.is_weighted else "Events", *cells)]
+
+
+def _follow_up_rows(study: Study, endpoint: Endpoint) -> list[tuple[str, ...]]:
+    kinds = {"Events": EVENT, "competing": COMPETING, "censored": CENSORED}
     if not endpoint.competing:
         del kinds["competing"]
-    rows = []
-    for arm, members in zip(fit.cohort.arm_labels, study.arms, strict=True):
+    counts, medians = [], []
+    for members in study.arms:
         follow_up = study.follow_up[members]
-        counts = [endpoint.had(kind, follow_up).sum() for kind in kinds.values()]
+        parts = [endpoint.had(kind, follow_up).sum() for kind in kinds.values()]
+        counts.append(" / ".join(shown_parts([*parts, members.sum() - sum(parts)])[:-1]))
         median = ProductLimit.of(follow_up, study.weights[members]).median_follow_up
-        shown = f"{median:.4g}" if median < 1e4 else f"{median:.0f}"
-        cells = small_cells.shown_parts([*counts, members.sum() - sum(counts)])
-        if has_masked_loss(study):
-            cells[-1] = small_cells.HIDDEN
-        rows.append([arm, *cells, shown if np.isfinite(median) else "not reached"])
-    header = ["", *kinds, "event-free", "median follow-up"]
-    return Table(f"People {endpoint.by_horizon}", header, rows)
+        text = f"{median:.4g}" if median < 1e4 else f"{median:.0f}"
+        medians.append(text if np.isfinite(median) else "not reached")
+    return [(" / ".join(kinds), *counts), ("Median follow-up", *medians)]
 
 
-def scales_table(fits: dict[str, CensoredFit], alpha: float) -> Table:
-    """Both scales, adjusted and not."""
-    endpoint, rows = fits["risk"].outcome.endpoint, []
-    crude = "Aalen-Johansen" if endpoint.competing else "Kaplan-Meier"
-    for scale, fit in fits.items():
-        contrasts = {"adjusted": fit.averages["ATE"]}
-        if not fit.has_masked_counts:
-            contrasts[crude] = fit.crude
-        size = 10 * contrasts["adjusted"].difference.std_err
-        for name, contrast in contrasts.items():
-            difference = contrast.difference
-            values = (
-                *(m.value for m in contrast.means),
-                difference.value,
-                *difference.interval(alpha),
-            )
-            cells = [percent(v) if scale == "risk" else number(v, size) for v in values]
-            rows.append([f"{'Risk' if scale == 'risk' else 'Time free'}, {name}", *cells])
-    title = f"Risk {endpoint.by_horizon}, and mean time free of the event up to then"
-    return Table(title, ["", *ARMS, "difference", *ends(alpha)], rows)
+def outcomes_table(fit: Analysis, means: pd.DataFrame, alpha: float) -> Table:
+    """`means` are the adjusted ones, with a row for each arm."""
+    study, outcome = fit.study, fit.outcome
+    rows = [] if has_masked_loss(study) else [("People with an outcome", *map(str, study.sizes))]
+    rows += outcome_rows(fit)
+    scale, ends = (
+        10 * means["std_err"].min(),
+        means[["estimate", "ci_lower", "ci_upper"]].to_numpy(),
+    )
+    cells = [with_interval(value, lower, upper, scale) for value, lower, upper in ends]
+    if outcome.events(study) is None:
+        parts = [(study.y[own], study.weights[own]) for own in study.arms]
+        crude = [
+            f"{number(weighted_mean(*p), scale)} ({number(weighted_sd(*p), scale)})" for p in parts
+        ]
+        rows.append(("Crude mean (SD)", *crude))
+    rows.append((f"Adjusted {outcome.words.mean} ({ci(alpha)})", *cells))
+    return Table(f"The outcome in each arm: {outcome.name}", ["", *fit.cohort.arm_headings], rows)
+
+
+def other_scale(fit: CensoredFit, alpha: float) -> str:
+    """The answer on the scale that the summary is not about, unadjusted too."""
+    answer = fit.outcome.answer(fit.averages["ATE"], alpha)
+    if fit.has_masked_counts:
+        return answer
+    crude = fit.crude.difference
+    value = (
+        number(crude.value, 10 * crude.std_err)
+        if fit.outcome.has_intervals
+        else f"{100 * crude.value:z.1f}"
+    )
+    return f"{answer} By {fit.outcome.crude_name} it is {value}."

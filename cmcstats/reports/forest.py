@@ -11,7 +11,7 @@ import pandas as pd
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import level, plot_label, pvalue, with_interval
+from cmcstats.display.wording import ci, plot_label, pvalue, with_interval
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.methods.fit import Fit
 from cmcstats.reports.subgroups import SubgroupReport, subgroup_effects
@@ -50,18 +50,20 @@ class ForestReport(Report):
         super().__init__(f"{fit.outcome.effect_axis}, by subgroup", [table], notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        header = [textwrap.fill(text, 14, break_long_words=False) for text in self._header()]
+        header = [textwrap.fill(text, 16, break_long_words=False) for text in self._header()]
         columns = zip(header, *(cells for cells, _ in self._rows), strict=True)
         widths = [
             _CHARACTER * (2 + max(len(line) for c in column for line in c.split("\n")))
             for column in columns
         ]
         widths.insert(_BEFORE, _FOREST)
+        depth = 0.7 * max(text.count("\n") + 1 for text in header) + 0.3
         edges, n_rows = np.r_[0, np.cumsum(widths)] / sum(widths), len(self._rows)
-        ax = figures.axes(ax, 1.3 + _ROW * n_rows, sum(widths) + 0.2)
+        ax = figures.axes(ax, 1.0 + _ROW * (n_rows + depth), sum(widths) + 0.2)
         ax.set_axis_off()
+        top = n_rows / (n_rows + depth)
         forest = ax.inset_axes(
-            (edges[_BEFORE] + 0.015, 0, edges[_BEFORE + 1] - edges[_BEFORE] - 0.03, 1)
+            (edges[_BEFORE] + 0.015, 0, edges[_BEFORE + 1] - edges[_BEFORE] - 0.03, top)
         )
         forest.set_facecolor("none")
         forest.set_ylim(n_rows - 0.3, -0.7)
@@ -77,7 +79,7 @@ class ForestReport(Report):
                 va="bottom",
                 fontweight="bold",
             )
-        ax.plot([0, 1], [1, 1], color=INK, linewidth=0.8, transform=ax.transAxes, clip_on=False)
+        ax.plot([0, 1], [top, top], color=INK, linewidth=0.8, transform=ax.transAxes, clip_on=False)
         for line, (cells, row) in enumerate(self._rows):
             weight = "normal" if cells[0].startswith(" ") else "bold"
             for column, (place, side, text) in enumerate(zip(places, sides, cells, strict=True)):
@@ -109,8 +111,8 @@ class ForestReport(Report):
 
     def _header(self) -> list[str]:
         counts = "events/n" if self._has_events else "n"
-        arms = [f"{self._fit.cohort.arm_labels[arm]}, {counts}" for arm in (TREATED, CONTROL)]
-        effect = f"{self._fit.outcome.words.effect} ({level(self._alpha)} CI)"
+        arms = [f"{self._fit.cohort.arm_headings[arm]}, {counts}" for arm in (TREATED, CONTROL)]
+        effect = f"{self._fit.outcome.words.effect} ({ci(self._alpha)})"
         return ["Subgroup", *arms, effect, "P for interaction"]
 
     def _lines(self) -> Iterator[tuple[list[str], dict | None]]:
@@ -124,7 +126,7 @@ class ForestReport(Report):
                 *(self._counts(frame, ARMS[arm]) for arm in (TREATED, CONTROL)), strict=True
             )
             for row, cells in zip(frame.to_dict("records"), counts, strict=True):
-                name = f"{'' if part is None else '  '}{row['group']}"
+                name = row["group"] if part is None else f"  {part.group_name(row['group'])}"
                 effect = with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
                 yield [name, *cells, effect or "too few", ""], row
 

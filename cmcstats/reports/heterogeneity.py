@@ -8,7 +8,7 @@ from cmcstats.arrays import Floats, derive_seed, weighted_mean
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
-from cmcstats.display.wording import ends, level, number, pvalue
+from cmcstats.display.wording import ci, level, number, pvalue, span
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.estimation.rate import rate
@@ -30,6 +30,7 @@ class HeterogeneityReport(Report):
 
     def __init__(self, fit: Fit, alpha: float) -> None:
         self._outcome, self._alpha, variation = fit.outcome, alpha, fit.variation
+        self._label = fit.cohort.label
         slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
         # One-sided: only a positive slope is evidence of variation.
         slope_pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.df))
@@ -59,9 +60,7 @@ class HeterogeneityReport(Report):
         if slope is UNKNOWN:
             notes.append("The learner predicts one effect for everyone, so there is no slope.")
         if (n_known := len(self.projection.dropna())) > _MOST_PRINTED:
-            notes.append(
-                f"Shown: the {_MOST_PRINTED} smallest p-values of the {n_known} in .projection."
-            )
+            notes.append(f"Shown: the {_MOST_PRINTED} smallest p-values of {n_known} terms.")
         elif not n_known and len(self.projection):
             notes.append("There are too many terms, or too few people, for a projection.")
         tables = self._tables(is_calibrated=variation.calibrated)
@@ -71,7 +70,7 @@ class HeterogeneityReport(Report):
         return draw_fifths(self.fifths, self._outcome, self._alpha, ax)
 
     def _tables(self, *, is_calibrated: bool) -> list[Table]:
-        words, spread = self._outcome.words, ["std err", *ends(self._alpha)]
+        words, spread = self._outcome.words, ["SE", ci(self._alpha)]
         tests = [(words.effect, self.pvalue), (words.linked_effect, self.ratio_pvalue)]
         test_rows = [
             (f"One {name} for everyone", pvalue(p)) for name, p in tests if not np.isnan(p)
@@ -88,7 +87,7 @@ class HeterogeneityReport(Report):
             by_fifth.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
         strongest = self.projection.dropna().nsmallest(_MOST_PRINTED, "pvalue").sort_index()
         terms = [
-            (row["term"], *_cells(row, row["std_err"]), pvalue(row["pvalue"]))
+            (self._label.term(row["term"]), *_cells(row, row["std_err"]), pvalue(row["pvalue"]))
             for row in strongest.to_dict("records")
         ]
         header = ["fifth", "n", "predicted", "observed", *spread]
@@ -97,15 +96,15 @@ class HeterogeneityReport(Report):
             (name, *_cells(row, scale), pvalue(row["pvalue"])) for name, row in self.rate.iterrows()
         ]
         return [
-            Table("", ["Test", "p"], test_rows),
+            Table("Tests of variation", ["Test", "P"], test_rows),
             Table(
                 "Rank-weighted average treatment effect (RATE)",
-                ["", "coef", *spread, "P>|t|"],
+                ["", "estimate", *spread, "P"],
                 areas,
             ),
-            Table(against, ["", "coef", *spread, "P(slope<=0)"], [slope_row]),
+            Table(against, ["", "estimate", *spread, "P (one-sided)"], [slope_row]),
             Table("By fifth of the learner's effect", header, by_fifth),
-            Table(projected, ["", "coef", *spread, "P>|t|"], terms),
+            Table(projected, ["", "estimate", *spread, "P"], terms),
         ]
 
 
@@ -134,7 +133,8 @@ def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | 
 
 
 def _cells(row: dict | pd.Series, scale: float) -> list[str]:
-    return [number(row[name], scale) for name in ESTIMATE_COLUMNS]
+    values = [number(row[name], scale) for name in ("estimate", "std_err")]
+    return [*values, span(row["ci_lower"], row["ci_upper"], scale)]
 
 
 def _projection(scores: PooledScores, names: list[str], alpha: float) -> pd.DataFrame:

@@ -8,14 +8,14 @@ from cmcstats.arrays import derive_seed
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
-from cmcstats.display.wording import joined, level, number, p_equals, with_interval
+from cmcstats.display.wording import ci, joined, level, number, p_equals, with_interval
 from cmcstats.errors import CMCError
 from cmcstats.estimation.importance import importances
 from cmcstats.learning.variation import SIGNIFICANT
 from cmcstats.learning.workers import start_workers
 from cmcstats.methods.fit import Fit
 
-_MOST_COVARIATES, _MOST_SHOWN = 300, 20
+MOST_COVARIATES, _MOST_SHOWN = 300, 20
 
 
 class ImportanceReport(Report):
@@ -24,9 +24,9 @@ class ImportanceReport(Report):
     def __init__(self, fit: Fit, alpha: float) -> None:
         self._fit, self._alpha, (design, x) = fit, alpha, fit.served
         blocks = design.columns_by_covariate
-        if not 0 < len(blocks) <= _MOST_COVARIATES:
+        if not 0 < len(blocks) <= MOST_COVARIATES:
             raise CMCError(
-                f"importance() ranks from 1 to {_MOST_COVARIATES} covariates, but effects are "
+                f"importance() ranks from 1 to {MOST_COVARIATES} covariates, but effects are "
                 f"predicted from {len(blocks)}. modifiers= can name fewer."
             )
         seed, blind = (
@@ -45,7 +45,9 @@ class ImportanceReport(Report):
         names = [fit.cohort.label(name) for name in self.frame.index[self.frame["ci_lower"] > 0]]
         effect, test = fit.outcome.words.effect, p_equals(self.pvalue)
         lead = f"The {effect} varies with {joined(names)}."
-        if not names:
+        if not names and self.pvalue < SIGNIFICANT:
+            lead = f"The {effect} varies ({test}), but no one covariate is shown to be needed."
+        elif not names:
             lead = f"No covariate is shown to modify the {effect} (test of any variation: {test})."
         notes = [
             f"Importance is the variance of the {effect} that is lost without a covariate; its "
@@ -77,4 +79,4 @@ class ImportanceReport(Report):
             rows.append(
                 (self._fit.cohort.label(name), cell, number(row["estimate"] ** 0.5, scale**0.5))
             )
-        return Table("", ["", f"importance ({level(self._alpha)} CI)", "its root"], rows)
+        return Table("", ["", f"importance ({ci(self._alpha)})", "its root"], rows)

@@ -4,14 +4,15 @@ import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import groupby
 
-from cmcstats.display.wording import p_equals
+from cmcstats.display.wording import joined, p_equals
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.methods.fit import Analysis, Fit
 from cmcstats.outliers import has_dominant_outlier
 from cmcstats.reports.flow import flow_sentences, imputed, people
-from cmcstats.reports.settings import base_learner, design, folds, propensity
+from cmcstats.reports.settings import base_learner, design, folds, modifier_names, propensity
 
 _REFERENCES = [
     "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
@@ -19,6 +20,8 @@ _REFERENCES = [
     "arXiv:2402.04906.",
     "VanderWeele TJ, Ding P (2017). Sensitivity analysis in observational research: introducing "
     "the E-value. Annals of Internal Medicine 167:268-274.",
+    "Dorn J, Guo K, Kallus N (2021). Doubly-valid/doubly-sharp sensitivity analysis for causal "
+    "inference with unmeasured confounding. arXiv:2112.11449.",
 ]
 _LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
 _BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
@@ -26,7 +29,13 @@ _BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
 
 def methods_paragraph(fit: Analysis, comparisons: Sequence[Fit]) -> str:
     """`comparisons` has the fit of two arms itself, or each of several against the control."""
-    return " ".join(_sentences(fit, comparisons))
+    return " ".join(methods_paragraphs(fit, comparisons))
+
+
+def methods_paragraphs(fit: Analysis, comparisons: Sequence[Fit]) -> list[str]:
+    """The same on the data, the models and the averages. An empty sentence divides them."""
+    runs = groupby(_sentences(fit, comparisons), key=bool)
+    return [" ".join(sentences) for has_text, sentences in runs if has_text]
 
 
 def references(fit: Analysis) -> list[str]:
@@ -35,16 +44,19 @@ def references(fit: Analysis) -> list[str]:
 
 def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     cohort, options, outcome = fit.cohort, fit.options, fit.outcome
-    covariates = ", ".join(factor.name for factor in cohort.formula.covariates.factors.values())
+    covariates = joined([cohort.label(f.name) for f in cohort.formula.covariates.factors.values()])
     yield f"We estimated the effect on {outcome.name} of {outcome.contrast}"
     yield f"in {len(fit.study)} people,"
     yield f"adjusting for {covariates}." if covariates else "with no covariates."
     if (n_arms := cohort.reader.treatment.n_coded) > len(ARMS):
         yield f"All {n_arms} arms shared one fit, and each comparison is for all these people."
+    if options.trial:
+        yield "Treatment was randomised."
     yield from flow_sentences(cohort)
     yield from _imputation(fit)
+    yield ""
     yield f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({fit.method})."
-    learner = _BLEND if options.estimator is None else base_learner(options.estimator)
+    learner = _BLEND if options.estimator is None else f"a {base_learner(options.estimator)}"
     fitted = "fitted on a" if options.is_split else "cross-fitted in"
     if covariates:
         yield f"The base learner was {learner}, {fitted} {folds(options)}."
@@ -52,7 +64,7 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
         yield f"The cross-fitting was repeated {n_repeats} times; we averaged the results, and"
         yield "added the variance between repeats over their number."
     if options.modifiers:
-        yield f"Effects were modelled on {options.modifiers} alone."
+        yield f"Effects were modelled on {joined(modifier_names(cohort))} alone."
     if covariates and comparisons[0].variation.calibrated:
         yield from _calibration(comparisons)
     if covariates or options.propensity is not None:
@@ -63,6 +75,7 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     yield outcome.calibration_sentence(options if covariates else replace(options, adaptive=False))
     yield "The correlation between a person's two potential outcomes, given the covariates, was"
     yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
+    yield ""
     sampling = fit.study.sampling
     robust = "" if sampling.clusters is None else "cluster-robust "
     robust = robust if sampling.strata is None else "design-based "
@@ -71,11 +84,13 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     if len(comparisons) > 1:
         yield "We tested all arms at once by a Wald test, and adjusted for the comparisons with the"
         yield "control by Dunnett's method."
-    yield from (f"The analysis used {part}." for part in design(cohort, options))
+    if parts := design(cohort, options):
+        yield f"The analysis used {joined(parts)}."
     if sampling.strata is not None and cohort.flow.outside_subset:
         yield "The subset was analysed as a domain of the whole design."
     if not options.trial:
-        yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]."
+        yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]"
+        yield "and bounds under a hidden confounder of a given strength [3]."
     yield f"The random seed was {options.seed}."
 
 
@@ -112,6 +127,10 @@ def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
     pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
     yield f"Expected effects were centred on the doubly robust average{pulled_in}."
     combined = " combined with a penalised R-learner and" if first.options.estimator is None else ""
+    if len(comparisons) > 1 and not any(fit.variation.found for fit in comparisons):
+        yield f"Held-out data supported no variation in any arm's {what}, so each is the same for"
+        yield "everyone."
+        return
     for fit in comparisons:
         test = f"test of a constant {what}, {p_equals(fit.variation.pvalue)}"
         where = f" for {fit.outcome.arm_names[TREATED]}" if len(comparisons) > 1 else ""

@@ -73,7 +73,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
     name = fit.cohort.label(name)
     title, margin = f"Effects by {name}", 0 if unbounded else 0.05
     average: dict[str, Any] = {"color": INK, "label": "Average effect"}
-    model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean of predict()"}
+    model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
     if has_levels:
         ax, rows = figures.row_axes(ax, places), range(len(places))
         for _, low, high, colour, label in bands:

@@ -10,7 +10,7 @@ from cmcstats.arrays import Floats, Ints, derive_seed, weighted_mean
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import joined, level, percent, with_interval
+from cmcstats.display.wording import ci, joined, level, percent, with_interval
 from cmcstats.errors import CMCError, check_count, is_number, read_preference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
@@ -179,7 +179,7 @@ class PolicyReport(Report):
             self._fit.study.weights,
         )
         if self.tree is None:
-            if len(names) == len(ARMS):
+            if len(names) == len(ARMS) or not np.ptp(self._picks):
                 return []
             shares = [percent(weighted_mean(self._picks == a, weights)) for a in range(len(names))]
             return [Table("The rule", ["Give", "share"], list(zip(names, shares, strict=True)))]
@@ -201,13 +201,21 @@ class PolicyReport(Report):
             [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
         ):
             rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
-        return Table("", ["", "treated", f"{outcome.words.mean} ({level(self._alpha)} CI)"], rows)
+        return Table(
+            f"The outcome under each rule: {outcome.name}",
+            ["", "treated", f"{outcome.words.mean} ({ci(self._alpha)})"],
+            rows,
+        )
 
     def _gains_table(self) -> Table:
         pairs = zip(self._fit.outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
-        rows = [(f"Everyone gets {name}", _cell(row, self._scale)) for name, (_, row) in pairs]
+        rows = [
+            (f"Everyone gets {name}", _cell(row, self._scale))
+            for name, (_, row) in pairs
+            if row.any()
+        ]
         net = ", net of the threshold" if self._goal.threshold else ""
-        header = ["Over", f"gain ({level(self._alpha)} CI)"]
+        header = ["Over", f"gain ({ci(self._alpha)})"]
         return Table(f"The rule's gain per person{net}; above 0 is better", header, rows)
 
 

@@ -34,10 +34,6 @@ class SensitivityReport(Report):
         log_ratio, caveat = outcome.log_risk_ratio(fit.study.observed, fit.averages["ATE"])
         self.e_value = e_values(UNKNOWN if fit.options.trial else log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
-        # For other outcomes the first table has these shares.
-        if outcome.has_intervals and not outcome.leads_with_chances:
-            by_rho = self.frame[["rho", "p_positive"]].to_numpy()
-            shares = [*((f"rho = {rho:g}", percent(share)) for rho, share in by_rho), *shares]
         title = f"Expected share of people with an effect {outcome.words.positive}"
         header = ["", "estimate", f"{level(alpha)} confidence limit"]
         e_row = ("E-value", *(number(value, 1) for value in self.e_value))

@@ -4,6 +4,7 @@ from typing import Any
 
 from cmcstats.display.small_cells import is_masked, shown
 from cmcstats.display.tables import Table
+from cmcstats.display.wording import joined
 from cmcstats.errors import counted, is_number
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
@@ -19,31 +20,44 @@ def facts_table(fit: Analysis) -> Table:
     cohort, options, flow = fit.cohort, fit.options, flow_facts(fit.cohort)
     facts = {
         "Outcome": fit.outcome.name,
-        "Contrast": fit.outcome.contrast,
+        "Contrast": contrast(fit),
         "Covariates": _covariates(cohort),
         "People used": flow["People used"],
     }
     facts |= fit.outcome.facts(fit.study.observed) | flow
     facts |= {
-        "Design": "; ".join(design(cohort, options)),
+        "Design": "; ".join([*(["randomised"] if options.trial else []), *design(cohort, options)]),
         "Method": f"{fit.method}; {folds(options)}{_repeats(fit)}; seed {options.seed}",
         "Base learner": f"{base_learner(options.estimator)}; propensity {propensity(options)}",
-        "Modifiers": options.modifiers or "",
+        "Modifiers": ", ".join(modifier_names(cohort)),
     }
     return Table("", [], [(name, fact) for name, fact in facts.items() if fact])
+
+
+def contrast(fit: Analysis) -> str:
+    """With the treatment's name, where the arms' own do not hold it."""
+    name, text = fit.cohort.label(fit.cohort.reader.treatment.name), fit.outcome.contrast
+    return text if any(name in arm for arm in fit.outcome.arm_names) else f"{name}: {text}"
+
+
+def modifier_names(cohort: Cohort) -> list[str]:
+    design = cohort.reader.modifiers
+    return [] if design is None else list(map(cohort.label, design.covariates.columns))
 
 
 def causal_assumptions(fit: Analysis) -> str:
     """How a sentence of assumptions begins."""
     parts = ["random allocation"] if fit.options.trial else ["no unmeasured confounding", "overlap"]
-    gaps = [("outcomes", any(fit.study.n_lost)), ("covariates", fit.pooled.is_imputed)]
-    if missing := [name for name, is_missing in gaps if is_missing]:
-        return f"Assumes {', '.join(parts)}, {' and '.join(missing)} missing at random"
-    return f"Assumes {' and '.join(parts)}"
+    gaps = {"outcomes": any(fit.study.n_lost), "covariates": fit.pooled.is_imputed}
+    if missing := [name for name, is_missing in gaps.items() if is_missing]:
+        parts.append(f"{missing[0] if len(missing) == 1 else 'values'} missing at random")
+    if fit.study.censored_times is not None:
+        parts.append("independent censoring")
+    return f"Assumes {joined(parts)}"
 
 
 def design(cohort: Cohort, options: Options) -> list[str]:
-    sampling, parts = cohort.study.sampling, ["randomised arms"] if options.trial else []
+    sampling, parts = cohort.study.sampling, []
     if repeats := cohort.flow.repeats:
         n_clusters = "" if is_masked(repeats) else f"{len(cohort.study) - repeats} "
         parts.append(
@@ -51,16 +65,18 @@ def design(cohort: Cohort, options: Options) -> list[str]:
             "another (look for duplicates from a merge)"
         )
     elif sampling.clusters is not None:
-        parts.append(f"{sampling.stratum_sizes.sum()} clusters from {options.groups}")
+        parts.append(f"{sampling.stratum_sizes.sum()} clusters from {cohort.label(options.groups)}")
     if sampling.strata is not None:
         sizes = sampling.stratum_sizes
         strata = counted(len(sizes), "stratum", "strata")
-        parts.append(f"{strata} from {options.strata} ({sampling.df} degrees of freedom)")
+        parts.append(
+            f"{strata} from {cohort.label(options.strata)} ({sampling.df} degrees of freedom)"
+        )
         if n_lone := int((sizes == 1).sum()):
             lone = counted(n_lone, "stratum", "strata")
             parts.append(f"centring on the grand mean in the {lone} with one unit")
     if options.weights is not None:
-        parts.append(f"sampling weights from {options.weights}")
+        parts.append(f"sampling weights from {cohort.label(options.weights)}")
     return parts
 
 
@@ -99,7 +115,7 @@ def _repeats(fit: Analysis) -> str:
 
 
 def _covariates(cohort: Cohort) -> str:
-    names = list(cohort.covariates)
+    names = list(map(cohort.label, cohort.covariates))
     if cohort.formula.implied:  # Nobody typed these, so all of them need a look.
         return ", ".join(names)
     first = [

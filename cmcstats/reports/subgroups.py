@@ -11,8 +11,8 @@ from scipy import stats
 from cmcstats.arrays import Floats
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
-from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
-from cmcstats.display.wording import ends, level, number, p_equals
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import level, number, p_equals, with_interval
 from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import MISSING, baseline_quarters, groups_of, imputed_groups
@@ -35,7 +35,8 @@ class SubgroupReport(Report):
     """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios."""
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
-        by = fit.cohort.label(by)
+        is_flag = by in fit.cohort.label.labels and {g for g, _ in groups} - {MISSING} == {0, 1}
+        self._words, by = {0: "no", 1: "yes"} if is_flag else {}, fit.cohort.label(by)
         self._outcome, self.by, self._alpha = fit.outcome, by, alpha
         self._overall = fit.averages["ATE"].difference.value
         self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
@@ -55,8 +56,7 @@ class SubgroupReport(Report):
         if self.frame["estimate"].hasnans:
             self.cautions.append(
                 f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
-                "outcomes that vary, someone followed to any horizon and, with groups=, two "
-                "clusters."
+                "outcomes that vary, someone followed to any horizon, and two of any clusters."
             )
         notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
         super().__init__(f"{fit.outcome.effect_axis}, by {by}", [self._table()], notes)
@@ -67,10 +67,15 @@ class SubgroupReport(Report):
         groups = baseline_quarters(fit.study, baseline, folds)
         return cls(fit, fit.outcome.words.baseline, groups, alpha)
 
+    def group_name(self, group: Any) -> str:
+        """A labelled column of 0 and 1 is named for what 1 means."""
+        return self._words.get(group, str(group))
+
     def plot(self, ax: Axes | None = None) -> Figure:
         frame = self.frame
         labels = [
-            f"{group} (n={small_cells.shown(n)}{', too few' if np.isnan(estimate) else ''})"
+            f"{self.group_name(group)} (n={small_cells.shown(n)}"
+            f"{', too few' if np.isnan(estimate) else ''})"
             for group, n, estimate in frame[["group", "n", "estimate"]].itertuples(index=False)
         ]
         ax, bars = figures.row_axes(ax, labels), figures.error_bars(frame, "estimate")
@@ -81,21 +86,18 @@ class SubgroupReport(Report):
         return figures.finish(ax, f"Average effects by {self.by}", self._outcome.effect_axis, "")
 
     def _table(self) -> Table:
-        outcome, limits = self._outcome, ends(self._alpha)
+        outcome, rows = self._outcome, []
         scale = self.frame["std_err"].min() * outcome.printed_errors
-        scales = dict.fromkeys(ESTIMATE_COLUMNS, scale)
-        header = [self.by, "n", outcome.words.subgroup_header, "std err", *limits]
-        if outcome.has_ratio:
-            scales, header = (
-                scales | dict.fromkeys(_ratio_columns(outcome), 1),
-                [*header, outcome.words.ratio, *limits],
-            )
-        rows = []
+        header = [self.by, "n", outcome.words.estimate_header, "SE"]
         for row in self.frame.to_dict("records"):
-            cells = [number(row[name], size) for name, size in scales.items()]
-            rows.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
+            cells = [with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)]
+            cells.append(number(row["std_err"], scale))
+            if outcome.has_ratio:
+                ratio, lower, upper = (row[name] for name in _ratio_columns(outcome))
+                cells.append(with_interval(ratio, lower, upper, 1))
+            rows.append((self.group_name(row["group"]), small_cells.shown(row["n"]), *cells))
         title = f"Average effects, with {level(self._alpha)} confidence intervals"
-        return Table(title, header, rows)
+        return Table(title, [*header, outcome.words.ratio] if outcome.has_ratio else header, rows)
 
 
 def subgroup_effects(

@@ -1,13 +1,21 @@
 """The summaries of the fits."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cmcstats.arrays import Floats, weighted_quantiles
 from cmcstats.display import small_cells
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import ends, highest_level, level, number, p_equals, pvalue
+from cmcstats.display.wording import (
+    highest_level,
+    level,
+    number,
+    p_equals,
+    pvalue,
+    span,
+    with_interval,
+)
 from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.inputs.study import ARMS, TREATED
 from cmcstats.learning.variation import SIGNIFICANT
@@ -17,138 +25,150 @@ from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.balance import sample_sizes
 from cmcstats.reports.coverage import CoverageReport
 from cmcstats.reports.flow import has_masked_loss
+from cmcstats.reports.follow_up import outcome_rows
 from cmcstats.reports.sensitivity import across_rho, rho_table, typical_interval
 from cmcstats.reports.settings import causal_assumptions, facts_table, propensity
 
 _RHOS = (-0.5, 0, 0.5)
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_LONG_NAMES = {
-    "Crude": "Crude difference",
-    "ATE": "ATE (everyone)",
-    "ATT": "ATT (the treated)",
-    "ATC": "ATC (the controls)",
-}
+_LONG_NAMES = {"ATE": "ATE (everyone)", "ATT": "ATT (treated)", "ATC": "ATC (controls)"}
 
 
-def distribution_summary(
-    fit: MonteCarloFit, coverage: CoverageReport, alpha: float, first: Sequence[Table] = ()
-) -> Summary:
-    """The `first` tables follow the facts."""
-    outcome, rho, by_rho = fit.outcome, fit.options.rho, across_rho(fit, _RHOS, alpha)
-    checks = outcome.checks(coverage.frame, coverage.calibration, alpha)
-    if fit.has_masked_counts:
-        checks = []
-    tables = _common_tables(fit, alpha)
-    tables.insert(1 if outcome.leads_with_chances else len(tables), rho_table(fit, by_rho, alpha))
-    tables = [tables[0], *first, *tables[1:], _checks_table(fit, checks)]
-    noise = "correlated" if rho else "independent"
-    claim = "approximate"
-    if fit.options.is_split and fit.can_guarantee:
-        claim = "guaranteed only for new people's potential outcomes"
-        if propensity(fit.options).startswith("supplied"):
-            claim += ", and only if the supplied propensity is the true one"
-    dependence = f"{noise} noise in a person's two potential outcomes (rho = {rho:zg})"
-    notes = outcome.summary_notes(causal_assumptions(fit), dependence, claim)
-    if np.isinf(by_rho["width"]).any():
-        fewest, arm = min(zip(fit.system.arms.n_scores, ARMS, strict=True))
-        notes.append(
-            f"With {small_cells.shown(fewest)} scores in the {arm} arm, the highest finite level "
-            f"is {highest_level(1 - 2 / (fewest + 1))}."
-        )
-    return Summary("Conformal Monte Carlo results", tables, notes)
+class FitSummary:
+    """The parts of a summary, which the report file arranges in its own way."""
+
+    def __init__(self, fit: MonteCarloFit, alpha: float) -> None:
+        self.fit, self.alpha, self.by_rho = fit, alpha, across_rho(fit, _RHOS, alpha)
+
+    def printout(self, coverage: CoverageReport, note: str = "") -> Summary:
+        """`note` follows the averages."""
+        fit, individual = self.fit, rho_table(self.fit, self.by_rho, self.alpha)
+        averages = averages_table(fit, self.alpha)
+        averages = replace(averages, note=" ".join(filter(None, [averages.note, note])))
+        tables = [facts_table(fit), averages, variation_table(fit, self.alpha)]
+        tables.insert(1 if fit.outcome.leads_with_chances else len(tables), individual)
+        tables.append(checks_table(fit, held_out_checks(fit, coverage, self.alpha)))
+        return Summary("Conformal Monte Carlo results", tables, self.notes, [" ".join(self.answer)])
+
+    @property
+    def answer(self) -> list[str]:
+        fit, rho = self.fit, self.fit.options.rho
+        own = self.by_rho[self.by_rho["rho"] == rho].iloc[0]
+        shares = fit.outcome.shares_sentence(own["p_positive"], own["p_negative"])
+        return [
+            fit.outcome.answer(fit.averages["ATE"], self.alpha),
+            variation_sentence(fit),
+            f"{shares} (at rho = {rho:zg}).",
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        fit, rho = self.fit, self.fit.options.rho
+        claim = "approximate"
+        if fit.options.is_split and fit.can_guarantee:
+            claim = "guaranteed only for new people's potential outcomes"
+            if propensity(fit.options).startswith("supplied"):
+                claim += ", and only if the supplied propensity is the true one"
+        noise = "correlated" if rho else "independent"
+        dependence = f"{noise} noise in a person's two potential outcomes (rho = {rho:zg})"
+        notes = fit.outcome.summary_notes(causal_assumptions(fit), dependence, claim)
+        if np.isinf(self.by_rho["width"]).any():
+            fewest, arm = min(zip(fit.system.arms.n_scores, fit.cohort.arm_headings, strict=True))
+            notes.append(
+                f"With {small_cells.shown(fewest)} scores in the {arm} arm, the highest finite "
+                f"level is {highest_level(1 - 2 / (fewest + 1))}."
+            )
+        return [" ".join(notes)]
 
 
 def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: float) -> Summary:
     typical = typical_interval(intervals[:, 0], intervals[:, 1], fit.study.weights)
-    row = (
-        "Median across people",
-        *(number(end, fit.known_outcomes.std()) for end in typical.values()),
-    )
+    scale = fit.known_outcomes.std()
+    row = ("Median across people", *(number(end, scale) for end in typical.values()))
     caption = f"Typical {level(alpha)} prediction interval for one person's effect"
-    table = Table(caption, ["", "lower", "upper", "width"], [row])
+    tables = [facts_table(fit), averages_table(fit, alpha), variation_table(fit, alpha)]
+    tables += [Table(caption, ["", "lower", "upper", "width"], [row]), checks_table(fit, [])]
     notes = [
-        "A prediction interval is for one person's effect. It is not a confidence interval.",
+        "A prediction interval is for one person's effect, and is not a confidence interval.",
         f"{causal_assumptions(fit)}, but nothing about how a person's two outcomes are related. "
         + fit.model.guarantee(fit),
     ]
-    return Summary(title, [*_common_tables(fit, alpha), table, _checks_table(fit, [])], notes)
+    lead = f"{fit.outcome.answer(fit.averages['ATE'], alpha)} {variation_sentence(fit)}"
+    return Summary(title, tables, notes, [lead])
 
 
-def _common_tables(fit: Fit, alpha: float) -> list[Table]:
-    return [facts_table(fit), _averages_table(fit, alpha), _variation_table(fit, alpha)]
-
-
-def _averages_table(fit: Fit, alpha: float) -> Table:
-    outcome, contrasts, rows = fit.outcome, fit.averages, []
+def averages_table(fit: Fit, alpha: float) -> Table:
+    outcome, rows = fit.outcome, []
+    contrasts = {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
     if not fit.has_masked_counts:
-        contrasts = {"Crude": fit.crude} | contrasts
-    scale = contrasts["ATE"].difference.std_err * outcome.printed_errors
+        contrasts = {outcome.crude_name: fit.crude} | contrasts
+    scale = fit.averages["ATE"].difference.std_err * outcome.printed_errors
     for name, contrast in contrasts.items():
-        estimate = contrast.difference
-        values = estimate.value, estimate.std_err, *estimate.interval(alpha)
-        cells = [*(number(value, scale) for value in values), pvalue(estimate.pvalue)]
-        if outcome.tabulates_ratio:  # The ratios leave no room for the long names.
-            rows.append([name, *cells, *(number(value, 1) for value in contrast.ratio(alpha))])
-        else:
-            rows.append([_LONG_NAMES[name], *cells])
-    header = ["", outcome.words.estimate_header, "std err", *ends(alpha), "P>|t|"]
+        gap = contrast.difference
+        cells = [with_interval(gap.value, *gap.interval(alpha), scale), number(gap.std_err, scale)]
+        ratio = [with_interval(*contrast.ratio(alpha), 1)] if outcome.tabulates_ratio else []
+        rows.append([name, *cells, pvalue(gap.pvalue), *ratio])
+    header, note = ["", outcome.words.estimate_header, "SE", "P"], ""
     if outcome.tabulates_ratio:
-        header += ["risk ratio", *ends(alpha)]
+        header.append("risk ratio")
+    elif outcome.has_ratio and (ratio_cell := with_interval(*fit.averages["ATE"].ratio(alpha), 1)):
+        note = f"Ratio of the adjusted means: {ratio_cell}."
     title = f"Average effects, with {level(alpha)} confidence intervals"
-    return Table(title, header, rows, note=outcome.averages_note(contrasts["ATE"], alpha))
+    return Table(title, header, rows, note=note)
 
 
-def _variation_table(fit: Fit, alpha: float) -> Table:
-    study, variation, words = fit.study, fit.variation, fit.outcome.words
-    centiles = weighted_quantiles(fit.effects.reported, study.weights, _CENTILES)
-    spread = fit.known_outcomes.std()
-    cells = [number(value, spread) for value in centiles]
-    what = words.linked_effect if variation.calibrated else "effect"
-    if not variation.found:
-        return Table("", [], [("Variation", _no_variation(fit, what, cells))])
-    note = f"Test of one {what} for everyone: {p_equals(variation.pvalue)}."
+def variation_table(fit: Fit, alpha: float) -> Table:
+    """It has no rows where no variation was found."""
+    variation, note = fit.variation, ""
     if variation.inherits:
-        note += " This spread follows from each arm's comparison with the control."
-    elif variation.calibrated:
-        note += " Held-out data set this spread."
-    elif (
-        slope := calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
-    ).std_err >= 0:
-        low, high = slope.interval(alpha)
-        note += f" Calibration slope {slope.value:z.2f} ({low:z.2f} to {high:z.2f}): "
-        note += "1 if this spread is real, 0 if noise."
-    header = ["Centile", *(f"{100 * share:.0f}th" for share in _CENTILES)]
-    title = "How the expected effect varies between people"
-    return Table(title, header, [(words.expected_effect, *cells)], note=note)
+        note = "This spread follows from each arm's comparison with the control."
+    elif variation.found and not variation.calibrated:
+        slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
+        if cell := with_interval(slope.value, *slope.interval(alpha), 1):
+            note = f"Calibration slope {cell}: 1 if this spread is real, 0 if noise."
+    header = ["Centile of people", *(f"{100 * share:.0f}th" for share in _CENTILES)]
+    rows = [(fit.outcome.words.expected_effect, *_centiles(fit))] if variation.found else []
+    return Table("", header, rows, note=note)
 
 
-def _no_variation(fit: Fit, what: str, centiles: list[str]) -> str:
+def variation_sentence(fit: Fit) -> str:
     variation, test = fit.variation, p_equals(fit.variation.pvalue)
+    what = fit.outcome.words.linked_effect if variation.calibrated else "effect"
     finding = f"No variation in the {what} was found ({test})"
     if not fit.study.x.shape[1]:
         return "With no covariates, everyone has the same expected effect."
+    if variation.found:
+        return f"The {what} varies between people ({test})."
     if variation.inherits or not variation.calibrated:
         return f"{finding}, so take any differences between people's expected effects as noise."
     if variation.pvalue < SIGNIFICANT:
         finding = f"The {what} may vary ({test}), but this learner found no variation that holds up"
-    return f"{finding}, so {fit.outcome.constant_effect_sentence(fit.study.observed, centiles)}"
+    sentence = fit.outcome.constant_effect_sentence(fit.study.observed, _centiles(fit))
+    return f"{finding}, so {sentence}"
 
 
-def _checks_table(fit: Fit, checks: list[tuple[str, ...]]) -> Table:
-    arms, propensity = fit.study.assigned, fit.propensity[:, TREATED]
-    ranges = [f"{propensity[rows].min():.2f} to {propensity[rows].max():.2f}" for rows in arms]
-    if not (fit.options.trial and np.ptp(propensity) == 0):
-        checks = [*checks, ("Overlap: range of propensities", *ranges)]
-    return Table("", ["Checks", *ARMS], [*checks, *overlap_rows(fit)])
+def held_out_checks(fit: Fit, coverage: CoverageReport, alpha: float) -> list[tuple[str, ...]]:
+    if fit.has_masked_counts:
+        return []
+    return fit.outcome.checks(coverage.frame, coverage.calibration, alpha)
 
 
-def overlap_rows(fit: Analysis) -> list[tuple[str, ...]]:
-    n_flagged = [fit.low_overlap[rows].sum() for rows in fit.study.assigned]
-    sizes = sample_sizes(fit.study, fit.scores.residual_weights())["effective_after"]
-    hidden = [small_cells.HIDDEN] * len(sizes)
-    effective = hidden if has_masked_loss(fit.study) else [f"{size:.0f}" for size in sizes]
-    rows = [
-        ("Overlap: people with few counterparts", *map(small_cells.shown, n_flagged)),
-        ("Effective sample size after weighting", *effective),
-    ]
-    return rows[1:] if fit.options.trial and not any(n_flagged) else rows
+def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
+    """`checks` are rows on the predictions, between those on the outcomes and the overlap."""
+    study, rows = fit.study, [*outcome_rows(fit), *checks]
+    propensity = fit.propensity[:, TREATED]
+    if study.n_arms == len(ARMS) and np.ptp(propensity):
+        ends = [(propensity[own].min(), propensity[own].max()) for own in study.assigned]
+        rows.append(("Range of propensities", *(span(*each, 1) for each in ends)))
+    n_flagged = [fit.low_overlap[own].sum() for own in study.assigned]
+    if any(n_flagged) or not fit.options.trial:
+        rows.append(("People with few counterparts", *map(small_cells.shown, n_flagged)))
+    sizes = sample_sizes(study, fit.scores.residual_weights())["effective_after"].round()
+    if sizes.tolist() != study.sizes and not has_masked_loss(study):
+        rows.append(("Effective size after weighting", *(f"{size:.0f}" for size in sizes)))
+    return Table("", ["By arm", *fit.cohort.arm_headings], rows)
+
+
+def _centiles(fit: Fit) -> list[str]:
+    centiles = weighted_quantiles(fit.effects.reported, fit.study.weights, _CENTILES)
+    return [number(value, fit.known_outcomes.std()) for value in centiles]

@@ -1,7 +1,6 @@
 """The results of `cmc()` for three arms or more."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -13,7 +12,7 @@ from cmcstats.conformal.best_arm import chances_of_highest
 from cmcstats.conformal.on_grid import blocks
 from cmcstats.conformal.system import Forecast
 from cmcstats.display.figures import Axes, Figure
-from cmcstats.display.tables import Summary, Table
+from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError, check_alpha, check_choice, listing, read_preference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
@@ -29,14 +28,14 @@ from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.arms import arm_means, arms_summary, draw_arms
 from cmcstats.reports.balance import BalanceReport
 from cmcstats.reports.curves import CurvesReport, read_times
-from cmcstats.reports.follow_up import follow_up_table
 from cmcstats.reports.methods_text import methods_paragraph
-from cmcstats.reports.page import Section, people_sections, write_report
 from cmcstats.reports.policy import PolicyReport, read_goal
+from cmcstats.reports.summary import held_out_checks
 from cmcstats.results.base import Model
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.partitions import map_partitions
+from cmcstats.results.write_up import WriteUp
 
 
 class ArmsResults:
@@ -119,7 +118,7 @@ class ArmsResults:
     def summary(self, alpha: float = 0.05) -> Summary:
         """Each arm's mean and effect, with the joint test and the adjusted intervals."""
         check_alpha(alpha)
-        return arms_summary(self._fit, self._pairs, self._tests, alpha, self._first_tables())
+        return arms_summary(self._fit, self._pairs, self._tests, self._checks(alpha), alpha)
 
     def contrast(self, treated: Any, control: Any = None) -> CMCResults:
         """The ordinary results for two arms, for everyone in the study. Nothing is refitted.
@@ -216,10 +215,17 @@ class ArmsResults:
         """The report's methods paragraph, from the settings that the fit really used."""
         return methods_paragraph(self._fit, self._pairs)
 
-    def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
+    def report(
+        self,
+        path: str | PathLike[str],
+        alpha: float = 0.05,
+        *,
+        subgroups: Any = None,
+        prefer: str | None = None,
+    ) -> None:
         """Write the whole analysis to a file, as `CMCResults.report` does."""
-        check_alpha(alpha)
-        write_report(path, self._fit, partial(self._sections, alpha), self.methods_text)
+        write_up = WriteUp(alpha, subgroups, prefer)
+        write_up.write(path, self._fit, partial(write_up.several_arms, self))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
@@ -257,16 +263,13 @@ class ArmsResults:
         people = self._cohort.reader.read(newdata, modifiers=modifiers, clip=True)
         return people.rows, forecast_people(people, source, self._fit.options.n_jobs)
 
-    def _first_tables(self) -> list[Table]:
-        return []
-
-    def _sections(self, alpha: float) -> list[Section]:
-        sections = people_sections(self._fit)
-        sections.append(Section("Effects", self.summary(alpha), partial(self.plot, alpha)))
-        for level, name in zip(self.levels[1:], self._fit.outcome.arm_names[1:], strict=True):
-            further = self.contrast(level)._further_sections(alpha)
-            sections += [replace(each, heading=f"{each.heading}: {name}") for each in further]
-        return sections
+    def _checks(self, alpha: float) -> list[tuple[str, ...]]:
+        """Rows on the held-out predictions, with a cell for each arm."""
+        pairs = [self.contrast(level) for level in self.levels[1:]]
+        by_pair = [held_out_checks(pair._fit, pair.coverage(alpha=alpha), alpha) for pair in pairs]
+        if not all(by_pair):
+            return []
+        return [(*rows[0][:2], *(row[-1] for row in rows)) for rows in zip(*by_pair, strict=True)]
 
 
 class CensoredArmsResults(ArmsResults):
@@ -306,16 +309,6 @@ class CensoredArmsResults(ArmsResults):
     def _between(self, pair: Pair) -> CMCResults:
         fits = {scale: fit.between(pair) for scale, fit in self._fits.items()}
         return CensoredResults(self.model, fits, self.scale)
-
-    def _first_tables(self) -> list[Table]:
-        return [follow_up_table(self._fits["risk"])]
-
-    def _sections(self, alpha: float) -> list[Section]:
-        sections = super()._sections(alpha)
-        if not self._fit.has_masked_counts:
-            curves = self.curves(alpha=alpha)
-            sections.insert(3, Section("Risk over time", curves, curves.plot))
-        return sections
 
 
 def _named_by_text(part: pd.DataFrame, arms: ArmsResults, prefer: str) -> pd.DataFrame:

@@ -11,7 +11,6 @@ from cmcstats.conformal.grid_tables import GridTables
 from cmcstats.conformal.risk_curves import RiskCurves
 from cmcstats.conformal.system import Forecast
 from cmcstats.display.figures import Axes, Figure
-from cmcstats.display.tables import Summary
 from cmcstats.errors import check_alpha, check_choice
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.options import SCALES
@@ -19,9 +18,7 @@ from cmcstats.methods.censored import CensoredFit
 from cmcstats.outcomes.horizon import check_new_follow_up
 from cmcstats.reports.coverage import Check
 from cmcstats.reports.curves import CurvesReport, person_curves, read_times
-from cmcstats.reports.follow_up import follow_up_table, scales_table
-from cmcstats.reports.page import Section
-from cmcstats.reports.summary import distribution_summary
+from cmcstats.reports.follow_up import other_scale
 from cmcstats.results.base import Model, Validation
 from cmcstats.results.cmc_results import CMCResults
 
@@ -53,12 +50,6 @@ class CensoredResults(CMCResults):
         """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
         check_choice("scale", scale, SCALES)
         return CensoredResults(self.model, self._fits, scale)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
-        check_alpha(alpha)
-        first = [follow_up_table(self._fits["risk"]), scales_table(self._fits, alpha)]
-        return distribution_summary(self._fit, self.coverage(alpha=alpha), alpha, first)
 
     def curves(
         self, times: float | Sequence[float] | None = None, alpha: float = 0.05
@@ -108,12 +99,8 @@ class CensoredResults(CMCResults):
             checks = self._new_checks(replace(people, y=fit.outcome.values(people.y)))
         return [replace(check, weights=weights) for check in checks]
 
-    def _sections(self, alpha: float) -> list[Section]:
-        sections = super()._sections(alpha)
-        if not self._fit.has_masked_counts:
-            curves = self.curves(alpha=alpha)
-            sections.insert(3, Section("Risk over time", curves, curves.plot))
-        return sections
+    def _more_answers(self, alpha: float) -> list[str]:
+        return [other_scale(fit, alpha) for scale, fit in self._fits.items() if scale != self.scale]
 
     @property
     def _hides_calibration(self) -> bool:

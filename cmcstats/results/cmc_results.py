@@ -30,13 +30,13 @@ from cmcstats.reports.forest import ForestReport
 from cmcstats.reports.heterogeneity import HeterogeneityReport
 from cmcstats.reports.importance import ImportanceReport
 from cmcstats.reports.methods_text import methods_paragraph
-from cmcstats.reports.page import Section, people_sections, write_report
 from cmcstats.reports.policy import PolicyReport, read_goal
 from cmcstats.reports.sensitivity import SensitivityReport
 from cmcstats.reports.subgroups import SubgroupReport, covariate_groups
-from cmcstats.reports.summary import distribution_summary
+from cmcstats.reports.summary import FitSummary
 from cmcstats.results.accessors import DistributionResults
 from cmcstats.results.base import Validation
+from cmcstats.results.write_up import WriteUp
 
 _MOST_GROUPINGS = 30
 _PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
@@ -60,7 +60,8 @@ class CMCResults(DistributionResults):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
         check_alpha(alpha)
-        return distribution_summary(self._fit, self.coverage(alpha=alpha), alpha)
+        more = " ".join(self._more_answers(alpha))
+        return FitSummary(self._fit, alpha).printout(self.coverage(alpha=alpha), more)
 
     def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
         """`ratio`, for a binary outcome."""
@@ -269,13 +270,30 @@ class CMCResults(DistributionResults):
             check_gamma(each, MOST_GAMMA)
         return SensitivityReport(self._fit, rhos, gammas, alpha)
 
-    def report(self, path: str | PathLike[str], alpha: float = 0.05) -> None:
-        """Write the whole analysis as one self-contained HTML file, which holds no person's row.
+    def report(
+        self,
+        path: str | PathLike[str],
+        alpha: float = 0.05,
+        *,
+        subgroups: Any = None,
+        prefer: str | None = None,
+    ) -> None:
+        """Write the whole analysis as one file, which holds no person's row.
 
         Counts from 1 to 4 are masked.
+
+        Parameters
+        ----------
+        path : str or Path
+            Ending in ``.html``, or in ``.docx`` for Word, which needs the ``word`` extra.
+        alpha : float
+        subgroups : list, optional
+            The groupings of the forest plot, as in `subgroups`. By default, the baseline risk.
+        prefer : {"lower", "higher"}, optional
+            Adds a section on whom to treat.
         """
-        check_alpha(alpha)
-        write_report(path, self._fit, partial(self._sections, alpha), self.methods_text)
+        write_up = WriteUp(alpha, subgroups, prefer)
+        write_up.write(path, self._fit, partial(write_up.two_arms, self))
 
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
@@ -381,22 +399,9 @@ class CMCResults(DistributionResults):
         also = "" if self._fit.options.trial else " and be no confounder"
         return f"{self._cohort.label(name)} is not a covariate: it must precede treatment{also}."
 
-    def _sections(self, alpha: float) -> list[Section]:
-        fit = self._fit
-        histogram = partial(plots.histogram, fit) if fit.variation.found else None
-        effects = Section("Crude, adjusted and individual effects", self.summary(alpha), histogram)
-        return [*people_sections(fit), effects, *self._further_sections(alpha)]
-
-    def _further_sections(self, alpha: float) -> list[Section]:
-        reports = {
-            "Effects by baseline risk": SubgroupReport.by_baseline(self._fit, alpha),
-            "Heterogeneity": self.heterogeneity(alpha),
-            "Calibration": self.coverage(),
-            "Sensitivity": self.sensitivity(alpha=alpha),
-        }
-        if self._hides_calibration:
-            del reports["Calibration"]
-        return [Section(heading, report, report.plot) for heading, report in reports.items()]
+    def _more_answers(self, alpha: float) -> list[str]:
+        """Sentences on any other scale of the outcome."""
+        return []
 
     @property
     def _hides_calibration(self) -> bool:

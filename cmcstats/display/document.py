@@ -1,0 +1,96 @@
+"""A report as a list of blocks, with numbered tables and figures, and its HTML."""
+
+import html
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from cmcstats.display import figures
+from cmcstats.display.figures import Figure
+from cmcstats.display.tables import TABLE_STYLE, Summary, Table
+from cmcstats.display.wording import one_line
+
+_STYLE = """
+:root {color-scheme: light dark}
+body {font: 15px/1.45 system-ui, sans-serif; max-width: 50em; margin: 2em auto; padding: 0 1em}
+h1 {font-size: 1.6em} h2 {margin-top: 1.8em; border-bottom: 1px solid #888}
+figure {margin: 1.2em 0} figcaption {font-weight: 600}
+img {display: block; max-width: 100%; width: 42em; margin: 0.4em auto; background: white}
+.cmcstats {overflow-x: auto; margin: 1.2em 0} .note {font-size: 0.9em}
+@media print {table, figure {break-inside: avoid} h2, h3 {break-after: avoid}}
+"""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 1
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    is_note: bool = False
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+
+
+class Document:
+    def __init__(self, title: str) -> None:
+        self.title = one_line(title)
+        self.blocks: list[Heading | Paragraph | Table | Picture] = []
+        self._n_tables = self._n_figures = 0
+
+    def heading(self, text: str, level: int = 1) -> None:
+        self.blocks.append(Heading(one_line(text), level))
+
+    def text(self, *paragraphs: str, is_note: bool = False) -> None:
+        self.blocks += [Paragraph(one_line(text), is_note) for text in paragraphs if text]
+
+    def table(self, table: Table, caption: str = "", *, is_numbered: bool = True) -> None:
+        """The `caption` serves where the table has no title."""
+        if not table.rows:
+            return
+        title, self._n_tables = table.title or caption, self._n_tables + is_numbered
+        title = f"Table {self._n_tables}. {title}" if is_numbered else title
+        self.blocks.append(replace(table, title=title))
+
+    def figure(self, caption: str, draw: Callable[..., Figure]) -> None:
+        """It must show groups of people, and never one person."""
+        self._n_figures += 1
+        caption = one_line(f"Figure {self._n_figures}. {caption}")
+        self.blocks.append(Picture(caption, figures.as_png(draw, has_title=False)))
+
+    def add(self, summary: Summary) -> None:
+        self.text(*summary.lead)
+        for table in summary.tables:
+            self.table(table, summary.title)
+        self.text(" ".join(summary.notes), is_note=True)
+
+    def as_html(self) -> str:
+        """One page that needs no other file."""
+        title = html.escape(self.title)
+        parts = [
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{title}</title>\n<style>{_STYLE}</style>\n{TABLE_STYLE}",
+            f"</head>\n<body>\n<h1>{title}</h1>",
+        ]
+        return "\n".join([*parts, *map(_as_html, self.blocks), "</body>\n</html>\n"])
+
+
+def _as_html(block: Heading | Paragraph | Table | Picture) -> str:
+    if isinstance(block, Table):
+        return f'<div class="cmcstats">{block.as_html()}</div>'
+    if isinstance(block, Heading):
+        return f"<h{block.level + 1}>{html.escape(block.text)}</h{block.level + 1}>"
+    if isinstance(block, Paragraph):
+        opening = '<p class="note">' if block.is_note else "<p>"
+        return f"{opening}{html.escape(block.text)}</p>"
+    caption, source = html.escape(block.caption), figures.as_data_url(block.png)
+    return (
+        f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+    )

@@ -53,7 +53,7 @@ def main(arguments=None):
         "--output",
         type=Path,
         default=Path(__file__).parent / ".cache",
-        help="folder for pictures and finished runs, which are kept apart for each state of the code",
+        help="for pictures and finished runs, which are kept apart for each state of the code",
     )
     options = vars(parser.parse_args(arguments))
     STUDIES[options.pop("study")](Settings(**options))

@@ -77,7 +77,7 @@ def small_fits(settings):
         "Fit 2,500 rows, and give intervals for 2,500 more",
         table.rename_axis("method").map("{:.2f}".format),
     )
-    times = datasets.simulate("cui_1", 300 if settings.quick else 2000)
+    times = datasets.simulate("cui_1", 800 if settings.quick else 2000)
     forest = seconds(RandomForestRegressor().fit, times[[*_CENSORED, "w"]], times["time"])
     ours = statistics.median(seconds(censored_effects, times) for _ in settings.seeds(3))
     print(f"\nCui's first setting, repeats=1: {ours:.2f} seconds, {ours / forest:.2f} forests")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.arrays import Floats, Ints, Mask, subsample
 from cmcstats.conformal.arm_tables import ArmTables, tabulate_scores
 from cmcstats.conformal.distributions import Distribution, Shifted
 from cmcstats.conformal.scores import Scores
@@ -18,7 +18,7 @@ _LOG_RATIO_STEP = 0.1
 _RANKS = np.linspace(-4.5, 4.5, 451)
 _RANK_WEIGHTS = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
 # More draws than this change no printed digit, so large studies make fewer for each person.
-_MOST_DRAWS = 2**20
+_MOST_DRAWS, _MOST_PEOPLE = 2**20, 2**18
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # At 1, equal spreads would leave the effect none.
 MOST_CORRELATION = 0.999
@@ -111,6 +111,7 @@ class PseudoEffects:
         weights = served.study.weights / served.chances.sum(axis=1)
         if self.method == "convolution" and served is self.people:
             return EffectTable(Convolution.of(self.arms.scores, served.forecast.spreads))
+        rows = np.isin(np.arange(len(rows)), subsample(np.flatnonzero(rows), _MOST_PEOPLE))
         forecast = served.forecast.take(rows)
         errors = self.draw(rows, rho) - forecast.effect[:, None]
         standard = errors / forecast.effect_spread(correlation)[:, None]

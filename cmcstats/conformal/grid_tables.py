@@ -11,10 +11,11 @@ from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample, weighted_mean
 from cmcstats.conformal.distributions import Distribution
-from cmcstats.conformal.on_grid import OnGrid, blocks
+from cmcstats.conformal.on_grid import OnGrid
 from cmcstats.conformal.system import Forecast, HeldOut
 from cmcstats.inputs.study import Pair, against_control
 from cmcstats.learning.cell_model import CellModel, CellProblem
+from cmcstats.learning.crossfit import CACHED_ROWS, chunks
 from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.grid import Grid, normal_density
 
@@ -54,8 +55,10 @@ class Recalibrated:
         return cls(model, ndtri((size * shares + _PRIOR_PEOPLE * nominal) / (size + _PRIOR_PEOPLE)))
 
     def probits(self, indices: Floats, arm: int) -> Floats:
-        given = ndtri(self.model.cumulative(indices, np.full(len(indices), arm)))
-        given = given.clip(-_FARTHEST, _FARTHEST)
+        return self.corrected(self.model.cumulative(indices, np.full(len(indices), arm)))
+
+    def corrected(self, cumulative: Floats) -> Floats:
+        given = ndtri(cumulative).clip(-_FARTHEST, _FARTHEST)
         return given + np.interp(given, _CHECKED, self.observed - _CHECKED)
 
 
@@ -150,7 +153,7 @@ class GridTables:
     def _moments(self, indices: Floats, arm: int, shift: float) -> Floats:
         """Each person's mean, and how fast it rises with the shift."""
         parts = []
-        for rows in blocks(len(indices)):
+        for rows in chunks(len(indices), CACHED_ROWS):
             probits = self.final.probits(indices[rows], arm) - shift
             parts.append([self._means(probits), normal_density(probits) @ np.diff(self.grid.means)])
         return np.hstack(parts)

@@ -14,6 +14,7 @@ from cmcstats.conformal.distributions import Distribution
 from cmcstats.conformal.effect_tables import copula_level
 from cmcstats.conformal.scores import resolves
 from cmcstats.inputs.possible import Possible
+from cmcstats.learning.crossfit import chunks
 from cmcstats.learning.grid import Grid
 
 # Blocks that stay in the processor's cache are fastest.
@@ -25,7 +26,7 @@ _REACH, _NODE_LIMITS = 3.2, (17, 129)
 
 
 def blocks(n_people: int) -> list[slice]:
-    return [slice(start, start + _BLOCK_ROWS) for start in range(0, max(n_people, 1), _BLOCK_ROWS)]
+    return chunks(n_people, _BLOCK_ROWS)
 
 
 def level_at(grid: Grid, cumulative: Floats, edges: Floats) -> Floats:

@@ -9,10 +9,10 @@ from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample, weighted_mean
 from cmcstats.conformal.grid_tables import Recalibrated, with_ends
-from cmcstats.conformal.on_grid import blocks
 from cmcstats.conformal.system import Forecast
 from cmcstats.inputs.study import EVENT, Pair, against_control
 from cmcstats.learning.censoring import incidences
+from cmcstats.learning.crossfit import CACHED_ROWS, chunks
 from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.hazard import Hazard
 from cmcstats.learning.timeline import Exits, Timeline
@@ -70,9 +70,8 @@ class RiskCurves:
 
     def forecast(self, indices: Floats, propensity: Floats, unsupported: Mask | None) -> Forecast:
         """Of the event by the horizon."""
-        arms = range(len(self.codes))
-        parts = [[self.risks(indices[r], a)[:, -1] for a in arms] for r in blocks(len(indices))]
-        risks = np.hstack(parts).T
+        parts = [self._by_horizon(indices[rows]) for rows in chunks(len(indices), CACHED_ROWS)]
+        risks = _risk(np.vstack(parts) + self.shifts)
         spreads = np.ones_like(risks)
         return Forecast(risks, spreads, against_control(risks), propensity, unsupported, indices)
 
@@ -100,6 +99,12 @@ class RiskCurves:
     def _before_horizon(self) -> slice:
         return slice(int((self.timeline.lows < self.timeline.horizon).sum()))
 
+    def _by_horizon(self, indices: Floats) -> Floats:
+        """Each arm's probit of the risk, before its shift."""
+        model, arms = self.recalibrated.model, (np.full(len(indices), code) for code in self.codes)
+        risks = np.column_stack([model.cumulative(indices, arm)[:, -1] for arm in arms])
+        return self.recalibrated.corrected(risks)
+
     def _parts(self, indices: Floats, arm: int) -> tuple[Floats, Floats]:
         """The probit of the risk by the horizon, and the share of it run by each cell's end."""
         probits = self.recalibrated.probits(indices, self.codes[arm])
@@ -113,7 +118,7 @@ class RiskCurves:
         risk, time = means
         timeline, rows = self.timeline, subsample(np.arange(len(weights)), _ROWS_TO_CENTRE)
         steps = np.diff(np.r_[(timeline.lows + timeline.cuts) / 2, timeline.horizon])
-        parts = (self._parts(indices[each], arm) for each in blocks(len(indices)))
+        parts = (self._parts(indices[each], arm) for each in chunks(len(indices), CACHED_ROWS))
         last, areas = np.hstack([(last, shares @ steps) for last, shares in parts])
         wanted = np.clip(risk, least, 1 - least)
         shift = brentq(lambda s: weighted_mean(_risk(last + s), weights) - wanted, -20, 20)

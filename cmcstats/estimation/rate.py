@@ -22,13 +22,15 @@ from cmcstats.learning.workers import Workers
 
 _BLEND = Blend((linear, interacting), most_rows=10_000)
 _N_PARTS = 5
-_MOST_ORDERS = 3
+_MOST_ORDERS, _MOST_ROWS = 3, 250_000
 
 
 def rate(
     scores: PooledScores, blind: RobustScores, x: Floats, seed: int, workers: Workers
 ) -> dict[str, Estimate]:
     """`blind` has the two arms' scores from covariates that were not imputed."""
+    sample = subsample(np.arange(len(x)), _MOST_ROWS)
+    scores, blind, x = scores.take(sample), blind.take(sample), x[sample]
     effects = [difference(each.balanced) for each in scores.repeats]
     problem, study = blind.effect_problem(x, average(effects)), scores.study
     seeds = [repeat_seed(seed, order) for order in range(min(len(effects), _MOST_ORDERS))]

@@ -41,7 +41,8 @@ class Usual:
     def of(cls, values: Floats) -> "Usual":
         """From sorted values."""
         steps, is_whole = np.diff(values), (values == np.floor(values)).mean() > 0.5
-        tenth = np.interp(0.1 * (len(values) - 1), np.arange(len(values)), values)
+        place, part = divmod(0.1 * (len(values) - 1), 1)
+        tenth = values[int(place)] + part * steps[int(place)]
         return cls(values[0], float(tenth), values[-1], np.median(steps[steps > 0]), bool(is_whole))
 
     def are_far(self, codes: Floats, share: float = 1.0) -> Mask:
@@ -57,7 +58,9 @@ def refuse_codes(name: str, values: Floats, remedy: str, real: frozenset = _NONE
     values = np.sort(values[~np.isnan(values)])
     starts = np.flatnonzero(np.diff(values, prepend=-np.inf))
     distinct, counts = values[starts], np.diff(starts, append=len(values))
-    is_code = pd.Index(distinct).isin(np.setdiff1d(_CODES, list(real)))
+    codes, is_code = np.setdiff1d(_CODES, list(real)), np.zeros(len(distinct), dtype=bool)
+    places = distinct.searchsorted(codes)
+    is_code[places[places < distinct.searchsorted(codes, "right")]] = True
     plain = np.flatnonzero(~is_code)
     if len(plain) < 2 or counts[plain].sum() < _LEAST_OTHERS:
         return None

@@ -1,5 +1,6 @@
 """Clean columns become a design matrix, in the same way at the fit and afterwards."""
 
+import gc
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_
 _FEW_LEVELS = 20
 # In shares of the fitted range. Ordinary new people often lie a little beyond it.
 _FAR_OUT = 0.25
+# Encoding makes several copies of its rows.
+_BLOCK_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Design:
         """The needed columns of new data, with the types that they had at the fit."""
         raw = frame.select(self.example)
         columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
-        return pd.DataFrame(columns, index=range(len(frame)))
+        return pd.DataFrame(columns, index=range(len(frame)), copy=False)
 
     @property
     def _combined(self) -> list[int]:
@@ -170,7 +173,10 @@ def _materialise(
     spec: formulaic.ModelSpec, covariates: Covariates, filled: pd.DataFrame
 ) -> formulaic.ModelMatrix:
     scope = next(iter(covariates.factors.values())).scope
-    return spec.get_model_matrix(filled.rename(columns=covariates.columns), scope.variables)
+    matrix = spec.get_model_matrix(filled.rename(columns=covariates.columns), scope.variables)
+    # formulaic leaves a cycle of references that holds the data.
+    gc.collect(1)
+    return matrix
 
 
 def _typical(name: str, column: pd.Series) -> pd.Series:
@@ -221,10 +227,13 @@ def _refuse_oversize(n_rows: int, n_columns: int) -> None:
 def encode_new(design: Design, data: pd.DataFrame, *, clip: bool) -> tuple[Floats, Mask]:
     """The design matrix, with numbers held at the edge if `clip`; and who is beyond the edge."""
     codes = {name for factor in design.covariates.factors.values() for name in factor.labelled}
-    inside = data.copy(deep=False)
-    for name in design.ranges.keys() - codes if clip else ():
-        inside[name] = data[name].clip(*design.ranges[name])
-    x = design.encode(inside)
+    _refuse_oversize(len(data), len(design.names))
+    x = np.empty((len(data), len(design.names)))
+    for start in range(0, len(data), _BLOCK_ROWS):
+        inside = data.iloc[start : start + _BLOCK_ROWS].copy()
+        for name in design.ranges.keys() - codes if clip else ():
+            inside[name] = inside[name].clip(*design.ranges[name])
+        x[start : start + _BLOCK_ROWS] = design.encode(inside)
     checked = [(name, data[name].to_numpy(), ends) for name, ends in design.ranges.items()]
     for place, ends in design.combined_ranges.items():
         checked.append((design.names[place], x[:, place].copy(), ends))

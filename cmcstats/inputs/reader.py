@@ -61,10 +61,10 @@ class Rows:
         return np.flatnonzero(matches[self.positions])
 
     def series(self, values: Floats | Mask, name: str) -> pd.Series:
-        return pd.Series(self._scatter(values), index=self.index, name=name)
+        return pd.Series(self._scatter(values), index=self.index, name=name, copy=False)
 
     def frame(self, values: Floats, columns: Any) -> pd.DataFrame:
-        return pd.DataFrame(self._scatter(values), index=self.index, columns=columns)
+        return pd.DataFrame(self._scatter(values), index=self.index, columns=columns, copy=False)
 
     def _scatter(self, values: Floats | Mask) -> Floats:
         full = np.full((len(self.index), *values.shape[1:]), np.nan)
@@ -165,14 +165,15 @@ class Reader:
             )
         propensity = self._propensity(frame)[present]
         data, rows = data[present], Rows(frame.index, np.flatnonzero(present))
-        x, beyond_range = encode_new(design, data, clip=clip)
         responses = self._responses(frame)
         records = Records(
             frame.index[present] if frame.is_labelled else pd.Index([None] * len(data)),
             data if design is self.design else self._every_covariate(frame, data),
             None if responses is None else responses[present],
         )
-        people = NewData(rows, x, both_arms(propensity), beyond_range, self.register.find(records))
+        fit_rows = self.register.find(records)
+        x, beyond_range = encode_new(design, data, clip=clip)
+        people = NewData(rows, x, both_arms(propensity), beyond_range, fit_rows)
         return replace(people, y=y[present], arm=arm[present].astype(int)) if observed else people
 
     def read_columns(self, newdata: Any, names: list[str]) -> tuple[pd.Index, pd.DataFrame]:

@@ -94,6 +94,7 @@ class Register:
     def __init__(self, records: Records, clusters: Ints | None) -> None:
         self._records, self._clusters = records, clusters
         self._directories: dict[tuple, _Directory] = {}
+        self._keys: dict[tuple, Ints] = {}
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Register, (self._records, self._clusters)
@@ -106,6 +107,8 @@ class Register:
     def find(self, others: Records) -> Ints:
         """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
         places, columns = np.full(len(others.labels), NEW), list(others.covariates)
+        if not self._shares_values(others, columns):
+            return places
         labels = _hash_labels(others.labels)
         for responses in [False] if others.responses is None else [True, False]:
             left = np.flatnonzero(places == NEW)
@@ -120,6 +123,13 @@ class Register:
             by_value = directory.by_value(keys)
             places[left] = np.where(places[left] == NEW, by_value, places[left])
         return places
+
+    def _shares_values(self, others: Records, columns: list[str]) -> bool:
+        """Most new data have nobody's covariates, and need no directory."""
+        if (name := tuple(columns)) not in self._keys:
+            self._keys[name] = np.sort(self._records.keys(columns, responses=False))
+        ours, theirs = self._keys[name], np.sort(others.keys(columns, responses=False))
+        return bool((ours[ours.searchsorted(theirs).clip(max=len(ours) - 1)] == theirs).any())
 
     def _directory(self, columns: list[str], responses: bool) -> _Directory:
         name, records = (*columns, responses), self._records

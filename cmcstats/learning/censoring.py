@@ -5,6 +5,7 @@ events are right (Cui et al., 2023). It is no draw of the outcome, so it gives n
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from cmcstats.learning.assignment import Assignment
 from cmcstats.learning.base_learners import EFFECT_BLEND
 from cmcstats.learning.blend import Blend
 from cmcstats.learning.cell_model import Difference
-from cmcstats.learning.crossfit import chunks
+from cmcstats.learning.crossfit import CACHED_ROWS, chunks
 from cmcstats.learning.effect_calibration import R_BLEND
 from cmcstats.learning.hazard import Hazard, HazardProblem
 from cmcstats.learning.indices import Index, IndexLearner, Indices, Residuals
@@ -46,7 +47,7 @@ class Leaving:
 
     def parts(self) -> list["Leaving"]:
         """Few enough people in each for a table by person and cell."""
-        return [self.take(rows) for rows in chunks(len(self.arm))]
+        return [self.take(rows) for rows in chunks(len(self.arm), CACHED_ROWS)]
 
     def problem(self, kind: int, weights: Floats, folds: Ints) -> HazardProblem:
         return HazardProblem.of(
@@ -100,30 +101,37 @@ class Leaving:
             carried[:, cell + 1] = carried[:, cell] * staying[:, cell] + surprises[:, cell]
         return carried * events
 
-    def residuals(self, kind: int, emphasis: Floats | None = None) -> Residuals:
-        """Martingale residuals: the scores for a log hazard that changes by `emphasis` by cell."""
-        emphasis = np.ones(len(self.timeline)) if emphasis is None else emphasis
-        by_part = [part._residuals(kind, emphasis) for part in self.parts()]
-        shift, information = map(np.concatenate, zip(*by_part, strict=True))
-        information = information.clip(_LEAST_INFORMATION * information.mean())
-        return Residuals(shift, np.zeros(len(shift)), information)
+    def residuals(self, kinds: list[int], emphases: list[Floats] | None = None) -> list[Residuals]:
+        """Martingale residuals: the scores for each log hazard, changed by its emphasis by cell."""
+        emphases = emphases or [np.ones(len(self.timeline))] * len(kinds)
+        by_part = [part._residuals(kinds, emphases) for part in self.parts()]
+        shifts, informations = (np.hstack(each) for each in zip(*by_part, strict=True))
+        return [
+            Residuals(shift, np.zeros(len(shift)), each.clip(_LEAST_INFORMATION * each.mean()))
+            for shift, each in zip(shifts, informations, strict=True)
+        ]
 
     def survival(self, kind: int) -> Floats:
         """The mean chance of no such exit by the middle of each cell."""
         hazards = self.take(subsample(np.arange(len(self.arm)), _ROWS_TO_AVERAGE)).hazards(kind)
         return (_reaching(1 - hazards) * (1 - hazards / 2)).mean(axis=0)
 
-    def _residuals(self, kind: int, emphasis: Floats) -> tuple[Floats, Floats]:
-        at_risk = np.arange(len(self.timeline)) <= self.exits.last_at_risk(kind)[:, None]
-        expected, information = np.zeros(len(self.arm)), []
+    def _residuals(self, kinds: list[int], emphases: list[Floats]) -> tuple[Floats, Floats]:
+        cells, exits = np.arange(len(self.timeline)), self.exits
+        at_risk = {kind: cells <= exits.last_at_risk(kind)[:, None] for kind in set(kinds)}
+        shifts = np.zeros((len(kinds), len(self.arm)))
+        information = np.empty((*shifts.shape, self.n_arms))
         for arm in range(self.n_arms):
-            hazards = {each: self.hazards(each, arm) for each in self.models}
-            staying = np.prod([1 - each for each in hazards.values()], axis=0)
-            own = hazards[kind]
-            information.append((_reaching(staying) * own * (1 - own)) @ emphasis**2)
-            expected += (self.arm == arm) * ((at_risk * own) @ emphasis)
-        observed = (self.exits.kinds == kind) * emphasis[self.exits.cells]
-        return observed - expected, np.column_stack(information)
+            hazards, is_own = (
+                {each: self.hazards(each, arm) for each in self.models},
+                self.arm == arm,
+            )
+            reaching = _reaching(reduce(np.multiply, (1 - each for each in hazards.values())))
+            for place, (kind, emphasis) in enumerate(zip(kinds, emphases, strict=True)):
+                own, observed = hazards[kind], (exits.kinds == kind) * emphasis[exits.cells]
+                information[place, :, arm] = (reaching * own * (1 - own)) @ emphasis**2
+                shifts[place] += is_own * (observed - (at_risk[kind] * own) @ emphasis)
+        return shifts, information
 
     def _inverse_chances(self) -> Floats:
         """Of being uncensored before each cell, and after the last."""
@@ -162,8 +170,7 @@ def learn_leaving(
 
     leaving = fitted()
     for is_last in (False, True) if study.x.shape[1] else ():
-        for kind in kinds:
-            residuals = leaving.residuals(kind)
+        for kind, residuals in zip(kinds, leaving.residuals(kinds), strict=True):
             information = study.own(residuals.information)
             so_far = leaving.models[kind].predictor(leaving.indices[kind], study.arm)
             target, weights = so_far + residuals.shift / information, study.weights * information

@@ -15,6 +15,8 @@ from cmcstats.learning.workers import Workers
 
 # Few enough that a model's expanded features fit in memory.
 _CHUNK_ROWS = 20_000
+# Few enough that a table by person and cell stays in the processor's cache.
+CACHED_ROWS = 2_000
 # Beyond this many rows the fold models agree so well that using them all is not worth its cost.
 MANY_ROWS = 50_000
 
@@ -190,5 +192,5 @@ def predict_in_chunks(model: Predictor, x: Floats) -> Floats:
     return np.concatenate([model.predict(x[rows]) for rows in chunks(len(x))])
 
 
-def chunks(n_rows: int) -> list[slice]:
-    return [slice(start, start + _CHUNK_ROWS) for start in range(0, max(n_rows, 1), _CHUNK_ROWS)]
+def chunks(n_rows: int, size: int = _CHUNK_ROWS) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]

@@ -45,7 +45,10 @@ class Hazard:
 
     def __call__(self, indices: Floats, arm: Ints) -> Floats:
         terms = _terms(self.form, indices, arm)
-        return expit(self.levels[terms.sets] + terms.location @ self.slopes @ self.clock)
+        odds_against = terms.location @ self.slopes @ -self.clock - self.levels[terms.sets]
+        # This is three times as fast as expit.
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(odds_against, out=odds_against))
 
     def predictor(self, indices: Floats, arm: Ints) -> Floats:
         """The log hazard ratio, averaged over time."""

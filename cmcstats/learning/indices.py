@@ -52,14 +52,21 @@ class Index:
     model: Predictor
 
     @classmethod
-    def centred(cls, repeats: list[CrossFit], x: Floats, workers: Workers) -> "Index":
-        """Every fold's model gets a mean of 0. Their differences would give a fold's own away."""
+    def centred(
+        cls, repeats: list[CrossFit], x: Floats, workers: Workers, known: Sequence[Floats] = ()
+    ) -> "Index":
+        """Every fold's model gets a mean of 0. Their differences would give a fold's own away.
+
+        Each repeat's held-out predictions may be `known` already.
+        """
         if not x.shape[1]:
             return cls.absent(len(x))
         held_out, finals, sample = [], [], x[common_rows(len(x))]
-        for fit in repeats:
+        for fit, own in zip(
+            repeats, known or (f.held_out(x, workers) for f in repeats), strict=True
+        ):
             levels = np.array([model.predict(sample).mean() for model in fit.models])
-            held_out.append(fit.held_out(x, workers) - levels[fit.folds.labels])
+            held_out.append(own - levels[fit.folds.labels])
             finals.append(levels.mean() if fit.is_averaged else levels[0])
         model = Transformed(final_model(repeats), partial(np.add, -np.mean(finals)))
         return cls(average(held_out), model)
@@ -205,14 +212,15 @@ class IndexLearner:
     ) -> tuple[Index, list[Index]]:
         """Its baseline, and its effect for each comparison."""
         shares, each_arm = np.bincount(self.study.arm) / len(self.x), np.eye(self.study.n_arms)
-        indices = []
+        indices, x = [], self.x
+        means = [score(r.held_out_means(x, shares[None], IDENTITY, self.workers)) for r in repeats]
         for contrast in (shares, *(difference(each_arm, pair) for pair in self.study.comparisons)):
             scored, fits = partial(_Scored, score, shares, contrast), []
             for repeat in repeats:
                 arms, second = repeat.arms.fit, repeat.second_stage
                 stages = [None] * len(arms.models) if second is None else second.models
                 fits.append(CrossFit(list(map(scored, arms.models, stages)), arms.folds))
-            indices.append(Index.centred(fits, self.x, self.workers))
+            indices.append(Index.centred(fits, x, self.workers, [m @ contrast for m in means]))
         return indices[0], indices[1:]
 
     def of_second_stage(self, repeats: list[CrossFit], factor: float = 1.0) -> list[Index]:

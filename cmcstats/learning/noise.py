@@ -54,8 +54,9 @@ def fit_spread(
     """Relative to the typical size: for new people, and for the fit's at their held-out `mean`."""
     visible = repeats[0].training[0] if repeats[0].is_split else sizes.eligible
     fits = _BLEND.repeat(_relative(sizes, visible), repeats, seed, workers)
-    x = np.column_stack([sizes.x[:, :-1], mean])
-    held_out = average(fit.held_out(x, workers) for fit in fits)
+    # In place, since another copy of the design would set the peak of memory.
+    sizes.x[:, -1] = mean
+    held_out = average(fit.held_out(sizes.x, workers) for fit in fits)
     return Spread(final_model(fits)), held_out.clip(_LEAST_SPREAD)
 
 
@@ -112,6 +113,7 @@ def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: W
             sizes = error_sizes(study, study.x, seen[:, arm], study.y - seen[:, arm], members)
             seed = derive_seed(options.seed, ("spread", arm))
             spread, relative = fit_spread(sizes, mean, repeats, seed, workers)
+            del sizes
         # Scale the spread so that the arm's scores have a root mean square of 1.
         rows = members & fit.folds.scoring
         squares = winsorize(((study.y - mean) / relative)[rows]) ** 2

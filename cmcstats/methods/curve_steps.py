@@ -90,14 +90,14 @@ class CurveSteps:
             leaving = self._with_one_effect(kind, indices.held_out(self.propensity))
             along = [indices.baseline] if self.learner.x is study.x else []
             # Early events count most, as in Peto and Peto's test.
-            early = leaving.residuals(kind, leaving.survival(kind))
+            emphases = [leaving.survival(kind), leaving.models[kind].clock[1]]
+            early, drift = leaving.residuals([kind, kind], emphases)
             rivals = [effects] if kind == EVENT else []
             variation, pvalues = self._vary(early, rivals, along, share * (1 - _TIMING_SHARE))
             indices = replace(indices, variation=variation)
             tests.append(pvalues)
             # Hazards that cross for some people can cancel in that.
             if np.ptp(leaving.exits.cells[leaving.exits.kinds == kind]):
-                drift = leaving.residuals(kind, leaving.models[kind].clock[1])
                 timing, pvalues = self._vary(drift, [], along, share * _TIMING_SHARE)
                 indices = replace(indices, spread=timing)
                 tests.append(pvalues)
@@ -182,8 +182,10 @@ class CurveSteps:
     @cached_property
     def _dependence(self) -> float:
         """How many clustered people say as much about the treatment as one independent person."""
+        if self.study.sampling.clusters is None:
+            return 1.0
         surprises = (np.column_stack(self.study.assigned) - self.propensity)[:, 1:]
-        contrasts = self.leaving.residuals(EVENT).shift[:, None] * surprises
+        contrasts = self.leaving.residuals([EVENT])[0].shift[:, None] * surprises
         return self.study.sampling.design_effect(contrasts)
 
     def _with_one_effect(self, kind: int, indices: Floats) -> Leaving:

@@ -137,7 +137,8 @@ def forecast_people(people: NewData, source: ForecastModels, n_jobs: int | None)
     x = people.x if is_new.all() else people.x[is_new]
     parts = Workers(n_jobs).map(source.forecaster, [(x[rows],) for rows in chunks(len(x))])
     joined = Forecast.join([*parts, source.people.forecast.take(people.fit_rows[~is_new])])
-    predicted = joined.take(np.argsort(~is_new, kind="stable").argsort())
+    order = np.argsort(~is_new, kind="stable")
+    predicted = joined if is_new.all() else joined.take(order.argsort())
     if predicted.unsupported is None:
         return predicted
     return replace(predicted, unsupported=predicted.unsupported | people.beyond_range[:, None])

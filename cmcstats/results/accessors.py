@@ -71,6 +71,7 @@ class DistributionResults(Results[MonteCarloFit]):
             return PartitionedPrediction(self, newdata, options)  # type: ignore[return-value]
         is_effect = which == "effect" and not observed
         source = fit.of_effects if is_effect else fit.of_outcomes
+        margins = fit.margins if is_effect else None
         if newdata is None:
             rows, predicted = fit.cohort.rows, source.people.forecast
             study = fit.study
@@ -87,7 +88,7 @@ class DistributionResults(Results[MonteCarloFit]):
                 fit.cohort.reader.warn_if_propensity_unknown(people)
             rows, predicted = people.rows, self._forecast(people, source)
             y, arm = people.y, people.arm
-        margins, given = fit.margins if is_effect else None, (y, arm) if observed else None
+        given = (y, arm) if observed else None
         return Prediction(fit.outcome, fit.system, margins, rows, predicted, given, which, rho)
 
     def predict(self, newdata: Any = None) -> pd.Series:

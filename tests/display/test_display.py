@@ -59,7 +59,7 @@ def test_the_summary_fits_one_screen_and_says_what_matters(default_fit, binary_f
             "90% confidence",
             "Crude",
             "ATC",
-            "Overlap",
+            "Range of propensities",
             "independent noise",
             "seed 0",
             "rho = 0.5",
@@ -189,8 +189,9 @@ def test_the_report_loads_in_a_browser(awkward, tmp_path):
     page = subprocess.run(
         [*command, path.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
-    assert f"<title>{page.count('<table>')},6,1</title>" in page
+    assert f"<title>{page.count('<table>')},{page.count('<img')},1</title>" in page
     assert page.count("<table>") >= 15
+    assert page.count("<img") >= 6
 
 
 def test_importing_the_package_does_not_import_matplotlib():

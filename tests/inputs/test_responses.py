@@ -51,12 +51,12 @@ def test_other_levels_need_treated(df, clean, levels):
     assert_same(quick(df, control=levels[0]), clean)
     res = quick(df, treated=levels[1])
     assert_same(res, clean)
-    assert f"w = {levels[1]} (treated) against w = {levels[0]} (control)" in str(res.summary())
+    assert re.search(rf"{levels[1]} \(treated\) against (w = )?{levels[0]} \(c", str(res.summary()))
 
 
 def test_swapping_the_arms_negates_the_crude_effect(df):
     rows = [quick(df, treated=level).summary().tables[1].rows[0] for level in (0, 1)]
-    assert float(rows[0][1]) == -float(rows[1][1]) != 0
+    assert float(rows[0][1].split()[0]) == -float(rows[1][1].split()[0]) != 0
 
 
 def test_absent_or_lone_levels_are_reported_with_counts(df):

@@ -58,7 +58,7 @@ def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
     assert report.pvalue < 0.05 < report.ratio_pvalue
     assert "No variation in the odds ratio" in str(res.summary())
     res.report(tmp_path / "study.html")
-    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 5
+    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 7
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
@@ -142,7 +142,7 @@ def test_no_covariates_give_one_effect(df, learner, folds, outcome):
     assert np.ptp(res.predict()) < 1e-12
     crude = np.where(df["w"], 1 / df["w"].sum(), -1 / (1 - df["w"]).sum())
     assert res.params["ATE"] == pytest.approx(res.model.endog @ crude)
-    assert "everyone has the same expected effect" in str(res.summary())
+    assert "everyone has the same expected effect" in " ".join(str(res.summary()).split())
     assert res.heterogeneity().pvalue == 1
 
 

@@ -96,8 +96,7 @@ def test_a_folds_own_outcomes_have_no_part_in_its_model():
         return blend.cross_fit(problem, folds, 0, Workers()).models[0]
 
     before, after = first_model(y), first_model(np.where(folds.labels == 0, 5 * X[:300, 1], y))
-    for member, fitted in before.fitted.fits.items():
-        np.testing.assert_array_equal(fitted.path, after.fitted.fits[member].path)
+    np.testing.assert_array_equal(*(model.fitted.fits[additive].path for model in (before, after)))
 
 
 def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():

@@ -283,7 +283,7 @@ def test_the_report_and_the_plots(scale, tmp_path):
     res = res.with_scale(scale)
     res.report(tmp_path / "study.html")
     page = (tmp_path / "study.html").read_text("utf-8")
-    for words in ("Risk over time", "Aalen-Johansen", "median follow-up", "own hazard", "E-value"):
+    for words in ("over time", "Aalen-Johansen", "median follow-up", "own hazard", "E-value"):
         assert words in page
     assert len(res.plot_diagnostics().axes) == 4
     assert res.plot_distribution(0).axes[0].patches or res.plot_distribution(0).axes[0].lines
@@ -325,7 +325,7 @@ def test_an_arm_with_no_events():
     assert res.means().loc["treated", "estimate"] == 0 < res.means().loc["treated", "ci_upper"]
     assert res.get_prediction(which="treated").mean().max() < 0.05
     assert res.with_scale("time").bse.gt(0).all()
-    assert "Time free" in str(res.with_scale("time").summary())
+    assert "time free" in str(res.with_scale("time").summary())
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
@@ -365,7 +365,7 @@ def test_outcomes_that_hardly_vary(at_horizon):
         people["status"] = people.index % 9 > 0
     res = fit(people)
     for scale in SCALES:
-        assert "Time free" in str(res.with_scale(scale).summary())
+        assert "time free" in str(res.with_scale(scale).summary())
     assert (res.with_scale("time").predict().abs().max() < 1e-6) == at_horizon
     assert (res.means()["estimate"].min() > 0.97) != at_horizon
 

@@ -39,5 +39,5 @@ def test_a_new_kind_needs_no_change_elsewhere(df, monkeypatch):
         res.get_prediction(which=arm).mean().mean() for arm in ("control", "treated")
     )
     np.testing.assert_allclose(res.ratio()["estimate"]["ATE"], treated / control)
-    assert re.search(r"extra +std err", str(res.summary()))
+    assert re.search(r"extra +SE", str(res.summary()))
     assert res.subgroups("site").title == "Extra cost, by site"

@@ -11,7 +11,7 @@ from tests.conftest import quick
 
 
 def report_rows(res, path):
-    """The text of the report, and the cells of each row by its first."""
+    """The text of the report, and the cells of the first row with each name."""
     res.report(path / "r.html")
     page = re.sub(
         r"<img[^>]*>|<style>.*?</style>", "", (path / "r.html").read_text("utf-8"), flags=re.S
@@ -20,7 +20,7 @@ def report_rows(res, path):
         [html.unescape(cell).strip() for cell in re.findall(r"<td[^>]*>(.*?)</td>", row)]
         for row in re.findall(r"<tr>.*?</tr>", page, re.S)
     ]
-    return html.unescape(page), {row[0]: row[1:] for row in rows if row}
+    return html.unescape(page), {row[0]: row[1:] for row in rows[::-1] if row}
 
 
 @pytest.mark.parametrize(("count", "is_shown"), [(1, False), (4, False), (5, True)])
@@ -61,9 +61,9 @@ def test_the_report_masks_small_counts_and_their_complements(df, tmp_path):
     df.loc[treated[:3], "site"], df.loc[treated[-2:], "age"] = "Island", np.nan
     res = quick(df, "y ~ age + site + nearly_all | w")
     page, rows = report_rows(res, tmp_path)
-    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", "", ""]
+    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", ""]
     assert [rows[f"site: {s}"][1] for s in ("East", "North", "South")].count("*") == 1
-    assert rows["nearly_all: 1"][1:] == ["*", "", "", ""]
+    assert rows["nearly_all: 1"][1:] == ["*", "", ""]
     assert rows["Rows given"] == ["about 300"]
     assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing age (<5)"]
     assert "dropped fewer than 5 people" in page
@@ -75,6 +75,6 @@ def test_the_report_does_not_reveal_a_few_events(df, tmp_path):
     with pytest.warns(SmallSampleWarning, match="3 events"):
         res = quick(df.assign(y=events))
     _, rows = report_rows(res, tmp_path)
-    assert rows["Events"] == ["<5 treated, * control"]
+    assert rows["Events"] == ["*", "<5"]
     assert not {"Crude", "treated"} & rows.keys()
     assert "Crude" in str(res.summary())

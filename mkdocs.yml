@@ -4,6 +4,7 @@ theme: readthedocs
 exclude_docs: "*.py"
 nav:
   - index.md
+  - questions.md
   - output.md
   - data.md
   - designs.md
@@ -12,6 +13,7 @@ nav:
   - survival.md
   - files.md
   - methods.md
+  - glossary.md
   - migrating.md
   - api.md
   - benchmarks.md

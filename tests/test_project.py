@@ -42,7 +42,7 @@ def test_the_readme_shows_its_script_and_what_that_prints(capsys):
     assert blocks(readme, "python")[0] == script
     exec(script, {})
     # Last digits may differ between machines and versions of the libraries.
-    printed, shown = capsys.readouterr().out, blocks(readme, "text")[0]
+    printed, shown = capsys.readouterr().out, "".join(blocks(readme, "text"))
     assert re.sub(r"[-\d\s]", "", printed) == re.sub(r"[-\d\s]", "", shown)
     ours, theirs = (list(map(float, re.findall(r"-?\d+\.?\d*", text))) for text in (printed, shown))
     assert ours == pytest.approx(theirs, rel=0.03, abs=0.11)

@@ -112,7 +112,8 @@ class Binary(Outcome):
         )
 
     def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        return f"all share one, and 90% of risk differences are {centiles[0]} to {centiles[-1]}."
+        low, high = (f"{100 * float(centiles[end]):z.1f}" for end in (0, -1))
+        return f"all share one, and 90% of risk differences are {low} to {high} points."
 
     def calibration_sentence(self, options: Options) -> str:
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."

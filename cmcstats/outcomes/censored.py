@@ -16,7 +16,7 @@ from cmcstats.estimation.kaplan_meier import ProductLimit
 from cmcstats.inputs.naming import Names
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
+from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, TREATED, Study
 from cmcstats.inputs.surv import Surv
 from cmcstats.links import IDENTITY
 from cmcstats.outcomes.binary import Binary, padding, warn_of_few_events
@@ -175,6 +175,12 @@ class TimeFree(Censored, Gridded):
 
     def values(self, follow_up: Floats) -> Floats:
         return np.where(self.endpoint.had(EVENT, follow_up), follow_up[:, 0], self.endpoint.horizon)
+
+    def shares_sentence(self, above: float, below: float) -> str:
+        return (
+            f"An estimated {above:.0%} of people would lose less time to the event with "
+            f"{self.arm_names[TREATED]}, and {below:.0%} would lose more"
+        )
 
     def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
         """That of adding an event at a random time, and a person with none."""

@@ -1,5 +1,7 @@
 """The default learner's parts, against independent solvers and known surfaces."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -11,6 +13,7 @@ from cmcstats.inputs.sampling import Sampling
 from cmcstats.learning.blend import Blend, best_mixture
 from cmcstats.learning.crossfit import Constant, CrossFit, Problem
 from cmcstats.learning.folds import Folds
+from cmcstats.learning.members import trees as trees_module
 from cmcstats.learning.members.additive import additive, interacting, linear, multiplicative
 from cmcstats.learning.members.kernel import kernel
 from cmcstats.learning.members.sample import Sample
@@ -97,6 +100,29 @@ def test_a_folds_own_outcomes_have_no_part_in_its_model():
 
     before, after = first_model(y), first_model(np.where(folds.labels == 0, 5 * X[:300, 1], y))
     np.testing.assert_array_equal(*(model.fitted.fits[additive].path for model in (before, after)))
+
+
+@pytest.mark.parametrize("has_step", [False, True])
+def test_a_slow_member_stays_only_where_it_helps(has_step):
+    y = X[:, 0] + NOISE + has_step * 3.0 * (X[:, 1] > 0) * (X[:, 2] > 0)
+    problem = Problem(X, y, np.full(1500, True), Sampling(1500))
+    with patch.object(trees_module, "_boost", wraps=trees_module._boost) as boost:
+        Blend((linear, trees)).cross_fit(
+            problem, Folds.cross_fitting(np.arange(1500) % 5), 0, Workers()
+        )
+    assert boost.call_count == (5 if has_step else 2)
+
+
+def test_folds_that_share_a_model_are_all_held_out_of_it():
+    rng, folds = np.random.default_rng(0), Folds.cross_fitting(np.arange(60_000) % 5)
+    x, y = rng.normal(size=(60_000, 1)), rng.normal(size=60_000)
+    # Only the first fold has a slope, so a model that saw it shows one.
+    problem = Problem(x, y + 9 * x[:, 0] * (folds.labels == 0), y < 9, Sampling(60_000))
+    fitted = [m.fitted for m in Blend((linear,)).cross_fit(problem, folds, 0, Workers()).models]
+    spreads = [each.spread for each in fitted]
+    assert len(set(spreads)) == 2
+    assert spreads[:2] == pytest.approx([1, 1], abs=0.02)
+    assert min(spreads[2:]) > 5
 
 
 def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import dask.dataframe as dd
 import joblib
@@ -13,7 +14,7 @@ import psutil
 import pytest
 from dask.distributed import Client, LocalCluster, get_task_stream
 
-from cmcstats import cmc, weighted_conformal
+from cmcstats import cmc, datasets, weighted_conformal
 from cmcstats.learning import workers
 from tests.conftest import FORMULA, assert_same, make_cohort, quick
 
@@ -55,6 +56,17 @@ def test_a_dask_cluster_gives_the_same_numbers(df, client):
     assert len(stream.data) >= 10
     assert_same(remote, local, tolerance=1e-12)
     pd.testing.assert_frame_equal(intervals, local.interval(many))
+
+
+def test_repeats_imputations_arms_and_hazards_run_on_dask(client):
+    people = datasets.simulate("cui_2", 600)
+    people = people.assign(arm=people.index % 3, x1=people["x1"].mask(people.index % 7 == 0))
+    options = {"control": 0, "horizon": 1, "missing": "multiple", "repeats": 2}
+    fit = partial(cmc, "Surv(time, status) ~ x0 + x1 | arm", people, estimator="linear", **options)
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
+        remote = fit()
+    assert len(stream.data) >= 2
+    assert_same(remote.contrast(2), fit().contrast(2), tolerance=1e-10)
 
 
 def test_a_partitioned_frame_is_scored_lazily(df, clean, client):

@@ -1,0 +1,151 @@
+"""What a reader gets: the summary's sentences, labels, Table 1 and the report files."""
+
+import html
+import re
+import sys
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.stats.weightstats import DescrStatsW
+
+from cmcstats import CMCError
+from tests.conftest import make_cohort, quick
+
+LABELS = {
+    "wt_82": "Weight gain (kg)",
+    "age_71": "Age (years)",
+    "site_id": "Clinic",
+    "qsmk": "Quitting",
+}
+NAMED = "wt_82 ~ age_71 + site_id | qsmk"
+
+
+def flat(printout):
+    return " ".join(str(printout).split())
+
+
+def texts_of(figure):
+    figure.canvas.draw()
+    return [text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text"))]
+
+
+@pytest.fixture(scope="module")
+def people():
+    people = make_cohort(600).set_axis(list(LABELS), axis=1)
+    return people.assign(wt_82=people["wt_82"] + people["qsmk"] * (people["age_71"] - 60) / 10)
+
+
+@pytest.fixture(scope="module")
+def labelled(people):
+    return quick(people, NAMED, labels=LABELS, propensity=None)
+
+
+def outcome_of_kind(kind, people):
+    y, rng = people["y"], np.random.default_rng(1)
+    if kind in ("risk", "time"):
+        time, end = rng.exponential(y.clip(1)), rng.uniform(0, 30, len(y))
+        columns = {"time": np.minimum(time, end), "status": time <= end}
+        return people.assign(**columns), "Surv(time, status)", {"horizon": 8, "scale": kind}
+    values = {
+        "number": y - 7,
+        "event": y > 7,
+        "cost": np.exp(y / 3) * (y > 6),
+        "rating": pd.cut(y, [-99, 6, 7, 8, 99], labels=["poor", "fair", "good", "very good"]),
+    }
+    return people.assign(y=values[kind]), "y", {}
+
+
+@pytest.mark.parametrize("kind", ["number", "event", "cost", "rating", "risk", "time"])
+def test_a_summary_fits_one_screen_and_opens_with_the_answer(kind):
+    people, outcome, options = outcome_of_kind(kind, make_cohort(500))
+    res = quick(people, f"{outcome} ~ age + site | w", **options)
+    lines = str(res.summary()).splitlines()
+    assert len(lines) <= 46
+    assert max(map(len, lines)) <= 80
+    lead = flat("\n".join(lines[2:]).split("====")[0])
+    ends = re.search(r"95% CI (-?[\d.]+) to (-?[\d.]+)", lead).groups()
+    unit = 100 if kind in ("event", "risk") else 1
+    assert np.abs(list(map(float, ends))).max() == pytest.approx(
+        unit * res.conf_int().loc["ATE"].abs().max(), rel=0.03
+    )
+    share = re.search(r"An estimated ([\d.]+)%", lead)[1]
+    expected = 100 * res.get_prediction().summary_frame()["p_positive"].mean()
+    assert float(share) == pytest.approx(expected, abs=0.5)
+
+
+def test_labels_reach_every_printout_and_plot_but_no_frame(people, labelled):
+    res, plain = labelled, quick(people, NAMED, propensity=None)
+    reports = [res.balance(), res.subgroups("age_71"), res.subgroups(["site_id", "age_71"])]
+    reports += [res.heterogeneity(), res.importance(), res.sensitivity(), res.explain(0, "higher")]
+    reports += [res.policy("higher", threshold=2, max_depth=1), res.coverage(by="site_id")]
+    figures = [report.plot() for report in reports]
+    figures += [res.plot_effect("age_71"), res.plot_overlap(), res.plot_distribution(0)]
+    shown = [*map(flat, reports), flat(res.summary()), res.methods_text()]
+    shown += [text for figure in figures for text in texts_of(figure)]
+    assert [text for text in shown if re.search("|".join(LABELS), text)] == []
+    assert all(label in " ".join(shown) for label in LABELS.values())
+    pd.testing.assert_frame_equal(res.balance().frame, plain.balance().frame)
+    assert set(res.importance().frame.index) == {"age_71", "site_id"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [({"agee": "Age"}, "no such column.*age"), (["Age"], "takes columns"), ({"age": 1}, "takes")],
+)
+def test_bad_labels_are_refused(df, labels, message):
+    with pytest.raises(CMCError, match=message):
+        quick(df, labels=labels)
+
+
+def test_table_1_has_quartiles_weighted_means_and_variance_ratios(df):
+    df["crp"] = np.random.default_rng(0).lognormal(0, 1, len(df)).clip(max=8)
+    res = quick(df, "y ~ age + crp | w", propensity=None)
+    table, chance = res.balance(), res.propensity
+    rows, weights = table.frame.set_index("variable"), 1 / chance.where(df["w"] == 1, 1 - chance)
+    variances = {}
+    for arm, own in zip(("control", "treated"), (df["w"] == 0, df["w"] == 1), strict=True):
+        quartiles = rows.loc["crp", [f"{arm}_q1", f"{arm}_median", f"{arm}_q3"]].astype(float)
+        np.testing.assert_allclose(quartiles, df["crp"][own].quantile([0.25, 0.5, 0.75]))
+        weighted = DescrStatsW(df["crp"][own], weights[own])
+        assert rows.loc["crp", f"{arm}_weighted"] == pytest.approx(weighted.mean)
+        variances[arm] = weighted.var
+    ratio = variances["treated"] / variances["control"]
+    assert rows.loc["crp", "variance_ratio_after"] == pytest.approx(ratio)
+    age, crp = (row[1] for row in table.tables[0].rows[1:])
+    assert re.fullmatch(r"[\d.]+ \([\d.]+\)", age)
+    assert re.fullmatch(r"[\d.]+ \[[\d.]+, [\d.]+\]", crp)
+
+
+def test_word_gets_the_same_report_as_real_tables(labelled, tmp_path):
+    for name in ("study.docx", "study.html"):
+        labelled.report(tmp_path / name, subgroups=["site_id"], prefer="higher")
+    file = docx.Document(tmp_path / "study.docx")
+    page = re.sub(
+        r"<style>.*?</style>", "", (tmp_path / "study.html").read_text("utf-8"), flags=re.S
+    )
+    assert len(file.inline_shapes) == page.count("<img") >= 8
+    cells = [cell.text.strip() for t in file.tables for row in t.rows for cell in row.cells]
+    on_page = [html.unescape(c).strip() for c in re.findall(r"<t[dh](?: [^>]*)?>(.*?)</t", page)]
+    assert cells == on_page
+    headings = [each.text for each in file.paragraphs if each.style.name == "Heading 1"]
+    assert headings[:4] == ["Summary", "Participants", "Main results", "Other analyses"]
+    assert f"{labelled.params['ATE']:.2f}" in file.paragraphs[2].text
+    everything = " ".join([*cells, *(each.text for each in file.paragraphs)])
+    assert not re.search("|".join([*LABELS, r"\[T\.", r"\[0\.025", "nan"]) + r"\b", everything)
+
+
+def test_word_keeps_users_text_as_text(df, tmp_path):
+    name = "<w:t>$\\x$ & \x0b\x00 age"
+    quick(df, labels={"age": name}).report(tmp_path / "study.docx")
+    tables = docx.Document(tmp_path / "study.docx").tables
+    assert any(row.cells[0].text.startswith("<w:t>$\\x$ &") for row in tables[0].rows)
+
+
+def test_other_formats_and_a_missing_extra_are_named(clean, tmp_path, monkeypatch):
+    with pytest.raises(CMCError, match=r"\.html or \.docx"):
+        clean.report(tmp_path / "study.pdf")
+    monkeypatch.setitem(sys.modules, "docx", None)
+    with pytest.raises(CMCError, match=r"cmcstats\[word\]"):
+        clean.report(tmp_path / "study.docx")

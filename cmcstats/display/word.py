@@ -1,6 +1,7 @@
 """A document as a Word file, with real tables. It needs the `word` extra."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,15 @@ def _add_text(file: Any, text: str, *, is_note: bool) -> None:
     from docx.shared import Pt
 
     paragraph = file.add_paragraph()
-    paragraph.add_run(one_line(text)).font.size = Pt(_TABLE_POINTS) if is_note else None
+    paragraph.add_run(_with_minus(one_line(text))).font.size = (
+        Pt(_TABLE_POINTS) if is_note else None
+    )
     paragraph.paragraph_format.space_before = Pt(4)
+
+
+def _with_minus(text: str) -> str:
+    """Word would break a line after a hyphen, and leave a negative number looking positive."""
+    return re.sub(r"(?<![^\s(\[])-(?=\d)", "\u2212", text)
 
 
 def _add_picture(file: Any, picture: Picture) -> None:
@@ -89,7 +97,10 @@ def _add_table(file: Any, table: Table) -> None:
         for mark in ["w:cantSplit", *(["w:tblHeader"] if is_header else [])]:
             row._tr.get_or_add_trPr().append(OxmlElement(mark))
         for cell, text, side in zip(row.cells, texts, table.alignment, strict=True):
-            run, layout = cell.paragraphs[0].add_run(text), cell.paragraphs[0].paragraph_format
+            run, layout = (
+                cell.paragraphs[0].add_run(_with_minus(text)),
+                cell.paragraphs[0].paragraph_format,
+            )
             run.bold, run.font.size = is_header, Pt(points)
             layout.alignment, layout.space_before = 2 if side == "right" else 0, Pt(1)
             layout.space_after, layout.line_spacing = Pt(1), 1

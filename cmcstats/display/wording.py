@@ -83,5 +83,5 @@ def spreadsheet(text: str) -> str:
 
 
 def plot_label(text: object) -> str:
-    """matplotlib reads text between dollar signs as mathematics."""
-    return one_line(str(text)).replace("$", r"\$")
+    """matplotlib reads mathematics between dollar signs, and its legends skip a name like _a."""
+    return re.sub("^_", "\u200b_", one_line(str(text)).replace("$", r"\$"))

@@ -68,7 +68,7 @@ class Cohort:
     def arm_headings(self) -> Sequence[str]:
         """In print: their roles if there are two with no names of their own."""
         treatment = self.reader.treatment
-        names = self.label.arms(treatment.name, treatment.levels[: treatment.n_coded])
+        names = self.label.arms(treatment.name, treatment.levels, treatment.n_coded)
         is_unnamed = names == treatment.arm_names and self.study.n_arms == len(ARMS)
         return ARMS if is_unnamed else [names[code] for code in self.codes]
 

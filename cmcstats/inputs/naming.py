@@ -1,7 +1,7 @@
 """What columns, terms and arms are called in print. Frames keep the data's own names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,14 +58,19 @@ class Names:
         """Of being at a level: for 1, yes or true, the column alone says it."""
         return self(name) if key(level) == "1" else f"{self(name)}: {level}"
 
-    def arms(self, name: str, levels: Sequence[str]) -> tuple[str, ...]:
+    def flag_words(self, name: str, values: Iterable[Any]) -> dict[Any, str]:
+        """A labelled column of 0 and 1 is named for what 1 means."""
+        return {0: "no", 1: "yes"} if name in self.labels and set(values) == {0, 1} else {}
+
+    def arms(self, name: str, every_level: Sequence[str], n_coded: int) -> tuple[str, ...]:
         """Words name themselves. Numbers, and yes and no, need their column."""
+        levels = every_level[:n_coded]
         keys, own = [key(level) for level in levels], self(name)
         if not any(key.lstrip("-").replace(".", "", 1).isdigit() for key in keys):
             return tuple(levels)
         if name not in self.labels:
             return tuple(f"{own} = {level}" for level in levels)
-        if set(keys) != {"0", "1"}:
+        if set(map(key, every_level)) != {"0", "1"}:
             return tuple(f"{own} {level}" for level in levels)
         inside = own[0].lower() + own[1:] if own[1:2].islower() else own
         return tuple(own if each == "1" else f"No {inside}" for each in keys)

@@ -51,6 +51,14 @@ class MonteCarloFit(Fit):
         return self.of_effects.variation.get(FIRST_PAIR) or super().variation
 
     @cached_property
+    def constant_difference_pvalue(self) -> float:
+        """One hypothesis gets one p-value, wherever it is printed."""
+        words, tests = self.outcome.words, self.of_effects.variation
+        if tests and words.linked_effect == words.effect:
+            return self.variation.pvalue
+        return super().constant_difference_pvalue
+
+    @cached_property
     def margins(self) -> Margins:
         return Margins.of(self.scores, self.held_out, self.system.slope(self.held_out), self.folds)
 

@@ -26,7 +26,7 @@ def kind_of(
 ) -> Outcome:
     """The split and the methods `as_published` infer no limits for their predictions."""
     name, limits = names(outcome.name), options.limits
-    arm_names = names.arms(treatment.name, treatment.levels[: treatment.n_coded])
+    arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded)
     if len(arm_names) > len(ARMS) and (as_published or options.is_split):
         raise CMCError(
             "The papers' algorithms, folds='split' among them, compare two arms. Pick two with "

@@ -119,7 +119,8 @@ class Binary(Outcome):
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
 
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        names = ["only if not treated", "no difference", "only if treated"]
+        control, treated = self.arm_names
+        names = [f"only with {control}", "no difference", f"only with {treated}"]
         return self.chances_table(
             "Expected share of people who have the event", names, by_rho, labels
         )

@@ -3,6 +3,7 @@
 The study's `y` is then a pseudo-outcome, which has the right mean but may be any number.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,7 +25,7 @@ from cmcstats.outcomes.horizon import HARDLY_ANY, check_horizon
 from cmcstats.outcomes.limited import Gridded
 from cmcstats.outcomes.outcome import Outcome
 
-_UNITS = ("hours", "days", "weeks", "months", "years")
+_UNIT = re.compile(r"(?:^|[ (_])(hours|days|weeks|months|years)\)?$", re.IGNORECASE)
 _INDEPENDENT = "censoring that depends only on the covariates and the arm"
 _TIME_LOST = (
     "With competing events, an effect on time is that on the time lost to the event of interest, "
@@ -46,6 +47,8 @@ class Endpoint:
     @classmethod
     def of(cls, surv: Surv, names: Names) -> "Endpoint":
         status, event = surv.status, names.level(surv.status.name, surv.levels[0])
+        if surv.levels_of(COMPETING):
+            event = f"{names(status.name)}: {surv.levels[0]}"
         censoring = ", ".join(surv.levels_of(CENSORED))
         if surv.levels[0] == "1" and not status.expression.is_column:
             censoring = "any other"
@@ -56,17 +59,19 @@ class Endpoint:
         return f"by {self._horizon}"
 
     @property
+    def _unit(self) -> str:
+        """Of a time that is named for it, as "days" and "Follow-up (days)" are."""
+        return match[1].lower() if (match := _UNIT.search(self.time)) else ""
+
+    @property
     def _horizon(self) -> str:
-        """A time that is named for its unit reads as one: 1000 days."""
-        if self.time.lower() in _UNITS:
-            return f"{self.horizon:g} {self.time.lower()}"
-        return f"{self.time} = {self.horizon:g}"
+        return f"{self.horizon:g} {self._unit}" if self._unit else f"{self.time} = {self.horizon:g}"
 
     def outcome(self, scale: str, arm_names: tuple[str, ...]) -> "Censored":
         if scale == "risk":
             name = f"{self.event} {self.by_horizon}"
             return Risk(name, arm_names, Possible(0.0, 1.0, 1.0), endpoint=self)
-        name = f"{self.time} free of {self.event} (up to {self.horizon:g})"
+        name = f"{self._unit or 'time'} free of {self.event} (up to {self.horizon:g})"
         return TimeFree(name, arm_names, Possible(0.0, self.horizon), endpoint=self)
 
     def had(self, kind: int, follow_up: Floats) -> Mask:
@@ -139,6 +144,15 @@ class Censored(Outcome):
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         notes = super().summary_notes(causal, dependence, coverage)  # type: ignore[safe-super]
         return [*notes, _TIME_LOST] if self.endpoint.competing else notes
+
+    @property
+    def caution(self) -> str:
+        if not self.endpoint.competing:
+            return ""
+        return (
+            f"A competing event ({listing(self.endpoint.competing)}) also prevents this one, so "
+            "fewer or later events need not be a benefit. Look at the competing events too."
+        )
 
     def has_masked_follow_up(self, study: Study) -> bool:
         """Whether numbers at risk, or of known outcomes, would reveal a count that is masked."""

@@ -81,8 +81,15 @@ class Ordered(Gridded):
         return replace(self, grid=Grid.of(scores.study.observed.y, self.possible))
 
     def facts(self, study: Study) -> dict[str, str]:
-        scored = ", ".join(f"{score} = {level}" for score, level in enumerate(self.levels, start=1))
-        return {"Outcome": f"{self.name} (ordered), scored {scored}"}
+        return {"Outcome": f"{self.name} (ordered), scored {self._scores}"}
+
+    @property
+    def caution(self) -> str:
+        return f"The categories are scored {self._scores}."
+
+    @property
+    def _scores(self) -> str:
+        return ", ".join(f"{score} = {level}" for score, level in enumerate(self.levels, start=1))
 
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
         title = "Expected share of people whom treatment puts in each direction"

@@ -182,6 +182,11 @@ class Outcome(Family):
             f"{self.arm_names[TREATED]}, and {below:.0%} a lower one"
         )
 
+    @property
+    def caution(self) -> str:
+        """What anyone who acts on the effect must know about the outcome."""
+        return ""
+
     def chances_table(
         self, title: str, names: list[str], by_rho: pd.DataFrame, labels: list[str]
     ) -> Table:

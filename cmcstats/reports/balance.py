@@ -22,7 +22,7 @@ from cmcstats.display.wording import joined, number, percent
 from cmcstats.estimation.grouping import MISSING
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical
-from cmcstats.inputs.labels import label
+from cmcstats.inputs.labels import label, to_number
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
 from cmcstats.methods.fit import Analysis
 from cmcstats.reports.flow import has_masked_loss
@@ -83,11 +83,11 @@ class BalanceReport(Report):
         if weighted:
             rows.append(["Effective size", *(f"{size:.0f}" for size in sizes["effective_before"])])
         rows = [row + [""] * (len(header) - len(row)) for row in rows]
-        for (row, hides), is_later in zip(
-            self._rows, self.frame["variable"].duplicated(), strict=True
+        for (row, hides), has_more in zip(
+            self._rows, self.frame["variable"].duplicated(keep="last"), strict=True
         ):
             cells = [_cell(row, arm, arms, hidden=hides[arm], weighted=weighted) for arm in arms]
-            gaps = ["" if is_later else _missing(row, sizes["n"])] if has_gaps else []
+            gaps = ["" if has_more else _missing(row, sizes["n"])] if has_gaps else []
             rows.append([self._name(row), *cells, *gaps, number(row["smd_before"], 1)])
         kinds = ["mean (SD)", *(["median [quartiles]"] if self.frame["is_skewed"].any() else [])]
         note = f"Figures are {joined([*kinds, 'per cent' if weighted else 'n (%)'], 'or')}"
@@ -125,7 +125,10 @@ class BalanceReport(Report):
         if not level:
             return cohort.label(name)
         is_alone = name in cohort.label.labels and (self.frame["variable"] == name).sum() == 1
-        return cohort.label.level(name, level) if is_alone else f"{cohort.label(name)}: {level}"
+        if is_alone:
+            return cohort.label.level(name, level)
+        words = cohort.label.flag_words(name, cohort.covariates[name].dropna().unique())
+        return f"{cohort.label(name)}: {words.get(to_number(level), level)}"
 
 
 def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:

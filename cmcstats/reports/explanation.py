@@ -14,6 +14,7 @@ from cmcstats.display import figures
 from cmcstats.display.figures import INK, PALE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined, number, plot_label
+from cmcstats.errors import counted
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED, difference
 from cmcstats.learning.arms import common_rows
 from cmcstats.learning.scaling import Scaler
@@ -55,7 +56,8 @@ class Explanation(Report):
         unlike = _why_unlike(fit, person)
         self.is_unusual = bool(unlike)
         warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
-        lead = [warning if unlike else "", self._outcomes(), self._difference(), self._basis()]
+        lead = [warning if unlike else "", _likeness(fit), self._outcomes(), self._difference()]
+        lead += [fit.outcome.caution, self._basis()]
         notes = [
             "Nobody is seen under both options, so data cannot say how one person's two outcomes "
             f"are related. The estimate takes their correlation as {fit.options.rho:g}, and the "
@@ -103,8 +105,10 @@ class Explanation(Report):
             (*self._directions, "same"), (above, below, (1 - above - below).clip(0)), strict=True
         )
         rows |= {f"p_{name}": (each[0], each.min(), each.max()) for name, each in chances}
-        net = abs(above[0] - below[0])
-        return rows | {"nnt": (1 / net if net else np.inf, np.nan, np.nan)}
+        # A number needed to treat must tell the same story as the average.
+        net = above[0] - below[0]
+        is_clear = abs(effect) > margin and net * effect > 0
+        return rows | {"nnt": (1 / abs(net) if is_clear else np.nan, np.nan, np.nan)}
 
     def _amount(self, value: float) -> str:
         return in_hundred(value) if self._is_event else number(value, self._scale)
@@ -134,11 +138,18 @@ class Explanation(Report):
         told, low, high = (
             f"{self._amount(abs(v))} {words[int(v > 0)]}" for v in (effect, lower, upper)
         )
-        text = f"That is {told} with treatment; the study allows anything from {low} to {high}."
+        treated = self._fit.outcome.arm_names[TREATED]
+        text = f"That is {told} with {treated}; the study allows anything from {low} to {high}."
         if lower <= 0 <= upper:
             return f"{text} So it shows no clear difference, and gives no number needed to treat."
+        if np.isnan(needed):
+            return (
+                f"{text} But that average rests on a few large effects: as many or more end up "
+                f"{words[int(effect < 0)]}. So there is no number needed to treat."
+            )
         above, below = (self.frame.loc[f"p_{name}", "estimate"] for name in self._directions)
-        count = f"about {needed:.0f} people" if needed < 1000 else "over 1,000 people"
+        count = f"about {counted(round(needed), 'person', 'people')}"
+        count = count if needed < 1000 else "over 1,000 people"
         if self._is_event:
             result = f"one {words[int(effect > 0)]} event"
         else:
@@ -147,7 +158,8 @@ class Explanation(Report):
             result = f"one more who {verb} {first} than who {verb} {second}"
         kind = "harm" if self._sign is not None and self._sign * (above - below) < 0 else "treat"
         return (
-            f"{text} Treating {count} like this one gives {result} (the number needed to {kind})."
+            f"{text} Choosing {treated} for {count} like this one gives {result} (the number "
+            f"needed to {kind})."
         )
 
     def _basis(self) -> str:
@@ -163,7 +175,7 @@ class Explanation(Report):
         words = {"better": "Does better", "worse": "Does worse", "same": "Is the same either way"}
         words |= {"higher": "Ends up higher", "lower": "Ends up lower"}
         if self._is_event:
-            words |= {"higher": "Has the event only if treated", "lower": "Has it only if not"}
+            words |= {"higher": "Has the event only with it", "lower": "Has it only without"}
         rows = []
         for name in (*([above, below] if self._sign is None else ["better", "worse"]), "same"):
             chance, lower, upper = self.frame.loc[f"p_{name}"]
@@ -171,7 +183,9 @@ class Explanation(Report):
                 rows.append(
                     (words[name], in_hundred(chance), f"{100 * lower:.0f} to {100 * upper:.0f}")
                 )
-        return Table("This person's chances with treatment", ["", "estimate", "range"], rows)
+        control, treated = self._fit.outcome.arm_names
+        title = f"This person's chances with {treated}, against {control}"
+        return Table(title, ["", "estimate", "range"], rows)
 
     def _draw_people(self, ax: Axes | None) -> Figure:
         ax, risks = figures.axes(ax, 4.2), self._forecast.means[0]
@@ -213,6 +227,16 @@ def _model_error(fit: MonteCarloFit, person: Person) -> float:
     effects = difference(models.by_fold(np.vstack([x, own]), Workers()), fit.pair)
     variances = (effects.shape[1] - 1) * effects.var(axis=1)
     return float(np.mean([variances[: len(x)].mean(), *variances[len(x) :]]) ** 0.5)
+
+
+def _likeness(fit: MonteCarloFit) -> str:
+    if fit.study.modifiers is None:
+        return ""
+    used = joined([fit.cohort.label(name) for name in fit.served[0].covariates.columns])
+    return (
+        f'"Like this one" here means alike in {used} alone, since the fit has modifiers=. This '
+        "person's own outlook may be much better or worse, for their other covariates."
+    )
 
 
 def _why_unlike(fit: MonteCarloFit, person: Person) -> str:

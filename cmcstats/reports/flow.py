@@ -22,9 +22,10 @@ _FORK = 0.39
 def flow_paragraph(cohort: Cohort) -> str:
     study, given = cohort.study, _steps(cohort)[0]
     sizes = [str(rows.sum()) for rows in study.assigned]
-    parts = [
-        f"Of {given} people in the data, {len(study)} were analysed ({_by_arm(cohort, sizes)})."
-    ]
+    by_arm = _by_arm(cohort, sizes)
+    if n_others := int((study.arm == study.n_arms).sum()):
+        by_arm += f"; other arms: {n_others}"
+    parts = [f"Of {given} people in the data, {len(study)} were analysed ({by_arm})."]
     parts += [f"We left out {people(count)} {why}." for why, count in _left_out(cohort).items()]
     if n_lost := sum(study.n_lost):
         lost = _by_arm(cohort, shown_parts(study.n_lost))
@@ -60,9 +61,9 @@ def draw_flow(cohort: Cohort, ax: Axes | None = None) -> Figure:
         for name, rows in zip(cohort.arm_headings, study.assigned, strict=True)
     ]
     boxes = [[name] for name in names]
-    for lines, n_lost, size in zip(boxes, study.n_lost, study.sizes, strict=True):
+    for lines, n_lost, size in zip(boxes, shown_parts(study.n_lost), study.sizes, strict=True):
         if any(study.n_lost):
-            lines += [f"No outcome: {shown(n_lost)}"]
+            lines += [f"No outcome: {n_lost}"]
             lines += [] if has_masked_loss(study) else [f"With an outcome: {size}"]
     if n_others := int((study.arm == study.n_arms).sum()):
         boxes.append([f"Other arms: {n_others}"])

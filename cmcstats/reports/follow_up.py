@@ -25,7 +25,7 @@ def outcome_rows(fit: Analysis) -> list[tuple[str, ...]]:
     if study.censored_times is not None:
         return _follow_up_rows(study, cast(Censored, fit.outcome).endpoint)
     counts = [(events[rows].sum(), rows.sum()) for rows in study.arms]
-    cells = [f"{n} ({n / size:.1%})" for n, size in counts]
+    cells = [str(n) if has_masked_loss(study) else f"{n} ({n / size:.1%})" for n, size in counts]
     if fit.has_masked_counts:
         cells = [FEW if is_masked(n) else HIDDEN for n, _ in counts]
     return [("Events, unweighted" if study.sampling.is_weighted else "Events", *cells)]

@@ -14,6 +14,7 @@ from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, plot_label, pvalue, with_interval
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.methods.fit import Fit
+from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.subgroups import SubgroupReport, subgroup_effects
 
 # In inches.
@@ -38,12 +39,17 @@ class ForestReport(Report):
         self._overall = subgroup_effects(
             fit.scores, [("Everyone", np.arange(len(fit.study)))], alpha
         )[0]
-        self._has_events = "events_treated" in frame and not fit.has_masked_counts
+        self._has_events = "events_treated" in frame and not (
+            fit.has_masked_counts or has_masked_loss(fit.study)
+        )
         header, self._rows = self._header(), list(self._lines())
         notes = [
             f"P tests whether the {fit.outcome.words.effect} differs between the groups, with no "
             "allowance for the several tests. Read it before any one row.",
             f"Contrast: {fit.outcome.contrast}.",
+            "n counts people with an outcome."
+            if self._has_events and any(fit.study.n_lost)
+            else "",
             *dict.fromkeys(note for part in parts.values() for note in part.cautions),
         ]
         table = Table("", header, [cells for cells, _ in self._rows])
@@ -131,10 +137,10 @@ class ForestReport(Report):
                 yield [name, *cells, effect or "too few", ""], row
 
     def _counts(self, frame: pd.DataFrame, arm: str) -> list[str]:
-        sizes = small_cells.shown_parts(frame[f"n_{arm}"].tolist())
         if not self._has_events:
-            return sizes
-        events, rest = frame[f"events_{arm}"], frame[f"n_{arm}"] - frame[f"events_{arm}"]
+            return small_cells.shown_parts(frame[f"n_{arm}"].tolist())
+        events, people = frame[f"events_{arm}"], frame[f"with_outcome_{arm}"]
+        sizes, rest = small_cells.shown_parts(people.tolist()), people - events
         hidden = small_cells.hidden_parts(events.tolist()) | small_cells.hidden_parts(rest.tolist())
         cells = [
             small_cells.HIDDEN if hide else str(n) for n, hide in zip(events, hidden, strict=True)

@@ -92,6 +92,8 @@ class HeterogeneityReport(Report):
         ]
         header = ["fifth", "n", "predicted", "observed", *spread]
         projected = "Best linear projection of the effect, per unit"
+        has_levels = any("[T." in term for term in self.projection["term"])
+        reference = "Each level is compared with its column's first." if has_levels else ""
         areas = [
             (name, *_cells(row, scale), pvalue(row["pvalue"])) for name, row in self.rate.iterrows()
         ]
@@ -104,7 +106,7 @@ class HeterogeneityReport(Report):
             ),
             Table(against, ["", "estimate", *spread, "P (one-sided)"], [slope_row]),
             Table("By fifth of the learner's effect", header, by_fifth),
-            Table(projected, ["", "estimate", *spread, "P"], terms),
+            Table(projected, ["", "estimate", *spread, "P"], terms, note=reference),
         ]
 
 

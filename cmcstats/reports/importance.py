@@ -27,7 +27,7 @@ class ImportanceReport(Report):
         if not 0 < len(blocks) <= MOST_COVARIATES:
             raise CMCError(
                 f"importance() ranks from 1 to {MOST_COVARIATES} covariates, but effects are "
-                f"predicted from {len(blocks)}. modifiers= can name fewer."
+                f"predicted from {len(blocks)}.{' modifiers= can name fewer.' * bool(blocks)}"
             )
         seed, blind = (
             derive_seed(fit.options.seed, "importance"),

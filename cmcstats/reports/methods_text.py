@@ -61,7 +61,8 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     if covariates:
         yield f"The base learner was {learner}, {fitted} {folds(options)}."
     if (n_repeats := len(fit.pooled.repeats)) > 1 and not fit.pooled.is_imputed:
-        yield f"The cross-fitting was repeated {n_repeats} times; we averaged the results, and"
+        times = "twice" if n_repeats == 2 else f"{n_repeats} times"
+        yield f"The cross-fitting was run {times}; we averaged the results, and"
         yield "added the variance between repeats over their number."
     if options.modifiers:
         yield f"Effects were modelled on {joined(modifier_names(cohort))} alone."

@@ -70,12 +70,13 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
         label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
         bands.insert(0, (places, lower, upper, PALE, label))
 
+    words = fit.cohort.label.flag_words(name, places)
     name = fit.cohort.label(name)
     title, margin = f"Effects by {name}", 0 if unbounded else 0.05
     average: dict[str, Any] = {"color": INK, "label": "Average effect"}
     model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
     if has_levels:
-        ax, rows = figures.row_axes(ax, places), range(len(places))
+        ax, rows = figures.row_axes(ax, [words.get(p, p) for p in places]), range(len(places))
         for _, low, high, colour, label in bands:
             ax.hlines(rows, low, high, colour, linewidth=8, label=label)
         ax.plot(frame["estimate"], rows, "o", markersize=5, **average)

@@ -58,7 +58,8 @@ class PolicyReport(Report):
         values["rule"] = value_of(scores, picks)
         self.frame, possible = _frame(values, alpha), fit.outcome.possible
         self.frame[_ESTIMATE] = self.frame[_ESTIMATE].clip(possible.low, possible.high)
-        treated = weighted_mean(picks != CONTROL, study.weights)
+        recommended = picks if self.tree is None else self.tree.pick(fit.cohort.covariates)
+        treated = weighted_mean(recommended != CONTROL, study.weights)
         self.frame["share_treated"] = [0, 1, study.shares[1:].sum(), treated]
         gains = {self._levels[arm]: gain_over(scores, goal, picks, arm) for arm in arms}
         self.gain_by_arm = _frame(gains, alpha)
@@ -71,6 +72,7 @@ class PolicyReport(Report):
             "of making a rule."
             if np.ptp(picks)
             else "",
+            "'As observed' includes the other arms." if (study.arm == study.n_arms).any() else "",
             f"{causal_assumptions(fit)}. A rule for expected gains can still harm some people.",
         ]
         super().__init__(f"Whom to treat, for {fit.outcome.name}", tables, notes, self._verdict())
@@ -111,8 +113,10 @@ class PolicyReport(Report):
             clip_on=False,
         )
         ax.axhline(0, **REFERENCE)
-        y = "Gain per person over treating nobody"
-        return figures.finish(ax, f"Gain in {self._fit.outcome.name}", "Share treated (%)", y)
+        y = f"Gain per person over {self._fit.outcome.arm_names[CONTROL]} for all"
+        return figures.finish(
+            ax, f"Whom to treat, for {self._fit.outcome.name}", "Share treated (%)", y
+        )
 
     @property
     def _levels(self) -> list[Any]:
@@ -157,20 +161,24 @@ class PolicyReport(Report):
         names, goal, gains = self._fit.outcome.arm_names, self._goal, self.gain_by_arm
         better = f"{'Higher' if goal.sign > 0 else 'Lower'} outcomes count as better"
         if goal.threshold:
-            better += f", and treatment must gain over {goal.threshold:g} to be worth it"
+            better += (
+                f", and {joined(names[1:], 'or')} must gain over {goal.threshold:g} to be worth it"
+            )
         unbeaten = [name for name, low in zip(names, gains["ci_lower"], strict=True) if not low > 0]
         if not np.ptp(self._picks):
             arm = int(self._picks[0])
-            verdict = f"No rule beats one arm for all: the rule gives everyone {names[arm]}."
+            verdict = (
+                f"No rule was found that beats one arm for all, so everyone gets {names[arm]}."
+            )
             if rivals := [name for name in unbeaten if name != names[arm]]:
                 verdict += f" That is not clearly better than {joined(rivals, 'or')}."
         elif unbeaten:
             verdict = "No rule clearly beats one arm for all: this one is not shown to be better "
             verdict += f"than giving everyone {joined(unbeaten, 'or')}."
         else:
-            share = self.frame.loc["rule", "share_treated"]
-            verdict = f"The rule treats {share:.0%} of people, and beats giving everyone one arm."
-        return [f"{verdict} {better}."]
+            share, given = self.frame.loc["rule", "share_treated"], joined(names[1:], "or")
+            verdict = f"The rule gives {given} to {share:.0%} of people, and beats one arm for all."
+        return [f"{verdict} {better}.", self._fit.outcome.caution]
 
     def _rule_table(self) -> list[Table]:
         cohort, names, weights = (
@@ -201,9 +209,15 @@ class PolicyReport(Report):
             [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
         ):
             rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
+        control, treated, *others = outcome.arm_names
+        given = f"not given {control}" if others else f"given {treated}"
         return Table(
             f"The outcome under each rule: {outcome.name}",
-            ["", "treated", f"{outcome.words.mean} ({ci(self._alpha)})"],
+            [
+                "",
+                given,
+                f"{outcome.words.mean} ({ci(self._alpha)})",
+            ],
             rows,
         )
 
@@ -247,7 +261,8 @@ def _conditions(cohort: Cohort, path: list[tuple[Split, bool]]) -> str:
         values = column.drop_duplicates().dropna().sort_values().to_frame()
         kept = values[name][np.all([split.holds(values) == yes for split, yes in own], axis=0)]
         if own[0][0].levels or len(values) <= 2:
-            parts = [joined([label(value) for value in kept], "or")] if len(kept) else []
+            words = cohort.label.flag_words(name, values[name])
+            parts = [joined([words.get(v, label(v)) for v in kept], "or")] if len(kept) else []
         else:
             lows, highs = (
                 [split.cut for split, yes in own if yes == side] for side in (False, True)

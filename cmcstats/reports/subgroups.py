@@ -35,9 +35,8 @@ class SubgroupReport(Report):
     """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios."""
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
-        is_flag = by in fit.cohort.label.labels and {g for g, _ in groups} - {MISSING} == {0, 1}
-        self._words, by = {0: "no", 1: "yes"} if is_flag else {}, fit.cohort.label(by)
-        self._outcome, self.by, self._alpha = fit.outcome, by, alpha
+        self._words = fit.cohort.label.flag_words(by, {group for group, _ in groups} - {MISSING})
+        self._outcome, self.by, self._alpha = fit.outcome, fit.cohort.label(by), alpha
         self._overall = fit.averages["ATE"].difference.value
         self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
         tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
@@ -52,14 +51,14 @@ class SubgroupReport(Report):
         test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
         if fit.outcome.has_ratio:
             test += f" Of equal {fit.outcome.words.ratio}s: {p_equals(self.ratio_pvalue)}."
-        self.cautions = [caveat]
+        self.cautions = [caveat, fit.outcome.caution]
         if self.frame["estimate"].hasnans:
             self.cautions.append(
                 f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
                 "outcomes that vary, someone followed to any horizon, and two of any clusters."
             )
         notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
-        super().__init__(f"{fit.outcome.effect_axis}, by {by}", [self._table()], notes)
+        super().__init__(f"{fit.outcome.effect_axis}, by {self.by}", [self._table()], notes)
 
     @classmethod
     def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
@@ -68,7 +67,6 @@ class SubgroupReport(Report):
         return cls(fit, fit.outcome.words.baseline, groups, alpha)
 
     def group_name(self, group: Any) -> str:
-        """A labelled column of 0 and 1 is named for what 1 means."""
         return self._words.get(group, str(group))
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -108,10 +106,11 @@ def subgroup_effects(
         part = scores.take(rows)
         contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
         record, events = {"group": label, "n": len(part.study)}, outcome.events(part.study)
-        for arm, members in zip(ARMS, part.study.assigned, strict=True):
+        for arm, members, n_seen in zip(ARMS, part.study.assigned, part.study.sizes, strict=True):
             record[f"n_{arm}"] = int(members.sum())
             if events is not None:
                 record[f"events_{arm}"] = int(events[members].sum())
+                record[f"with_outcome_{arm}"] = n_seen
         record |= contrast.difference.row(alpha)
         for arm, row in zip(ARMS, contrast.mean_rows(alpha, outcome.possible), strict=True):
             names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"

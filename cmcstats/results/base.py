@@ -64,6 +64,12 @@ class Validation:
             refuse_codes(name, numbers.to_numpy(), "pass the column as a category, or cut it")
         return name, values
 
+    def printed(self, option: Any, name: str, values: pd.Series) -> str:
+        """`df["male"] == 0` has its column's name, but must not pass for that column."""
+        if isinstance(option, str) or name not in self.cohort.label.labels:
+            return name
+        return f"condition on {name}" if set(values.dropna().unique()) <= {0, 1} else name
+
     def truth(self, option: Any) -> Floats:
         name, raw = self.column(option, "truth")
         effects = read_numbers(name, raw).to_numpy()
@@ -291,7 +297,7 @@ class Results(Generic[AnyFit]):
             checks.append(self._effect_check(people.frame, people.truth(truth)))
         if by is not None:
             name, column = people.grouping(by, "by")
-            by = name, groups_of(name, column)
+            by = people.printed(by, name, column), groups_of(name, column)
         return CoverageReport(
             self._fit, checks, people.sampling(), alphas, by, held_out=newdata is None
         )

@@ -333,9 +333,10 @@ class CMCResults(DistributionResults):
         Except for a binary outcome, a paler band shows the typical prediction interval.
         """
         check_alpha(alpha)
-        name, column = Validation(self._cohort, None).grouping(covariate, "covariate")
+        people = Validation(self._cohort, None)
+        name, column = people.grouping(covariate, "covariate")
         self._check_baseline(name)
-        return plots.profile(self._fit, name, column, alpha, ax)
+        return plots.profile(self._fit, people.printed(covariate, name, column), column, alpha, ax)
 
     def plot_overlap(self, *, ax: Axes | None = None) -> Figure:
         """The propensities of each arm."""
@@ -381,13 +382,15 @@ class CMCResults(DistributionResults):
     def _subgroups(self, by: Any, alpha: float) -> tuple[str, SubgroupReport]:
         if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
             return by, SubgroupReport.by_baseline(self._fit, alpha)
-        name, column = Validation(self._cohort, None).grouping(by, "by")
+        people = Validation(self._cohort, None)
+        name, column = people.grouping(by, "by")
         caveat, groups = self._check_baseline(name), covariate_groups(self._fit, name, column)
         if isinstance(groups[0][1], list):
             caveat = f"{self._cohort.label(name)} was imputed. The counts are of one imputation."
         elif self._fit.scores.is_imputed and column.hasnans:
             caveat += " People with a known value may differ: name the covariate, to impute it."
-        return name, SubgroupReport(self._fit, name, groups, alpha, caveat)
+        printed = people.printed(by, name, column)
+        return name, SubgroupReport(self._fit, printed, groups, alpha, caveat)
 
     def _check_baseline(self, name: str) -> str:
         """Refuse to divide people by the outcome or the arm. Returns any caveat."""

@@ -54,6 +54,7 @@ class WriteUp:
             raise CMCError(
                 f"The report is HTML or Word, so {str(path)!r} should end in .html or .docx."
             )
+        file.parent.resolve(strict=True)  # A missing folder should fail before the work.
         control, *treated = fit.outcome.arm_names
         document = Document(f"Effect on {fit.outcome.name} of {joined(treated)} against {control}")
         with small_cells.masking():
@@ -134,6 +135,7 @@ class WriteUp:
             own, parts = pair._fit, FitSummary(pair._fit, self.alpha)
             document.heading(" against ".join(own.outcome.arm_names[::-1]), 2)
             document.text(" ".join(parts.answer), *pair._more_answers(self.alpha))
+            document.table(averages_table(own, self.alpha))
             self._subgroups(document, pair)
             self._individuals(document, parts)
             self._importance(document, pair)

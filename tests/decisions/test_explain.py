@@ -85,3 +85,38 @@ def test_a_censored_time_gets_the_two_curves():
     ends = pd.Series([line.get_ydata()[-1] for line in page.plot().axes[0].lines])
     np.testing.assert_allclose(ends / 100, page.frame["estimate"][:2])
     assert "average" in words(res.with_scale("time").explain(0))
+
+
+def test_the_page_names_the_arm_that_it_speaks_of(df):
+    page = quick(df, treated=0, control=1, labels={"w": "Surgery"}).explain(PERSON, "higher")
+    assert "lower with No surgery" in words(page)
+    assert "with treatment" not in words(page)
+
+
+def test_with_modifiers_the_page_says_who_counts_as_alike(df, clean):
+    page = quick(df, learner="X", modifiers="age").explain(PERSON)
+    assert "alike in age alone" in words(page)
+    assert "alike in" not in words(clean.explain(PERSON))
+
+
+def test_competing_events_are_named_wherever_people_decide():
+    people = datasets.simulate("cui_2", 600)
+    people["status"] *= 1 + (people.index % 3 == 0)
+    options = {"event": 1, "horizon": 1, "labels": {"status": "Death", "time": "Follow-up (years)"}}
+    res = quick(people, "Surv(time, status) ~ x0 | w", **options)
+    assert "risk of Death: 1 by 1 years" in words(res.summary())
+    for fit in (res, res.with_scale("time")):
+        for report in (fit.explain(0, "lower"), fit.policy("lower"), fit.subgroups(["x0"])):
+            assert "A competing event (" in words(report)
+
+
+def test_no_number_needed_to_treat_contradicts_the_average():
+    rng, w = np.random.default_rng(0), np.arange(3000) % 2
+    # Most people's cost falls, but a tenth's soars.
+    y = rng.normal(100, 3, 3000) + w * np.where(rng.random(3000) < 0.1, 300, -10)
+    res = quick(pd.DataFrame({"y": y, "w": w}), "y ~ 1 | w")
+    page = res.explain(0, "lower")
+    assert page.frame["lower"]["difference"] > 0
+    assert page.frame["estimate"]["p_better"] > 0.7
+    assert np.isnan(page.frame["estimate"]["nnt"])
+    assert "as many or more end up lower" in words(page)

@@ -41,7 +41,7 @@ def test_a_rule_gets_nearly_the_best_gain_and_knows_its_value(trial, default_fit
     assert policy.curve["estimate"].iloc[[0, -1]].tolist() == pytest.approx(
         [0, default_fit.params["ATE"] - 0.5]
     )
-    assert "beats giving everyone one arm" in policy.lead[0]
+    assert "and beats one arm for all" in policy.lead[0]
 
 
 def test_lower_is_higher_for_the_negated_outcome(df):
@@ -57,7 +57,7 @@ def test_one_effect_for_all_gives_a_blanket_rule_and_says_so():
         policy = res.policy("higher", max_depth=depth)
         assert policy.frame.loc["rule"].equals(policy.frame.loc["everyone"].rename("rule"))
         assert policy.gain["estimate"].tolist() == pytest.approx([res.params["ATE"], 0])
-        assert "No rule beats one arm for all" in str(policy)
+        assert "No rule was found that beats one arm" in str(policy)
 
 
 def test_nothing_is_found_where_nothing_varies():

@@ -197,3 +197,8 @@ def test_the_report_loads_in_a_browser(awkward, tmp_path):
 def test_importing_the_package_does_not_import_matplotlib():
     code = "import sys, cmcstats; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_arm_that_starts_with_an_underscore_keeps_its_legend(df):
+    res = quick(df.assign(w=df["w"].map({0: "_old", 1: "new"})), treated="new")
+    assert any("_old" in text for text in res.plot_overlap().axes[0].get_legend_handles_labels()[1])

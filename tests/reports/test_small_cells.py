@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from cmcstats import SmallSampleWarning
+from cmcstats.display import small_cells
+from cmcstats.reports.flow import draw_flow
 from tests.conftest import quick
 
 
@@ -64,7 +66,7 @@ def test_the_report_masks_small_counts_and_their_complements(df, tmp_path):
     assert rows["site: Island"] == ["0 (0.0%)", "<5", "", ""]
     assert [rows[f"site: {s}"][1] for s in ("East", "North", "South")].count("*") == 1
     assert rows["nearly_all: 1"][1:] == ["*", "", ""]
-    assert rows["Rows given"] == ["about 300"]
+    assert "Of about 300 people" in page
     assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing age (<5)"]
     assert "dropped fewer than 5 people" in page
     assert "3 (" in str(res.balance()).split("Island")[1].splitlines()[0]
@@ -78,3 +80,14 @@ def test_the_report_does_not_reveal_a_few_events(df, tmp_path):
     assert rows["Events"] == ["*", "<5"]
     assert not {"Crude", "treated"} & rows.keys()
     assert "Crude" in str(res.summary())
+
+
+def test_no_other_figure_gives_away_a_few_lost_people(df, tmp_path):
+    lost = [*df.index[df["w"] == 1][:3], *df.index[df["w"] == 0][:40]]
+    res = quick(df.assign(y=(df["y"] > 7).astype(float).mask(df.index.isin(lost))))
+    page, rows = report_rows(res, tmp_path)
+    assert "%" not in "".join(rows["Events"])
+    assert "events/n" not in page
+    with small_cells.masking():
+        boxes = " ".join(text.get_text() for text in draw_flow(res._cohort).axes[0].texts)
+    assert re.findall(r"No outcome: (\S+)", boxes) == ["*", "<5"]

@@ -128,7 +128,8 @@ def test_word_gets_the_same_report_as_real_tables(labelled, tmp_path):
     assert len(file.inline_shapes) == page.count("<img") >= 8
     cells = [cell.text.strip() for t in file.tables for row in t.rows for cell in row.cells]
     on_page = [html.unescape(c).strip() for c in re.findall(r"<t[dh](?: [^>]*)?>(.*?)</t", page)]
-    assert cells == on_page
+    assert [cell.replace("\u2212", "-") for cell in cells] == on_page
+    assert not re.search(r"[ (]-\d", " ".join(cells))
     headings = [each.text for each in file.paragraphs if each.style.name == "Heading 1"]
     assert headings[:4] == ["Summary", "Participants", "Main results", "Other analyses"]
     assert f"{labelled.params['ATE']:.2f}" in file.paragraphs[2].text
@@ -149,3 +150,33 @@ def test_other_formats_and_a_missing_extra_are_named(clean, tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "docx", None)
     with pytest.raises(CMCError, match=r"cmcstats\[word\]"):
         clean.report(tmp_path / "study.docx")
+
+
+def test_a_label_says_no_or_yes_only_of_a_real_flag(df):
+    df = df.assign(male=df.index % 2, arm=df.index % 3)
+    df["y"] += 4 * (df["arm"] == 1) * (df["male"] - 0.5)
+    labels = {"male": "Male", "arm": "Regimen"}
+    res = quick(df, "y ~ age + male | arm", treated=1, control=0, labels=labels)
+    assert "Regimen 1 (treated) against Regimen 0" in flat(res.summary())
+    assert "Male is yes Regimen 1" in flat(res.policy("higher", max_depth=1))
+    assert {"no", "yes"} <= set(texts_of(res.plot_effect("male")))
+    assert re.search(r"Male [\d.<]+ no .* yes", flat(res.subgroups(["male"])))
+    assert re.search(r"condition on Male .* False .* True", flat(res.subgroups([df["male"] == 0])))
+
+
+def test_the_forest_counts_events_among_those_with_an_outcome(df):
+    df["y"] = (df["y"] > 7).astype(float).mask(df.index % 5 == 0)
+    events, sizes = (df.groupby("w")["y"].agg(how).astype(int) for how in ("sum", "count"))
+    everyone = quick(df).subgroups(["site"]).tables[0].rows[0]
+    assert everyone[1:3] == [f"{events[arm]}/{sizes[arm]}" for arm in (1, 0)]
+
+
+def test_a_missing_folder_fails_before_the_work(clean, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere'$"):
+        clean.report(tmp_path / "nowhere" / "study.html")
+
+
+def test_the_summary_and_the_test_of_variation_give_one_p_value(df):
+    res = quick(df, repeats=2)
+    assert res.heterogeneity().pvalue == res._fit.variation.pvalue
+    assert f"(p = {res.heterogeneity().pvalue:.3f})" in flat(res.summary())

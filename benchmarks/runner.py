@@ -77,7 +77,7 @@ def _run(function, settings, task, path):
 
 def show(title, table):
     """Print a table of text as Markdown."""
-    table = table.fillna("").reset_index()
+    table = table.astype(object).fillna("").reset_index()
     body = tabulate(table.to_numpy(), list(table), "pipe", disable_numparse=True)
     print(f"\n### {title}\n\n{body}")
 

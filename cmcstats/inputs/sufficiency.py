@@ -50,7 +50,7 @@ def check_missing(
     is_refused = policy == "raise" or (dropped | is_lost).all()
     counts, incomplete = gaps.sum(), dropped | is_lost if is_refused else dropped
     if is_refused:
-        counts = no_outcome.sum().combine_first(counts).astype(int)
+        counts = pd.Series(counts.to_dict() | no_outcome.sum().to_dict())
     counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
     causes = ", ".join(f"{name!r} ({count})" for name, count in counts.iloc[:8].items())
     account = f"{incomplete.sum()} of {len(dropped)} rows have missing values, in {causes}."

@@ -4,13 +4,12 @@ Without the outcome, an imputed confounder would not explain it, and would leave
 Across arms, an imputed modifier would seem to modify nothing.
 """
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 
 from cmcstats.arrays import Floats, derive_seed
@@ -19,6 +18,11 @@ from cmcstats.inputs.columns import is_categorical
 from cmcstats.inputs.study import COMPETING, EVENT, Study
 from cmcstats.learning.scaling import Scaler, round_off
 from cmcstats.outliers import without_outlier
+
+# scikit-learn needs this import before 1.10, and warns of it from then on.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 _ROUNDS = 5
 # A number is copied from one of this many people whose predictions are nearest.

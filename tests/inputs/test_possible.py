@@ -116,11 +116,8 @@ def test_ordered_categories_are_scored_in_their_order(df, levels):
     res, scored = quick(ordered), quick(df.assign(y=ordered["y"].cat.codes + 1))
     assert_same(res, scored)
     for new in (ordered[:9], ordered[:9].astype({"y": str})):
-        assert (
-            res.get_prediction(new, observed=True)
-            .mean()
-            .equals(scored.get_prediction(observed=True).mean()[:9])
-        )
+        expected = scored.get_prediction(observed=True).mean()[:9]
+        np.testing.assert_allclose(res.get_prediction(new, observed=True).mean(), expected, 1e-12)
     text = str(res.summary())
     assert f"1 = {levels[0]}, 2 = {levels[1]}" in text
     assert text.index("higher category") < text.index("Average effects")
@@ -132,7 +129,7 @@ def test_real_levels_are_not_taken_for_non_answers(df):
 
 
 def test_a_level_that_nobody_has_keeps_its_place(df):
-    y = pd.qcut(df["y"], 5, LEVELS).replace({"good": "fair"})
+    y = pd.qcut(df["y"], 5, LEVELS).mask(lambda y: y == "good", "fair")
     assert set(quick(df.assign(y=y)).model.endog) == {1, 2, 4, 5}
     assert set(quick(df, "pd.cut(y, [0, 5, 8, 99]) ~ age | w").model.endog) == {1, 2, 3}
 

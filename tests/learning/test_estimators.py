@@ -58,6 +58,10 @@ def by_name(model, columns=("age",)):
     return make_pipeline(picker.set_output(transform="pandas"), model)
 
 
+# Older versions hand the weights on, and refuse a model that takes none.
+IS_RESAMPLED = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8)
+BAGGED = KNeighborsRegressor() if IS_RESAMPLED else LinearRegression()
+
 TREES = ExtraTreesRegressor(4, max_depth=2)
 VOTERS = ExtraTreesClassifier(4, max_depth=2)
 XGB = {"n_estimators": 10, "max_depth": 2, "subsample": 0.7, "n_jobs": 1}
@@ -86,7 +90,7 @@ ESTIMATORS = {
     ),
     "logistic with its default score": scaled(LogisticRegressionCV(Cs=[1, 9], cv=2)),
     "an array in a grid": GridSearchCV(scaled(Ridge()), {"ridge": np.array([Ridge()])}, cv=2),
-    "bagging": scaled(BaggingRegressor(KNeighborsRegressor(), 3)),
+    "bagging": scaled(BaggingRegressor(BAGGED, 3)),
     "AdaBoost": scaled(AdaBoostRegressor(n_estimators=1)),
     "LightGBM": LGBMRegressor(**LGBM),
     "LightGBM by name": by_name(LGBMClassifier(**LGBM)),

@@ -45,10 +45,13 @@ class Hazard:
 
     def __call__(self, indices: Floats, arm: Ints) -> Floats:
         terms = _terms(self.form, indices, arm)
-        odds_against = terms.location @ self.slopes @ -self.clock - self.levels[terms.sets]
-        # This is three times as fast as expit.
+        against = terms.location @ self.slopes @ -self.clock
+        against -= self.levels[terms.sets]
+        # In place, this is over three times as fast as expit.
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(odds_against, out=odds_against))
+            np.exp(against, out=against)
+        against += 1
+        return np.reciprocal(against, out=against)
 
     def predictor(self, indices: Floats, arm: Ints) -> Floats:
         """The log hazard ratio, averaged over time."""

@@ -87,7 +87,8 @@ def small_fits(settings):
 
 def _cost(elapsed, x, y):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    boosting = seconds(HistGradientBoostingRegressor(early_stopping=False).fit, x, y)
+    booster = HistGradientBoostingRegressor(early_stopping=False)
+    boosting = statistics.median(seconds(booster.fit, x, y) for _ in range(3))
     return {
         "seconds": f"{elapsed:.1f}",
         "boosting fits": f"{elapsed / boosting:.1f}",
@@ -121,7 +122,6 @@ def large_censored_fit(n):
 
 def speed(settings):
     """Time and memory, from 2,500 to 10,000,000 rows. Needs Linux and the `bench` extra."""
-    small_fits(settings)
     sizes = [500] if settings.quick else [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000]
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
@@ -131,3 +131,5 @@ def speed(settings):
             rows["1,000,000, censored"] = pool.submit(large_censored_fit, 1_000_000)
         table = pd.DataFrame({name: row.result() for name, row in rows.items()}).T
     show("Fit, then summary_frame for as many people", table.rename_axis("rows"))
+    # Last, since a new process reports its parent's peak memory where that is higher.
+    small_fits(settings)

@@ -25,7 +25,7 @@ def write_word(document: Document, path: Path) -> None:
     try:
         import docx
     except ImportError:
-        raise CMCError("A Word report needs python-docx: pip install 'cmcstats[word]'.") from None
+        raise CMCError("A Word report needs the word extra: pip install python-docx") from None
     from docx.shared import Inches, Pt, RGBColor
 
     file = docx.Document()

@@ -44,7 +44,12 @@ class BalanceReport(Report):
         self._fit, self._arms, self._estimand = fit, cohort.arm_labels, estimand
         frame = self.frame = balance_frame(cohort, weights)
         sizes = self.sample_sizes = sample_sizes(fit.study, weights).set_axis(self._arms)
-        hidden = pd.DataFrame({a: _hidden(frame, a, sizes["n"][a]) for a in self._arms}, dtype=bool)
+        weighted = fit.study.sampling.is_weighted
+        if weighted:
+            frame = _among_recorded(frame, self._arms)
+        hidden = pd.DataFrame(
+            {a: _hidden(frame, a, sizes["n"][a], weighted=weighted) for a in self._arms}, dtype=bool
+        )
         compared = {name: frame[name].mask(hidden.any(axis=1)) for name in (*_SMDS, *_RATIOS)}
         self._shown = frame.assign(**compared)
         self._rows = list(
@@ -56,6 +61,8 @@ class BalanceReport(Report):
         note = (
             f"{HIDDEN} would reveal fewer than {FEWEST} people." if hidden.to_numpy().any() else ""
         )
+        if not frame.equals(self.frame):
+            note += " Where so few lack a value, its levels' shares are of those who have one."
         super().__init__("Baseline characteristics by arm", tables, [note])
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -231,7 +238,17 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
             yield str(name), MISSING, column.isna().to_numpy(float)
 
 
-def _hidden(frame: pd.DataFrame, arm: str, size: int) -> pd.Series:
+def _among_recorded(frame: pd.DataFrame, arms: Sequence[str]) -> pd.DataFrame:
+    """Leave a masked number of gaps out of the shares, which then cannot reveal it."""
+    frame, gaps = frame.copy(), frame[frame["level"] == MISSING].set_index("variable")
+    for arm in arms:
+        few = gaps.loc[[small_cells.is_masked(count) for count in gaps[f"n_{arm}"]]]
+        for column in arm, f"{arm}_weighted":
+            frame[column] /= 1 - few[column].reindex(frame["variable"], fill_value=0).to_numpy()
+    return frame
+
+
+def _hidden(frame: pd.DataFrame, arm: str, size: int, *, weighted: bool) -> pd.Series:
     """Means of too few people, and the counts of levels that are masked or would reveal those."""
     counts = frame[f"n_{arm}"]
     hidden = (frame["level"] == "") & counts.between(1, FEWEST - 1)
@@ -239,6 +256,8 @@ def _hidden(frame: pd.DataFrame, arm: str, size: int) -> pd.Series:
         # Of two levels, only one has a row.
         hidden[levels.index] = small_cells.hidden_parts([*levels, size - levels.sum()])[:-1]
         is_missing = frame["level"][levels.index] == MISSING
+        if weighted and small_cells.is_masked(levels[is_missing].sum()):
+            hidden[levels.index[~is_missing]] = small_cells.hidden_parts(list(levels[~is_missing]))
         if 0 < size - levels[is_missing].sum() < FEWEST:
             hidden[levels.index[~is_missing]] = True
     return hidden

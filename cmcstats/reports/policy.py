@@ -113,7 +113,7 @@ class PolicyReport(Report):
             clip_on=False,
         )
         ax.axhline(0, **REFERENCE)
-        y = f"Gain per person over {self._fit.outcome.arm_names[CONTROL]} for all"
+        y = f"Gain per person over {self._fit.outcome.arm_names[CONTROL]}"
         return figures.finish(
             ax, f"Whom to treat, for {self._fit.outcome.name}", "Share treated (%)", y
         )

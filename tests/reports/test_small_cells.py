@@ -48,6 +48,21 @@ def test_one_persons_category_is_not_told(df, tmp_path):
     assert "*" in str(res.balance()).split("hiv: Positive")[1].splitlines()[0]
 
 
+def test_a_few_gaps_do_not_hide_a_weighted_share(df):
+    df = df.assign(smokes=np.resize(["No", "Yes", "No"], 300), weight=np.resize([1, 2.5], 300))
+    df.loc[df.index[df["w"] == 1][:3], "smokes"] = None
+    res = quick(df, "y ~ age + smokes | w", missing="impute", weights="weight")
+    with small_cells.masking():
+        report, plain = res.balance(), quick(df, "y ~ 1 | w", weights="weight").balance()
+    rows = {row[0]: row[2] for row in report.tables[0].rows}
+    recorded = df[df["w"] == 1].dropna(subset="smokes")
+    share = np.average(recorded["smokes"] == "Yes", weights=recorded["weight"])
+    assert (rows["smokes: Yes"], rows["smokes: No"]) == (f"{share:.1%}", f"{1 - share:.1%}")
+    assert rows["smokes: (missing)"] == "*"
+    assert "of those who have one" in " ".join(str(report).split())
+    assert "those who have one" not in " ".join(f"{plain} {res.balance()}".split())
+
+
 def test_coverage_has_no_mean_of_a_few(df):
     res = quick(df.assign(y=df["y"] > 7))
     report = res.coverage(by=np.where(df.index < 3, "tiny", "large"))

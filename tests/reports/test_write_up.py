@@ -148,7 +148,7 @@ def test_other_formats_and_a_missing_extra_are_named(clean, tmp_path, monkeypatc
     with pytest.raises(CMCError, match=r"\.html or \.docx"):
         clean.report(tmp_path / "study.pdf")
     monkeypatch.setitem(sys.modules, "docx", None)
-    with pytest.raises(CMCError, match=r"cmcstats\[word\]"):
+    with pytest.raises(CMCError, match="pip install python-docx"):
         clean.report(tmp_path / "study.docx")
 
 

@@ -11,7 +11,7 @@ from cmcstats.arrays import Floats, Ints, Mask, subsample, weighted_mean
 from cmcstats.conformal.grid_tables import Recalibrated, with_ends
 from cmcstats.conformal.system import Forecast
 from cmcstats.inputs.study import EVENT, Pair, against_control
-from cmcstats.learning.censoring import incidence
+from cmcstats.learning.censoring import incidences
 from cmcstats.learning.crossfit import CACHED_ROWS, chunks
 from cmcstats.learning.doubly_robust import Centres
 from cmcstats.learning.hazard import Hazard
@@ -30,21 +30,19 @@ class Incidence:
     hazards: list[Hazard]
 
     def both(self, indices: Floats, arm: Ints) -> tuple[Floats, Floats]:
-        hazards = self._by_cell(indices, arm)
-        events = incidence(hazards)
-        return events, incidence(hazards, 1) if len(hazards) > 1 else np.zeros_like(events)
+        events, *others = (
+            model(indices[:, place], arm) for place, model in enumerate(self.hazards)
+        )
+        return incidences(events, others[0] if others else np.zeros_like(events))
 
     def cumulative(self, indices: Floats, arm: Ints) -> Floats:
-        return incidence(self._by_cell(indices, arm)).clip(max=1)
+        return self.both(indices, arm)[0].clip(max=1)
 
     def levels(self, indices: Floats, arm: Ints, exits: Exits) -> Floats:
         """The risk before and after each known outcome. With no event, that is the rest."""
         edges = with_ends(self.cumulative(indices, arm))
         cells = np.where(exits.kinds == EVENT, exits.cells, edges.shape[1] - 2)
         return edges[np.arange(len(edges)), [cells, cells + 1]].T
-
-    def _by_cell(self, indices: Floats, arm: Ints) -> list[Floats]:
-        return [model(indices[:, place], arm) for place, model in enumerate(self.hazards)]
 
 
 @dataclass(frozen=True)

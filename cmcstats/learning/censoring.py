@@ -70,7 +70,7 @@ class Leaving:
         return self.models[kind](self.indices[kind], arms)
 
     def risks(self, arm: int) -> Floats:
-        return incidence([self.hazards(EVENT, arm), self.hazards(COMPETING, arm)])
+        return incidences(self.hazards(EVENT, arm), self.hazards(COMPETING, arm))[0]
 
     def spared(self, kind: int) -> Floats:
         """Each person's chance of reaching the horizon, if there were only that way to leave."""
@@ -142,21 +142,14 @@ class Leaving:
         return self.exits.is_known * inverse[np.arange(len(inverse)), self.exits.cells]
 
 
-def incidence(hazards: list[Floats], place: int = 0) -> Floats:
-    """The risk of one kind of exit by the end of every cell (Aalen and Johansen).
-
-    Within a cell, the kinds act in the order of their `hazards`.
-    """
-    staying = [1 - each for each in hazards]
-    leaving = reduce(np.multiply, staying[:place], _reaching(reduce(np.multiply, staying)))
-    leaving *= hazards[place]
-    return leaving.cumsum(axis=1, out=leaving)
+def incidences(events: Floats, competing: Floats) -> tuple[Floats, Floats]:
+    """From the hazards, the risks of each by the end of every cell (Aalen and Johansen)."""
+    reaching = _reaching((1 - events) * (1 - competing))
+    return (reaching * events).cumsum(axis=1), (reaching * (1 - events) * competing).cumsum(axis=1)
 
 
 def _reaching(staying: Floats) -> Floats:
-    reaching = np.ones_like(staying)
-    staying[:, :-1].cumprod(axis=1, out=reaching[:, 1:])
-    return reaching
+    return np.insert(staying[:, :-1].cumprod(axis=1), 0, 1, axis=1)
 
 
 def learn_leaving(

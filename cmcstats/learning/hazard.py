@@ -45,13 +45,10 @@ class Hazard:
 
     def __call__(self, indices: Floats, arm: Ints) -> Floats:
         terms = _terms(self.form, indices, arm)
-        against = terms.location @ self.slopes @ -self.clock
-        against -= self.levels[terms.sets]
-        # In place, this is over three times as fast as expit.
+        odds_against = terms.location @ self.slopes @ -self.clock - self.levels[terms.sets]
+        # This is three times as fast as expit.
         with np.errstate(over="ignore"):
-            np.exp(against, out=against)
-        against += 1
-        return np.reciprocal(against, out=against)
+            return 1 / (1 + np.exp(odds_against, out=odds_against))
 
     def predictor(self, indices: Floats, arm: Ints) -> Floats:
         """The log hazard ratio, averaged over time."""

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from benchmarks.censored import censored, censored_averages
 from benchmarks.cohorts import cohorts
+from benchmarks.crowded import crowded
 from benchmarks.decisions import decisions
 from benchmarks.designs import designs
+from benchmarks.extrapolation import extrapolation
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
 from benchmarks.replication import replication
@@ -21,6 +23,8 @@ STUDIES = {
         sharpness,
         weak,
         bias,
+        crowded,
+        extrapolation,
         limited,
         censored,
         censored_averages,

@@ -86,3 +86,26 @@ def with_error(values, digits):
     """A mean with its Monte Carlo standard error."""
     error = f" ± {values.sem():.{digits}f}" if values.count() > 1 else ""
     return f"{values.mean():.{digits}f}{error}"
+
+
+def show_averages(title, results, by):
+    """Print how an estimate fares against the `truth`, beside a plain `regression`."""
+    results = results.assign(
+        error=results["estimate"] - results["truth"],
+        covers=results["truth"].between(results["ci_lower"], results["ci_upper"]),
+        regression=results["regression"] - results["truth"],
+    )
+    runs = results.groupby(by, sort=False)
+    table = pd.DataFrame(
+        {
+            "cover": runs["covers"].mean(),
+            "bias": runs["error"].mean(),
+            "SD": runs["error"].std(),
+            "mean SE": runs["std_err"].mean(),
+            "regression's bias": runs["regression"].mean(),
+            "its SD": runs["regression"].std(),
+        }
+    )
+    table = table.map("{:z.3f}".format, na_action="ignore")
+    table.insert(0, "runs", runs.size().astype(str))
+    show(title, table)

@@ -109,6 +109,11 @@ def check_gamma(gamma: Any, most: float) -> None:
         )
 
 
+def refuse_gamma_in_trial(*, is_trial: bool) -> None:
+    if is_trial:
+        raise CMCError("gamma= is for arms that were not randomised, unlike those of trial=True.")
+
+
 def read_preference(prefer: Any) -> int:
     """1 if higher outcomes are better, and -1 if lower ones are."""
     check_choice("prefer", prefer, ("lower", "higher"))

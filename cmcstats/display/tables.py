@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 from tabulate import tabulate
@@ -219,6 +220,7 @@ class Report(Summary):
     ----------
     frame : DataFrame
         The numbers, unrounded. The method that made the report lists any other attributes.
+        A pickled report holds nobody's row.
 
     Examples
     --------
@@ -233,3 +235,7 @@ class Report(Summary):
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the report, on `ax` if it is given, and return the figure."""
         raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A report may keep its `_fit` to make its tables. That has everyone's row."""
+        return {name: value for name, value in vars(self).items() if name != "_fit"}

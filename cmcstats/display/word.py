@@ -2,6 +2,7 @@
 
 import io
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,13 @@ _CHARACTER, _PADDING = 0.0076, 0.18
 _ROWS_KEPT_TOGETHER = 25
 
 
+def require_word() -> None:
+    if find_spec("docx") is None:
+        raise CMCError("A Word report needs the word extra: pip install python-docx")
+
+
 def write_word(document: Document, path: Path) -> None:
-    try:
-        import docx
-    except ImportError:
-        raise CMCError("A Word report needs the word extra: pip install python-docx") from None
+    import docx
     from docx.shared import Inches, Pt, RGBColor
 
     file = docx.Document()

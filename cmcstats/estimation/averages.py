@@ -8,10 +8,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, Mask, effective_size
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
-from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import CONTROL, TREATED, Study
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
+from cmcstats.inputs.study import FIRST_PAIR, Study
+from cmcstats.learning.doubly_robust import ArmMean, PooledScores, RobustScores
 
 
 def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, float]:
@@ -33,10 +32,9 @@ class Contrast:
     difference: Estimate
     log_ratio: Estimate
 
-    def mean_rows(self, alpha: float, possible: Possible) -> list[list[float]]:
-        """Each arm's mean with the ends of its interval, which stop at the outcome's limits."""
-        rows = [[mean.value, *mean.interval(alpha)] for mean in self.means]
-        return np.clip(rows, possible.low, possible.high).tolist()
+    def mean_rows(self, alpha: float) -> list[list[float]]:
+        """Each arm's mean, with the ends of its interval."""
+        return [[mean.value, *mean.interval(alpha)] for mean in self.means]
 
     def ratio(self, alpha: float) -> tuple[float, float, float]:
         with np.errstate(over="ignore"):
@@ -50,7 +48,7 @@ def average_effect(scores: PooledScores, estimand: str = "ATE") -> Contrast:
 
 
 def one_average(scores: RobustScores, estimand: str = "ATE") -> Contrast:
-    means = [scores.mean(arm, estimand) for arm in (CONTROL, TREATED)]
+    means = scores.arm_means(estimand)
     return _contrast(scores.study, means, scores.residual_weights(estimand), scores.residuals)
 
 
@@ -79,51 +77,45 @@ def pooled_mean(
 
 def crude_effect(study: Study) -> Contrast:
     y, weights = np.nan_to_num(study.y), study.weights * study.seen
-    means = [study.sampling.mean(y, weights * rows) for rows in study.arms]
+    means = [ArmMean(*study.sampling.mean(y, weights * rows)) for rows in study.arms]
     return _contrast(study, means, weights, y)
 
 
-def _contrast(
-    study: Study, means: list[tuple[float, Floats]], weights: Floats, residuals: Floats
-) -> Contrast:
-    """`means` has each arm's with its influences. `weights` are those on the `residuals`."""
-    (control, on_control), (treated, on_treated) = means
-    extra = [study.outcome.extra_variance(study, a, weights, residuals) for a in (CONTROL, TREATED)]
-    sizes = [effective_size(study.sampling.by_unit(weights * rows)) for rows in study.arms]
-    arm_df = (np.array(sizes) - 1).clip(1)
-    df = _satterthwaite(study, weights, residuals, np.array(extra), arm_df)
-
-    def estimate(value: float, influence: Floats, added: float = 0.0) -> Estimate:
-        std_err = (study.sampling.variance(influence) + added) ** 0.5
-        # Only shared clusters make two groups' estimates covary.
-        return Estimate(
-            value, std_err, df, None if study.sampling.clusters is None else influence[None]
-        )
-
-    difference, log_ratio = (
-        estimate(treated - control, on_treated - on_control, sum(extra)),
-        UNKNOWN,
-    )
+def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Floats) -> Contrast:
+    """`weights` are those on the `residuals`."""
+    sampling = study.sampling
     possible = study.outcome.possible
+    control, treated = means
+    for_rare_values = np.array(
+        [study.outcome.extra_variance(study, arm, weights, residuals) for arm in FIRST_PAIR]
+    )
+    for_extrapolation = np.array([mean.extrapolation for mean in means])
+    extra = for_rare_values + for_extrapolation
+    sizes = [effective_size(sampling.by_unit(weights * rows)) for rows in study.arms]
+    arm_df = (np.array(sizes) - 1).clip(1)
+    df = _satterthwaite(study, weights, residuals, extra, arm_df)
+
+    def estimate(value: float, influence: Floats, added: float, df: float) -> Estimate:
+        std_err = (sampling.variance(influence) + added) ** 0.5
+        # Only shared clusters make two groups' estimates covary.
+        return Estimate(value, std_err, df, None if sampling.clusters is None else influence[None])
+
+    influence = treated.influence - control.influence
+    difference = estimate(treated.value - control.value, influence, extra.sum(), df)
+    log_ratio = UNKNOWN
+    values = np.array([control.value, treated.value])
     has_ratio = possible.low >= 0 and all(study.y[rows].any() for rows in study.arms)
-    if has_ratio and min(control, treated) > 0:
-        # The logarithm of a count of events is cautious enough already.
-        added = (
-            0.0
-            if not study.outcome.link.is_linear
-            else float(extra @ np.array([control, treated]) ** -2)
-        )
-        influence = on_treated / treated - on_control / control
-        log_ratio = estimate(np.log(treated / control), influence, added)
+    if has_ratio and values.min() > 0:
+        # The logarithm of a count of events is cautious enough about rare values already.
+        added = extra if study.outcome.link.is_linear else for_extrapolation
+        influence = treated.influence / treated.value - control.influence / control.value
+        log_ratio = estimate(np.log(values[1] / values[0]), influence, added @ values**-2, df)
     by_arm = [
-        Estimate(
-            float(np.clip(mean, possible.low, possible.high)),
-            (study.sampling.variance(influence) + added) ** 0.5,
-            min(own_df, max(study.sampling.df, 1)),
-        )
-        for (mean, influence), added, own_df in zip(means, extra, arm_df, strict=True)
+        estimate(mean.value, mean.influence, added, min(own_df, max(sampling.df, 1)))
+        for mean, added, own_df in zip(means, extra, arm_df, strict=True)
     ]
-    return Contrast(by_arm, difference, log_ratio)
+    by_arm = [mean.within(possible) for mean in by_arm]
+    return Contrast(by_arm, difference.within(possible.differences), log_ratio)
 
 
 def _satterthwaite(

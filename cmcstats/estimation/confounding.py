@@ -89,7 +89,7 @@ class ConfoundingBounds:
         missed = study.arms[arm] * self._known * (loss(side * (self._y - quantile)) - expected)
         return [
             ~study.assigned[arm] * expected
-            + missed * (1 - each.propensity[:, arm]) / each.chances[:, arm]
+            + missed * (1 - each.propensity[:, arm]) * each.residual_weights() / study.weights
             for each in self._scores.repeats
         ]
 

@@ -1,6 +1,6 @@
 """Doubly robust risks over time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from cmcstats.inputs.study import EVENT, Pair
 from cmcstats.inputs.surv import TIME_SLACK
 from cmcstats.learning.censoring import Leaving
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
+from cmcstats.learning.extrapolation import HazardInfluence
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,14 @@ class OverTime:
 def _scores_at(scores: RobustScores, leaving: Leaving, times: Floats) -> Iterator[RobustScores]:
     study, timeline, parts = scores.study, leaving.timeline, leaving.parts()
     time, is_event = study.follow_up[:, 0], leaving.exits.kinds == EVENT
-    own = leaving.known_weights() * is_event
+    own = leaving.capped_weights() * is_event
     # By person and cell, so single precision: the corrections, and each arm's modelled risks.
     corrections = _joined([part.corrections().cumsum(axis=1) for part in parts])
     risks = [_joined([part.risks(arm) for part in parts]) for arm in range(study.n_arms)]
     at_horizon = np.column_stack([each[:, -1] for each in risks])
     events = np.sort(time[is_event])
     by_cut = np.searchsorted(events, timeline.cuts, "right")
+    model_errors = _model_errors(scores)
     for reached in np.searchsorted(events, times + TIME_SLACK * timeline.horizon, "right"):
         if reached == len(events):
             yield scores
@@ -59,7 +61,28 @@ def _scores_at(scores: RobustScores, leaving: Leaving, times: Floats) -> Iterato
             for so_far, whole in zip(means.T, at_horizon.T, strict=True)
         ]
         means += (scores.means - at_horizon) * run
-        yield replace(scores, means=means).with_outcome(np.where(study.seen, y, np.nan))
+        adjustment = replace(scores.adjustment, model_errors=model_errors(cell, share))
+        at_time = replace(scores, means=means, adjustment=adjustment)
+        yield at_time.with_outcome(np.where(study.seen, y, np.nan))
+
+
+def _model_errors(scores: RobustScores) -> Callable[[int, float], Floats | None]:
+    """The hazard models' part in the scores, given a cell and how far into it a time lies."""
+    influence = None if scores.adjuster is None else scores.adjuster.model_influence
+    if not isinstance(influence, HazardInfluence):
+        return lambda cell, share: None
+    study = scores.study
+    by_end_of_cell = np.triu(np.ones((len(influence.values),) * 2))
+    shares = scores.weighting("ATE").shares
+    rows, by_cell = replace(influence, values=by_end_of_cell).by_outcome(shares)
+    by_cell *= (study.weights.sum() / study.weights[rows])[:, None, None]
+
+    def at(cell: int, share: float) -> Floats:
+        errors = np.zeros(shares.shape)
+        errors[rows] = _within(by_cell, cell, share)
+        return errors
+
+    return at
 
 
 def _joined(parts: list[Floats]) -> Floats:
@@ -67,5 +90,5 @@ def _joined(parts: list[Floats]) -> Floats:
 
 
 def _within(cumulative: Floats, cell: int, share: float) -> Floats:
-    before = cumulative[:, cell - 1].astype(float) if cell else 0.0
-    return before + share * (cumulative[:, cell].astype(float) - before)
+    before = cumulative[..., cell - 1].astype(float) if cell else 0.0
+    return before + share * (cumulative[..., cell].astype(float) - before)

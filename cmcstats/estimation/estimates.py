@@ -1,28 +1,42 @@
 """An estimate with its standard error, and how those of several repeats become one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import stats
 
 from cmcstats.arrays import Floats
+from cmcstats.inputs.possible import Possible
 
 
 @dataclass(frozen=True)
 class Estimate:
     """`df` is infinite where the normal distribution serves in place of Student's.
 
-    `influence` is that of each cluster, where there are any, with a row for each repeat.
+    `influence` is that of each cluster, where there are any, with a row for each repeat. Intervals
+    stop at the `limits` of what is possible.
     """
 
     value: float
     std_err: float
     df: float = np.inf
     influence: Floats | None = field(default=None, repr=False, compare=False)
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.std_err * factor, self.df)
+        """In other units. `factor` is positive."""
+        low, high = self.limits
+        limits = low * factor, high * factor
+        return Estimate(self.value * factor, self.std_err * factor, self.df, limits=limits)
+
+    def widened(self, variance: float) -> "Estimate":
+        return replace(self, std_err=(self.std_err**2 + variance) ** 0.5)
+
+    def within(self, possible: Possible) -> "Estimate":
+        """Of a mean of values that are `possible`."""
+        limits = possible.low, possible.high
+        return replace(self, value=float(np.clip(self.value, *limits)), limits=limits)
 
     @property
     def statistic(self) -> float:
@@ -34,7 +48,8 @@ class Estimate:
 
     def interval(self, alpha: float) -> tuple[float, float]:
         margin = float(stats.t.isf(alpha / 2, self.df)) * self.std_err
-        return self.value - margin, self.value + margin
+        lower, upper = np.clip([self.value - margin, self.value + margin], *self.limits)
+        return float(lower), float(upper)
 
     def row(self, alpha: float) -> dict[str, float]:
         lower, upper = self.interval(alpha)
@@ -59,4 +74,4 @@ def pool(repeats: Sequence[Estimate], *, is_imputed: bool) -> Estimate:
         df = 1 / (lost**2 / (count - 1) + (1 + 2 / (df + 1)) / (df * max(1 - lost, 1e-9)))
     influences = [each.influence for each in repeats if each.influence is not None]
     influence = np.vstack(influences) if len(influences) == count else None
-    return Estimate(float(values.mean()), float(variance**0.5), df, influence)
+    return Estimate(float(values.mean()), float(variance**0.5), df, influence, repeats[0].limits)

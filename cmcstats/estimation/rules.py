@@ -8,6 +8,7 @@ from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.estimation.averages import average_effect, pooled_mean
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import rank_ranges
+from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.study import CONTROL, against_control
 from cmcstats.learning.doubly_robust import PooledScores
 
@@ -27,6 +28,10 @@ class Goal:
         """Over the control, from expected outcomes, effects or scores."""
         costs = self.threshold * (np.arange(by_arm.shape[1]) != CONTROL)
         return self.sign * against_control(by_arm) - costs
+
+    def possible_gains(self, scores: PooledScores) -> Possible:
+        most = scores.study.outcome.possible.differences.high + abs(self.threshold)
+        return Possible(-most, most)
 
     def pick(self, effects: Floats) -> Ints:
         return self.gains(effects).argmax(axis=1)
@@ -66,12 +71,15 @@ def gain_over(scores: PooledScores, goal: Goal, picks: Ints, arm: int) -> Estima
     """Of those picks over giving everyone one `arm`."""
     if np.ptp(picks):
         gains = (goal.gains(each.balanced) for each in scores.repeats)
-        return pooled_mean(scores, (_picked(each, picks) - each[:, arm] for each in gains))
+        gain = pooled_mean(scores, (_picked(each, picks) - each[:, arm] for each in gains))
+        return gain.within(goal.possible_gains(scores))
     if (picked := int(picks[0])) == arm:
         return Estimate(0.0, 0.0)
     effect = average_effect(scores.between((arm, picked))).difference
     cost = goal.threshold * ((picked != CONTROL) - (arm != CONTROL))
-    return Estimate(goal.sign * effect.value - cost, effect.std_err, effect.df)
+    return Estimate(goal.sign * effect.value - cost, effect.std_err, effect.df).within(
+        goal.possible_gains(scores)
+    )
 
 
 def gain_curve(scores: PooledScores, goal: Goal, effects: Floats) -> dict[float, Estimate]:
@@ -83,7 +91,9 @@ def gain_curve(scores: PooledScores, goal: Goal, effects: Floats) -> dict[float,
 
     def at(share: float) -> Estimate:
         treated = ((share - start) / (end - start).clip(1e-300)).clip(0, 1)
-        return pooled_mean(scores, (treated * each for each in gains))
+        return pooled_mean(scores, (treated * each for each in gains)).within(
+            goal.possible_gains(scores)
+        )
 
     return {share: at(share) for share in _SHARES}
 

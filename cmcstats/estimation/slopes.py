@@ -22,7 +22,7 @@ def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
     """A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom."""
     study, units = scores.study, np.r_[1, x.std(axis=0)]
     root = np.sqrt(study.weights)
-    y = root * difference(scores.by_arm)
+    y = root * difference(scores.balanced)
     design = np.column_stack([np.ones(len(y)), x]) * (root[:, None] / units)
     influences = design @ np.linalg.inv(design.T @ design)
     values = y @ influences
@@ -64,7 +64,8 @@ def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats,
         covariance, df = sampling.regression_covariance(design, y - design @ heights)
         errors = np.sqrt(np.einsum("ij,jk,ik->i", at, covariance, at))
         estimates.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
-    return places, [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
+    pooled = [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
+    return places, [each.within(scores.study.outcome.possible.differences) for each in pooled]
 
 
 @dataclass(frozen=True)

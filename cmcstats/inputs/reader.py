@@ -14,7 +14,7 @@ from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design, encode_new
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, has_labels
 from cmcstats.inputs.responses import Response
-from cmcstats.inputs.returning import NEW, Records, Register
+from cmcstats.inputs.returning import NEW, Records, Register, own_labels
 from cmcstats.inputs.source import Source
 from cmcstats.inputs.study import FIRST_PAIR, Pair, both_arms
 from cmcstats.inputs.surv import Surv
@@ -27,6 +27,7 @@ class Rows:
     index: pd.Index
     positions: Ints
     source: Source = field(default_factory=Source)
+    in_subset: Mask | None = None
 
     def match(self, values: Any, argument: str) -> pd.Series:
         """From values for the caller's rows, those of the rows that have results."""
@@ -39,14 +40,13 @@ class Rows:
         values = aligned(values, argument, self.index[given])
         return values.iloc[np.searchsorted(given, self.positions)].reset_index(drop=True)
 
-    def for_export(self) -> "Rows":
-        """An index that was cut from a larger one may still list everyone's labels."""
-        index = self.index
-        if isinstance(index, pd.MultiIndex):
-            index = pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
-        elif isinstance(index, pd.CategoricalIndex):
-            index = index.remove_unused_categories()
-        return Rows(index, self.positions)
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A pickle has neither the frame nor the labels of the rows outside any subset."""
+        # A range numbers the rows, and so names nobody.
+        if self.in_subset is None or isinstance(self.index, pd.RangeIndex):
+            return Rows, (own_labels(self.index), self.positions)
+        places = self.in_subset.cumsum() - 1
+        return Rows, (own_labels(self.index[self.in_subset]), places[self.positions])
 
     def locate(self, label: Any) -> Ints:
         """The places of a label's rows among those that have results."""
@@ -108,6 +108,10 @@ class Reader:
     register: Register
     codes: CodeGuard
     pair: Pair | None = None
+
+    def without_people(self) -> "Reader":
+        """A copy that holds nobody's row, and so takes everyone as new."""
+        return replace(self, register=Register.empty())
 
     def frame(self, newdata: Any) -> Frame:
         if isinstance(newdata, Frame):

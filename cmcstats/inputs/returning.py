@@ -2,9 +2,10 @@
 
 The models for new people have seen these people's outcomes. Groups or rules made from such
 predictions would find effects that are not there, so they get their held-out predictions.
+A row is one of the fit's only by its index label together with its values: strangers share values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,6 @@ from scipy import stats
 from cmcstats.arrays import Floats, Ints
 
 NEW = -1
-# Values identify people only where few people share them.
-_LEAST_UNIQUE = 0.8
 _FALSE_ALARM = 0.01
 
 
@@ -63,26 +62,19 @@ class _Lookup:
 
 @dataclass(frozen=True)
 class _Directory:
-    """The fit's people by one set of values, and by label with those values.
+    """The fit's people by their label with one set of values.
 
     `shares` has, by label, the share of people who have that person's values.
     """
 
-    by_value: _Lookup
     by_label: _Lookup
     shares: _Lookup
 
     @classmethod
-    def of(cls, keys: Ints, labels: Ints, clusters: Ints | None) -> "_Directory":
-        places = people = np.arange(len(keys), dtype=np.int32)
+    def of(cls, keys: Ints, labels: Ints) -> "_Directory":
+        places = np.arange(len(keys), dtype=np.int32)
         codes = np.unique(keys, return_inverse=True)[1]
-        if clusters is not None:
-            # Copies of one person are in one cluster, and so have one prediction.
-            people = places[np.unique(codes * len(keys) + clusters, return_index=True)[1]]
-        unique = people[np.bincount(codes[people])[codes[people]] == 1]
-        unique = unique if len(unique) >= _LEAST_UNIQUE * len(people) else unique[:0]
         return cls(
-            _Lookup.of(keys[unique], unique),
             _Lookup.of(_mixed(keys, labels), places),
             _Lookup.of(labels, (np.bincount(codes) / len(keys))[codes]),
         )
@@ -91,13 +83,17 @@ class _Directory:
 class Register:
     """The people in a fit."""
 
-    def __init__(self, records: Records, clusters: Ints | None) -> None:
-        self._records, self._clusters = records, clusters
+    def __init__(self, records: Records, clusters: Ints | None = None) -> None:
+        self._records = records
         self._directories: dict[tuple, _Directory] = {}
         self._keys: dict[tuple, Ints] = {}
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Register, (self._records, self._clusters)
+        return Register, (replace(self._records, labels=own_labels(self._records.labels)),)
+
+    @classmethod
+    def empty(cls) -> "Register":
+        return cls(Records(pd.Index([]), pd.DataFrame(), None))
 
     @property
     def arms(self) -> Ints:
@@ -107,7 +103,7 @@ class Register:
     def find(self, others: Records) -> Ints:
         """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
         places, columns = np.full(len(others.labels), NEW), list(others.covariates)
-        if not self._shares_values(others, columns):
+        if not len(self._records.labels) or not self._shares_values(others, columns):
             return places
         labels = _hash_labels(others.labels)
         for responses in [False] if others.responses is None else [True, False]:
@@ -120,8 +116,6 @@ class Register:
             is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
             if is_beyond_chance or (responses and count == np.count_nonzero(chances)):
                 places[left] = by_label
-            by_value = directory.by_value(keys)
-            places[left] = np.where(places[left] == NEW, by_value, places[left])
         return places
 
     def _shares_values(self, others: Records, columns: list[str]) -> bool:
@@ -135,8 +129,15 @@ class Register:
         name, records = (*columns, responses), self._records
         if name not in self._directories:
             keys, labels = records.keys(columns, responses=responses), _hash_labels(records.labels)
-            self._directories[name] = _Directory.of(keys, labels, self._clusters)
+            self._directories[name] = _Directory.of(keys, labels)
         return self._directories[name]
+
+
+def own_labels(index: pd.Index) -> pd.Index:
+    """An index that was cut from a larger one may still list everyone's labels. This does not."""
+    if isinstance(index, pd.MultiIndex):
+        return pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
 
 
 def _hash_labels(labels: pd.Index) -> Ints:

@@ -10,16 +10,13 @@ from cmcstats.inputs.frames import Frame
 
 
 class Source:
-    """Holds the frame, as statsmodels does, but leaves it out of pickles.
+    """Holds the frame, as statsmodels does, but `Rows` leaves it out of pickles.
 
     `used` has the fit's columns as they were, on the caller's index.
     """
 
     def __init__(self, data: Any = None, used: pd.DataFrame | None = None) -> None:
         self._data, self._used = data, pd.DataFrame() if used is None else used
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return Source, ()
 
     def frame(self) -> Frame | None:
         """The frame as it is now, unless there is none."""

@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Mask, derive_seed, effective_size, in_any
-from cmcstats.errors import OverlapWarning, listing, warn
+from cmcstats.arrays import Floats, derive_seed
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
+from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import HeldOutFit
 from cmcstats.learning.folds import Folds, make_folds
 from cmcstats.learning.propensity import fit_followed, fit_propensity
 from cmcstats.learning.workers import Workers
-
-# A few people in the tails are ordinary, and need no warning.
-_SHARE_TO_WARN_OF = 0.01
 
 
 @dataclass(frozen=True)
@@ -56,23 +52,3 @@ def given_propensity(study: Study, options: Options) -> Any:
     if (known := study.known_propensity) is not None:
         return None if np.ptp(known, axis=0).any() else known[0]
     return study.shares if options.trial else None
-
-
-def warn_of_overlap(study: Study, chances: Floats, unsupported: Mask, gaps: list[str]) -> None:
-    flags = in_any(unsupported)
-    if not (flags.any() and (flags.mean() >= _SHARE_TO_WARN_OF or gaps)):
-        return
-    weights = study.balancing_weights(chances)
-    sizes = [f"{effective_size(weights[rows]):.0f}" for rows in study.arms]
-    effective, call = f"{sizes[TREATED]} treated and {sizes[CONTROL]} controls", "res"
-    if study.n_arms > len(ARMS):
-        effective, call = f"{', '.join(sizes)} in the arms, the control first", "res.contrast(...)"
-    nobody = "nobody" if study.seen.all() else "nobody with an outcome"
-    where = f" One arm has {nobody} over part of the range of {listing(gaps)}." if gaps else ""
-    warn(
-        f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
-        f"their effects are extrapolated.{where} The effective sample size is {effective}. "
-        "summary_frame() flags them as low_overlap. Restrict the study with subset=, or report "
-        f"the effect where the arms overlap: {call}.average('ATO'), with balance('ATO').",
-        OverlapWarning,
-    )

@@ -21,9 +21,9 @@ from cmcstats.learning.hazard import Hazard, HazardProblem
 from cmcstats.learning.indices import Index, IndexLearner, Indices, Residuals
 from cmcstats.learning.members.additive import linear
 from cmcstats.learning.timeline import Exits, Timeline
+from cmcstats.learning.weight_cap import censoring_caps
 
-# Nobody stands for more than 40 people who were censored. The events' models make up the rest.
-LEAST_UNCENSORED = 0.025
+_CAP_WITHOUT_MODEL = 40.0
 # As a share of the mean. Someone who is all but sure to stay says little.
 _LEAST_INFORMATION = 0.1
 _ROWS_TO_AVERAGE = 20_000
@@ -32,7 +32,11 @@ _FIRST_BLEND = Blend((linear,))
 
 @dataclass(frozen=True)
 class Leaving:
-    """Some people's `exits`, with their `indices` and a model for each kind that anyone had."""
+    """Some people's `exits`, with their `indices` and a model for each kind that anyone had.
+
+    `caps` are the most that each person's weight for censoring may be. The events' models make up
+    the rest.
+    """
 
     timeline: Timeline
     exits: Exits
@@ -40,10 +44,12 @@ class Leaving:
     indices: dict[int, Floats]
     models: dict[int, Hazard]
     n_arms: int
+    caps: Floats
 
     def take(self, rows: Mask | Ints | slice) -> "Leaving":
         indices = {kind: values[rows] for kind, values in self.indices.items()}
-        return replace(self, exits=self.exits.take(rows), arm=self.arm[rows], indices=indices)
+        exits = self.exits.take(rows)
+        return replace(self, exits=exits, arm=self.arm[rows], indices=indices, caps=self.caps[rows])
 
     def parts(self) -> list["Leaving"]:
         """Few enough people in each for a table by person and cell."""
@@ -76,19 +82,29 @@ class Leaving:
         """Each person's chance of reaching the horizon, if there were only that way to leave."""
         return np.concatenate([(1 - part.hazards(kind)).prod(axis=1) for part in self.parts()])
 
-    def known_weights(self) -> Floats:
+    def capped_weights(self) -> Floats:
         """The inverse of each person's chance that their outcome is known, or 0 if it is not."""
         return np.concatenate([part._known(part._inverse_chances()) for part in self.parts()])
 
+    def known_weights(self) -> Floats:
+        """The same for plain weighting, in which no model makes up for what a cap takes away."""
+        return replace(self, caps=self.caps.clip(_CAP_WITHOUT_MODEL)).capped_weights()
+
     def pseudo_outcomes(self, time: Floats) -> tuple[Floats, Floats]:
         """Of the event by the horizon, and of the time free of it."""
-        horizon, own = self.timeline.horizon, self.known_weights() * (self.exits.kinds == EVENT)
-        values = np.column_stack([np.ones(len(self.timeline)), horizon - self.timeline.centres])
-        risk, lost = np.concatenate([part.corrections() @ values for part in self.parts()]).T
-        return np.where(np.isnan(time), np.nan, own + risk), horizon - own * (horizon - time) - lost
+        horizon = self.timeline.horizon
+        own = self.capped_weights() * (self.exits.kinds == EVENT)
+        corrections = [part.corrections() @ self.timeline.event_values for part in self.parts()]
+        to_risk, to_time = np.concatenate(corrections).T
+        risk = np.where(np.isnan(time), np.nan, own + to_risk)
+        return risk, horizon - own * (horizon - time) + to_time
 
     def corrections(self) -> Floats:
         """By cell, the events expected of censored people, less those expected of censoring."""
+        return self.carried() * self.hazards(EVENT)
+
+    def carried(self) -> Floats:
+        """By cell, the weight with which the models stand in for each person's own follow-up."""
         inverse, cells = self._inverse_chances(), np.arange(len(self.timeline))
         left = (cells == self.exits.cells[:, None]) & (self.exits.kinds == CENSORED)[:, None]
         at_risk = cells <= self.exits.last_at_risk(CENSORED)[:, None]
@@ -99,7 +115,7 @@ class Leaving:
         carried = np.zeros_like(events)
         for cell in cells[:-1]:
             carried[:, cell + 1] = carried[:, cell] * staying[:, cell] + surprises[:, cell]
-        return carried * events
+        return carried
 
     def residuals(self, kinds: list[int], emphases: list[Floats] | None = None) -> list[Residuals]:
         """Martingale residuals: the scores for each log hazard, changed by its emphasis by cell."""
@@ -136,7 +152,7 @@ class Leaving:
     def _inverse_chances(self) -> Floats:
         """Of being uncensored before each cell, and after the last."""
         chances = np.insert((1 - self.hazards(CENSORED)).cumprod(axis=1), 0, 1, axis=1)
-        return 1 / chances.clip(LEAST_UNCENSORED)
+        return 1 / np.maximum(chances, 1 / self.caps[:, None])
 
     def _known(self, inverse: Floats) -> Floats:
         return self.exits.is_known * inverse[np.arange(len(inverse)), self.exits.cells]
@@ -159,13 +175,14 @@ def learn_leaving(
     study = learner.study
     exits = timeline.exits(study.follow_up)
     kinds = [kind for kind in (EVENT, COMPETING, CENSORED) if (exits.kinds == kind).any()]
+    caps = censoring_caps(study, assignment.chances)
     indices = dict.fromkeys(kinds, Indices.constant(study, Index.absent(len(study))))
 
     def fitted() -> Leaving:
         held_out = {
             kind: each.held_out(assignment.propensity.held_out) for kind, each in indices.items()
         }
-        leaving = Leaving(timeline, exits, study.arm, {}, {}, study.n_arms)
+        leaving = Leaving(timeline, exits, study.arm, {}, {}, study.n_arms, caps)
         return leaving.refitted(held_out, study.weights)
 
     leaving = fitted()
@@ -188,5 +205,10 @@ def learn_leaving(
                 variation.append(learner.solve(own, ("by arm", kind), problem))
             # In the place of the timing, the baseline gets a slope for each arm.
             indices[kind] = Indices(baseline, variation, [baseline] * len(variation), [])
+        if is_last and CENSORED in kinds:
+            # The learners shrink whatever marks the people who are soon censored, and those
+            # people's risks rest on it. So it gets a slope of its own.
+            for kind in set(kinds) - {CENSORED}:
+                indices[kind] = replace(indices[kind], others=[indices[CENSORED].baseline])
         leaving = fitted()
     return leaving, indices

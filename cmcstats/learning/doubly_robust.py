@@ -1,40 +1,80 @@
 """Doubly robust (AIPW) scores. Averages, subgroups, tests and pseudo-outcomes all contrast them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints, Mask, average
+from cmcstats.arrays import Floats, Ints, Mask, average, weighted_mean, weighted_sd
 from cmcstats.inputs.study import CONTROL, TREATED, Pair, Study, normalised
+from cmcstats.learning.adjustment import Adjuster, Adjustment, Weighting
 from cmcstats.learning.crossfit import Problem
+from cmcstats.learning.weight_cap import weight_caps
 from cmcstats.outliers import without_outlier
 
 # The populations that an average can be for. The last has most weight where the arms overlap most.
 ESTIMANDS = ("ATE", "ATT", "ATC", "ATO")
 _OWN_ARMS = {"ATT": TREATED, "ATC": CONTROL}
+# In standard deviations of the residuals: how far a model may be off where it has no data.
+_EXTRAPOLATION_ERROR = 0.5
+
+
+class ArmMean(NamedTuple):
+    """The mean outcome under an arm, with each unit's `influence` on it.
+
+    `extrapolation` is the variance that no unit shows, from people who have no counterparts there.
+    """
+
+    value: float
+    influence: Floats
+    extrapolation: float = 0.0
 
 
 @dataclass(frozen=True)
 class RobustScores:
     """A study with each person's held-out `means` and `propensity` for each arm.
 
-    Where people were lost, `followed` has the chance of an outcome under each arm.
+    Where people were lost, `followed` has the chance of an outcome under each arm. The other fields
+    are set by `stabilised`: `caps` on each arm's weights, the ATE's `adjustment`, an `adjuster` for
+    the other estimands, and the `hidden_residuals` of people in arms that are out of view.
     """
 
     study: Study
     means: Floats
     propensity: Floats
     followed: Floats | None = None
+    caps: Floats | float = np.inf
+    adjustment: Adjustment = field(default_factory=Adjustment)
+    adjuster: Adjuster | None = None
+    hidden_residuals: Floats | None = None
+
+    def stabilised(self, adjuster: Adjuster) -> "RobustScores":
+        """The scores that averages use: no weight is huge, and every covariate is balanced."""
+        capped = replace(self, caps=weight_caps(self.study))
+        return replace(capped, adjustment=adjuster(capped.weighting("ATE")), adjuster=adjuster)
 
     def take(self, rows: Mask | Ints) -> "RobustScores":
-        return self._of(self.study.without_covariates.take(rows), rows)
+        """Some people's scores, which serve for their ATE."""
+        hidden = self.hidden_residuals
+        return replace(
+            self._part(rows),
+            study=self.study.without_covariates.take(rows),
+            adjuster=None,
+            hidden_residuals=None if hidden is None else hidden[rows],
+        )
 
     def between(self, pair: Pair) -> "RobustScores":
         study = self.study.between(pair)
-        return self if study is self.study else self._of(study, (slice(None), pair))
+        if study is self.study:
+            return self
+        return replace(
+            self._part((slice(None), pair)),
+            study=study,
+            caps=np.broadcast_to(self.caps, self.study.n_arms)[list(pair)],
+            hidden_residuals=np.where(study.seen, 0, self._every_residual),
+        )
 
     def with_outcome(self, y: Floats) -> "RobustScores":
         return replace(self, study=replace(self.study, y=y))
@@ -51,46 +91,82 @@ class RobustScores:
 
     @property
     def by_arm(self) -> Floats:
-        """Given the covariates, a column's mean is that of the outcome under its arm."""
+        """The textbook scores, people x arms, whose weights are the plain inverse chances."""
         correction = self.residuals / self.study.own(self.chances)
         return self.means + np.column_stack(self.study.arms) * correction[:, None]
 
     @property
     def balanced(self) -> Floats:
-        """The same with normalised weights, so that a column's mean is its arm's estimate."""
-        study, weights = self.study, self.residual_weights()
-        totals = np.array([weights[rows].sum() for rows in study.arms]) / study.weights.sum()
-        return self.means + (self.by_arm - self.means) / totals
+        """The scores, people x arms, such that a column's mean is its arm's estimate."""
+        study = self.study
+        scores = self.weighting("ATE").shares
+        scores *= (self.residuals * study.weights.sum() / study.weights)[:, None]
+        scores += self.means
+        scores += self._additions(self.adjustment)
+        return scores
 
     @property
     def as_observed(self) -> Floats:
         """Each person's outcome, or with loss a number that has its mean."""
         if self.followed is None:
             return self.study.y
-        return self.study.own(self.means) + self.residuals / self.study.own(self.followed)
+        weights = np.minimum(1 / self.followed, np.maximum(self.caps * self.propensity, 1))
+        return self.study.own(self.means) + self.residuals * self.study.own(weights)
 
     def effect_problem(self, x: Floats, effects: Floats) -> Problem:
         """A regression of two arms' `effects` scores, weighted by their precision."""
-        everyone, precision = np.full(len(x), True), 1 / (1 / self.chances).sum(axis=1)
+        everyone = np.full(len(x), True)
+        precision = 1 / (1 / self.chances).sum(axis=1)
         problem = Problem.of(self.study, x, effects, everyone)
         return problem.reweighted(self.study.weights * precision / precision.mean())
 
     def residual_weights(self, estimand: str = "ATE") -> Floats:
         """Weights under which each arm's people with an outcome resemble the estimand's."""
-        weights = self.study.balancing_weights(self.chances)
-        if estimand == "ATO":
-            return weights * self.propensity.prod(axis=1) / self.propensity.sum(axis=1)
-        return weights if estimand == "ATE" else weights * self.propensity[:, _OWN_ARMS[estimand]]
+        return self.weighting(estimand).weights
 
-    def mean(self, arm: int, estimand: str = "ATE") -> tuple[float, Floats]:
-        """The mean outcome under an arm, and the units' influences on it.
+    def weighting(self, estimand: str) -> Weighting:
+        tilt = self._tilt(estimand)
+        mean_tilt = weighted_mean(tilt, self.study.weights)
+        caps = mean_tilt * np.broadcast_to(self.caps, self.study.n_arms)
+        members = self._members(estimand)
+        return Weighting(self.study, self.propensity, self.chances, tilt, members, caps)
+
+    def arm_means(self, estimand: str = "ATE") -> list[ArmMean]:
+        """For each arm, the mean outcome of the estimand's population under it.
 
         The residuals' weights are normalised, which steadies the estimate under poor overlap.
         """
-        study, weights = self.study, self.residual_weights(estimand)
-        predicted = study.sampling.mean(self.means[:, arm], self._members(estimand))
-        missed = study.sampling.mean(self.residuals, weights * study.arms[arm])
-        return predicted[0] + missed[0], predicted[1] + missed[1]
+        study = self.study
+        weighting = self.weighting(estimand)
+        weights = weighting.weights
+        members = weighting.members
+        residuals = self.residuals
+        adjustment = self.adjustment
+        if estimand != "ATE" and self.adjuster is not None:
+            adjustment = self.adjuster(weighting)
+        additions = self._additions(adjustment)
+        means = []
+        for arm, rows in enumerate(study.arms):
+            parts = [
+                study.sampling.mean(self.means[:, arm], members),
+                study.sampling.mean(residuals, weights * rows),
+                study.sampling.mean(additions[:, arm], study.weights),
+            ]
+            values, influences = zip(*parts, strict=True)
+            error = 0.0
+            if adjustment.extrapolated is not None:
+                share = weighted_mean(adjustment.extrapolated[:, arm], members)
+                error = _EXTRAPOLATION_ERROR * share * weighted_sd(residuals, weights * rows)
+            means.append(ArmMean(sum(values), np.sum(influences, axis=0), error**2))
+        return means
+
+    def _tilt(self, estimand: str) -> Floats:
+        """Each person's chance, given their covariates, of being in the estimand's population."""
+        if estimand == "ATE":
+            return np.ones(len(self.study))
+        if estimand == "ATO":
+            return self.propensity.prod(axis=1) / self.propensity.sum(axis=1)
+        return self.propensity[:, _OWN_ARMS[estimand]]
 
     def _members(self, estimand: str) -> Floats:
         """Each person's weight in the estimand's population."""
@@ -103,9 +179,28 @@ class RobustScores:
             return study.weights
         return study.weights * study.assigned[_OWN_ARMS[estimand]]
 
-    def _of(self, study: Study, part: Any) -> "RobustScores":
-        followed = None if self.followed is None else self.followed[part]
-        return RobustScores(study, self.means[part], self.propensity[part], followed)
+    @property
+    def _every_residual(self) -> Floats:
+        hidden = self.hidden_residuals
+        return self.residuals if hidden is None else self.residuals + hidden
+
+    def _additions(self, adjustment: Adjustment) -> Floats:
+        additions = np.zeros(self.means.shape)
+        if adjustment.moves is not None:
+            additions += adjustment.moves * self._every_residual[:, None]
+        if adjustment.model_errors is not None:
+            additions += adjustment.model_errors
+        return additions
+
+    def _part(self, part: Any) -> "RobustScores":
+        """With every people x arms array indexed by `part`."""
+        return replace(
+            self,
+            means=self.means[part],
+            propensity=self.propensity[part],
+            followed=None if self.followed is None else self.followed[part],
+            adjustment=self.adjustment[part],
+        )
 
 
 @dataclass(frozen=True)
@@ -151,7 +246,7 @@ class PooledScores:
         study, repeats = self.study, self.repeats
         if pull_in:
             repeats = [each.with_outcome(without_outlier(each.study.y)) for each in repeats]
-        means = [[each.mean(arm)[0] for arm in range(study.n_arms)] for each in repeats]
+        means = [[mean.value for mean in each.arm_means()] for each in repeats]
         return Centres(np.mean(means, axis=0), study.weights, study.sizes)
 
 

@@ -50,6 +50,11 @@ class Hazard:
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(odds_against, out=odds_against))
 
+    def design(self, indices: Floats, arm: Ints) -> Floats:
+        """People x terms: an indicator for each row of the levels, and then the slopes' terms."""
+        terms = _terms(self.form, indices, arm)
+        return np.hstack([np.eye(len(self.levels))[terms.sets], terms.location])
+
     def predictor(self, indices: Floats, arm: Ints) -> Floats:
         """The log hazard ratio, averaged over time."""
         return _terms(self.form, indices, arm).location @ self.slopes[:, 0]
@@ -62,7 +67,10 @@ class Hazard:
 
 @dataclass(frozen=True)
 class HazardProblem:
-    """People are at risk up to their `last` cell. The `weights` sum to the effective size."""
+    """People are at risk up to their `last` cell. The `weights` sum to the effective size.
+
+    `rows` are their places among all the people that the problem was made from.
+    """
 
     indices: Floats
     arm: Ints
@@ -70,6 +78,7 @@ class HazardProblem:
     happened: Mask
     weights: Floats
     folds: Ints
+    rows: Ints
     n_arms: int
 
     @classmethod
@@ -92,7 +101,8 @@ class HazardProblem:
         if happened.sum() > _MOST_ROWS:
             shares *= _MOST_ROWS / happened.sum()
         last = exits.last_at_risk(kind)
-        return cls(indices, arm, last, happened, shares, folds, n_arms).take(shares > 0)
+        rows = np.arange(len(arm))
+        return cls(indices, arm, last, happened, shares, folds, rows, n_arms).take(shares > 0)
 
     def take(self, rows: Mask | Ints) -> "HazardProblem":
         parts = {name: part[rows] for name, part in vars(self).items() if name != "n_arms"}
@@ -115,23 +125,48 @@ class HazardProblem:
 
     def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
         """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
-        terms, cells = _terms(form, self.indices, self.arm), range(form.grid_size)
+        likelihood = self._likelihood(form, drifts=drifts)
+        counts = likelihood.members.T @ likelihood.exits
+        is_used = counts > 0
+        at_risk = likelihood.members.T @ likelihood.at_risk
+        crude = (counts / at_risk.clip(1e-300)).clip(1e-12, 0.999)
+        start = np.zeros(len(likelihood.prior))
+        start[: counts.size] = (logit(crude) * is_used).ravel()
+        values = minimise(likelihood.loss, likelihood.step, start)
+        levels, slopes = likelihood.split(values)
+        model = Hazard(form, np.where(is_used, levels, -np.inf), slopes, likelihood.clock)
+        return model, 2 * likelihood.loss(values) - float(likelihood.prior @ values**2)
+
+    def influence(self, model: Hazard, gradient: Floats) -> Floats:
+        """Each person's influence on some statistics, through the `model` that they were fitted to.
+
+        `gradient` is the statistics', by each column of `Hazard.design` in each cell: cells x
+        terms x any further axes. The result has people in the place of the first two.
+        """
+        likelihood = self._likelihood(model.form, drifts=True)
+        values = np.r_[np.nan_to_num(model.levels, neginf=0).ravel(), model.slopes.ravel()]
+        by_term = gradient.reshape(*gradient.shape[:2], -1).swapaxes(0, 1)
+        of_levels, of_slopes = np.split(by_term, [len(model.levels)])
+        by_value = np.vstack([*of_levels, *(model.clock @ of_slopes)])
+        steps = np.linalg.solve(likelihood.curvature(values), by_value)
+        influence = likelihood.scores(values) @ steps
+        # The priors keep the scores from summing to exactly 0.
+        influence -= np.outer(self.weights / self.weights.sum(), influence.sum(axis=0))
+        return influence.reshape(len(influence), *gradient.shape[2:])
+
+    def _likelihood(self, form: Form, *, drifts: bool) -> "_Likelihood":
+        terms = _terms(form, self.indices, self.arm)
+        cells = range(form.grid_size)
         members = np.eye(self.n_arms if form.difference == Difference.SHAPE else 1)[terms.sets]
-        at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
         exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
         counts = members.T @ exits
-        is_used, at_risk = counts > 0, at_risk * (counts > 0)[terms.sets]
+        at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
+        at_risk *= (counts > 0)[terms.sets]
         shares = (counts.sum(axis=0).cumsum() - counts.sum(axis=0) / 2 + 1) / (counts.sum() + 2)
         clock = np.array([np.ones(len(shares)), ndtri(shares)])
         precisions = _precisions(form, terms.location.shape[1], drifts=drifts)
         prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
-        likelihood = _Likelihood(terms.location, members, clock, at_risk, exits, prior)
-        crude = (counts / (members.T @ at_risk).clip(1e-300)).clip(1e-12, 0.999)
-        start = np.r_[(logit(crude) * is_used).ravel(), np.zeros(precisions.size)]
-        values = minimise(likelihood.loss, likelihood.step, start)
-        levels, slopes = likelihood.split(values)
-        model = Hazard(form, np.where(is_used, levels, -np.inf), slopes, clock)
-        return model, 2 * likelihood.loss(values) - float(prior @ values**2)
+        return _Likelihood(terms.location, members, clock, at_risk, exits, prior)
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
@@ -183,15 +218,32 @@ class _Likelihood:
         levels, slopes = self.split(values)
         return (self.members @ levels + self.terms @ slopes @ self.clock).clip(-40, 40)
 
+    def scores(self, values: Floats) -> Floats:
+        """Each person's part of the likelihood's gradient: people x values."""
+        left = self.exits - self.at_risk * expit(self._log_odds(values))
+        of_levels = self.members[:, :, None] * left[:, None]
+        of_slopes = self.terms[:, :, None] * (left @ self.clock.T)[:, None]
+        return np.hstack([part.reshape(len(left), -1) for part in (of_levels, of_slopes)])
+
+    def curvature(self, values: Floats) -> Floats:
+        return self._curvature(expit(self._log_odds(values)))
+
     def step(self, values: Floats) -> Floats:
-        x, clock, hazards = self.terms, self.clock, expit(self._log_odds(values))
-        left, bend = self.exits - self.at_risk * hazards, self.at_risk * hazards * (1 - hazards)
-        gradient = np.r_[(self.members.T @ left).ravel(), (x.T @ left @ clock.T).ravel()]
+        hazards = expit(self._log_odds(values))
+        left = self.exits - self.at_risk * hazards
+        of_levels = self.members.T @ left
+        of_slopes = self.terms.T @ left @ self.clock.T
+        gradient = np.r_[of_levels.ravel(), of_slopes.ravel()]
+        return np.linalg.solve(self._curvature(hazards), gradient - self.prior * values)
+
+    def _curvature(self, hazards: Floats) -> Floats:
+        x = self.terms
+        clock = self.clock
+        bend = self.at_risk * hazards * (1 - hazards)
         across = np.vstack([bend.T @ (x * each[:, None]) for each in self.members.T])
         across = across[:, :, None] * np.tile(clock.T, (self.members.shape[1], 1))[:, None]
         across = across.reshape(len(across), -1)
         pairs = np.array([[(x.T * (bend @ (a * b))) @ x for a in clock] for b in clock])
         within = pairs.transpose(2, 0, 3, 1).reshape(across.shape[1], -1)
         own = np.diag((self.members.T @ bend).ravel())
-        curvature = np.block([[own, across], [across.T, within]]) + np.diag(self.prior)
-        return np.linalg.solve(curvature, gradient - self.prior * values)
+        return np.block([[own, across], [across.T, within]]) + np.diag(self.prior)

@@ -80,9 +80,19 @@ class Nuisance:
         return HeldOutFit(self.repeats[0].arms.fit, self.scores.means)
 
     @cached_property
+    def lacks_counterparts(self) -> Mask:
+        """People x arms."""
+        return self.overlap.lacks_counterparts(self.study.x, self.propensity)
+
+    @cached_property
+    def unfollowed(self) -> Mask:
+        """People x arms: who could hardly have been followed to the horizon."""
+        return self.overlap.is_unfollowed(self.study.x, self.propensity)
+
+    @property
     def unsupported(self) -> Mask:
-        """With a column for each arm."""
-        return self.overlap.flags(self.study.x, self.propensity)
+        """People x arms: whose outcome is extrapolated, for either reason."""
+        return self.lacks_counterparts | self.unfollowed
 
     def for_ranking(self, by_repeat: list[Floats]) -> Floats:
         """Pool held-out columns, without the differences between each repeat's fold models.

@@ -128,7 +128,7 @@ def fit_propensity(
         own_seed = seed if is_pair else derive_seed(seed, arm)
         chance = _fit_chance(problem, learner, folds, own_seed, workers)
         share = study.shares[arm]
-        limits = least_chance(share, *_CLIPPING), 1 - least_chance(1 - share, *_CLIPPING)
+        limits = least_propensity(share), 1 - least_propensity(1 - share)
         parts.append(_bounded(chance, problem, limits, balances=known is None))
     fit, held_out = _side_by_side(parts)
     complete = _with_control if is_pair else normalised
@@ -147,7 +147,7 @@ def fit_followed(study: Study, folds: Folds, seed: int, workers: Workers) -> Hel
             parts.append(HeldOutFit(fit, np.full(len(study), share)))
             continue
         chance = _fit_chance(problem, _SIMPLER_BLEND, folds, derive_seed(seed, arm), workers)
-        limits = least_chance(share, *_LOSS_CLIPPING), 1 - least_chance(1 - share, *_CLIPPING)
+        limits = least_chance(share, *_LOSS_CLIPPING), 1 - least_propensity(1 - share)
         parts.append(_bounded(chance, problem, limits, balances=True))
     return HeldOutFit(*_side_by_side(parts))
 
@@ -186,6 +186,11 @@ def _side_by_side(parts: list[HeldOutFit]) -> tuple[CrossFit, Floats]:
 
 def _with_control(treated: Floats) -> Floats:
     return both_arms(treated[:, 0])
+
+
+def least_propensity(share: float) -> float:
+    """The bound on an estimated propensity, for an arm that has this `share` of the people."""
+    return least_chance(share, *_CLIPPING)
 
 
 def least_chance(share: float, margin: float, factor: float) -> float:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Generic, Protocol, TypeVar
 
 import pandas as pd
@@ -11,10 +12,13 @@ import pandas as pd
 from cmcstats.arrays import derive_seed, repeat_seed
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
+from cmcstats.inputs.study import Study
+from cmcstats.learning.adjustment import Adjuster, ModelInfluence
 from cmcstats.learning.assignment import Assignment
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.gap_weights import for_prediction
 from cmcstats.learning.imputation import impute
+from cmcstats.learning.rebalancing import Rebalancer
 from cmcstats.learning.trial import check_randomised
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.learning.workers import Workers
@@ -42,14 +46,25 @@ FitOne = Callable[[Cohort, int, Workers], AnyRepeat]
 
 @dataclass(frozen=True)
 class Repeats(Generic[AnyRepeat]):
-    """Those `for_averages` are the same as those `for_people`, unless covariates were `drawn`."""
+    """Those `for_averages` are the same as those `for_people`, unless covariates were `drawn`.
+
+    Each of those for the averages has one of the `adjusters`.
+    """
 
     for_people: list[AnyRepeat]
     for_averages: list[AnyRepeat]
+    adjusters: list[Adjuster]
     drawn: Sequence[pd.DataFrame] = ()
 
-    def pooled(self, scores: Iterable[RobustScores]) -> PooledScores:
-        return PooledScores(list(scores), self.drawn)
+    def pooled(
+        self, scores: Iterable[RobustScores], influences: Iterable[ModelInfluence | None] = ()
+    ) -> PooledScores:
+        """From the `scores` of each repeat for the averages, with any `influences` of its model."""
+        stabilised = [
+            each.stabilised(replace(adjuster, model_influence=influence))
+            for each, adjuster, influence in zip_longest(scores, self.adjusters, influences)
+        ]
+        return PooledScores(stabilised, self.drawn)
 
 
 def run_repeats(
@@ -65,13 +80,20 @@ def run_repeats(
         else:
             most = 1 if options.is_split or not study.x.shape[1] else most
             repeats = _until_steady(fit_one, cohort, options.seed, most, workers)
-        return Repeats(repeats, repeats)
+        return Repeats(repeats, repeats, [_adjuster(study, options)] * len(repeats))
     places, seed = range(options.repeats or _IMPUTATIONS), derive_seed(options.seed, "imputed")
     results = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
     imputed, drawn = (list(part) for part in zip(*results, strict=True))
     weighted = for_prediction(cohort, [each.assignment for each in imputed], options, workers)
     most = min(most, len(imputed), _MOST_FOR_PREDICTION)
-    return Repeats(_run(fit_one, weighted, options.seed, range(most), workers), imputed, drawn)
+    for_people = _run(fit_one, weighted, options.seed, range(most), workers)
+    adjusters = [_adjuster(each.scores.study, options) for each in imputed]
+    return Repeats(for_people, imputed, adjusters, drawn)
+
+
+def _adjuster(study: Study, options: Options) -> Adjuster:
+    is_known = options.trial or study.known_propensity is not None
+    return Adjuster(Rebalancer(study), trusts_propensity=is_known)
 
 
 def _run(fit_one: Callable, cohort: Cohort, seed: int, places: range, workers: Workers) -> list:
@@ -93,9 +115,11 @@ def seed_variance(first: RobustScores, second: RobustScores) -> float:
 
     How far each person's influence moves between two repeats says far more than the ATE's one move.
     """
-    sampling, shares = first.study.sampling, []
+    sampling = first.study.sampling
+    by_repeat = [[mean.influence for mean in each.arm_means()] for each in (first, second)]
+    shares = []
     for control, treated in first.study.comparisons:
-        one, other = (each.mean(treated)[1] - each.mean(control)[1] for each in (first, second))
+        one, other = (by_arm[treated] - by_arm[control] for by_arm in by_repeat)
         shares.append(sampling.variance(one - other) / (sampling.variance(one + other) / 2 or 1))
     return max(shares) * CROSS_FIT_INFLATION**2
 

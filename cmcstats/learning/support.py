@@ -1,5 +1,6 @@
 """Who has no counterparts in an arm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,11 @@ _FALSE_ALARM = 1e-5
 _FLAGGING = 0.05, 5
 # In multiples of that limit. Where nobody in the fit comes this near it, new people will not.
 _NEAR = 4
+
+
+def least_supported(share: float) -> float:
+    """The chance under which a person is flagged, where the usual chance is that `share`."""
+    return least_chance(share, *_FLAGGING)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Support:
             if is_absent.any():
                 absent_levels[name] = columns, levels[is_absent]
         narrowed = {column: ends for column, ends in ranges.items() if np.isfinite(ends).any()}
-        return cls(least_chance(study.shares[arm], *_FLAGGING), narrowed, absent_levels)
+        return cls(least_supported(study.shares[arm]), narrowed, absent_levels)
 
     def flags(self, x: Floats, propensity: Floats) -> Mask:
         outside = propensity < self.least
@@ -58,23 +64,35 @@ class Support:
 
 @dataclass(frozen=True)
 class Overlap:
-    """Each arm's support. People with hardly a chance of being followed up in it are outside it."""
+    """Each arm's support. People with hardly a chance of being followed up in it are outside it.
+
+    For a censored time, `short_follow_up` flags those who would not reach the horizon.
+    """
 
     arms: list[Support]
     least_followed: Floats
     followed_model: Predictor | None
+    short_follow_up: Callable[[Floats, Floats], Mask] | None = None
 
     @classmethod
     def of(cls, study: Study, categories: dict[str, Ints], loss: HeldOutFit | None) -> "Overlap":
         arms = [Support.of(study, arm, categories) for arm in range(study.n_arms)]
         shares = [study.seen[rows].mean() for rows in study.assigned]
-        least = np.array([least_chance(share, *_FLAGGING) for share in shares])
+        least = np.array([least_supported(share) for share in shares])
         if loss is None or (loss.held_out > _NEAR * least).all():
             return cls(arms, least, None)
         return cls(arms, least, loss.fit.final)
 
     def flags(self, x: Floats, propensity: Floats) -> Mask:
-        """With a column for each arm."""
+        """People x arms: who lacks counterparts, or could not be followed to the horizon."""
+        return self.lacks_counterparts(x, propensity) | self.is_unfollowed(x, propensity)
+
+    def is_unfollowed(self, x: Floats, propensity: Floats) -> Mask:
+        if self.short_follow_up is None:
+            return np.zeros(propensity.shape, dtype=bool)
+        return self.short_follow_up(x, propensity)
+
+    def lacks_counterparts(self, x: Floats, propensity: Floats) -> Mask:
         flags = np.column_stack([own.flags(x, propensity[:, a]) for a, own in enumerate(self.arms)])
         if self.followed_model is None:
             return flags

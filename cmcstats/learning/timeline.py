@@ -75,6 +75,11 @@ class Timeline:
         return float(self.cuts[-1])
 
     @property
+    def event_values(self) -> Floats:
+        """Cells x 2: what an event in each cell adds to the risk, and to the time free of it."""
+        return np.column_stack([np.ones(len(self)), self.centres - self.horizon])
+
+    @property
     def grid(self) -> Grid:
         """Of the time up to the horizon. An event at the horizon loses none of it."""
         before = self.lows < self.horizon

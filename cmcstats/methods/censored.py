@@ -15,19 +15,19 @@ from cmcstats.conformal.censored_systems import RiskSystem, TimeSystem
 from cmcstats.conformal.grid_tables import GridTables
 from cmcstats.conformal.risk_curves import RiskCurves
 from cmcstats.conformal.system import HeldOut, System
-from cmcstats.errors import OverlapWarning, counted, warn
 from cmcstats.estimation.averages import Contrast, crude_effect
 from cmcstats.estimation.curves import OverTime
 from cmcstats.estimation.kaplan_meier import ProductLimit
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import SCALES, Options
-from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Pair, Study
+from cmcstats.inputs.study import CENSORED, EVENT, Pair
 from cmcstats.learning.assignment import Assignment, fit_assignment
 from cmcstats.learning.base_learners import EFFECT_BLEND, effect_learner, outcome_learner
 from cmcstats.learning.censoring import Leaving, learn_leaving
 from cmcstats.learning.crossfit import CrossFit, HeldOutFit, Learner, Problem, clipped
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.effect_calibration import R_BLEND
+from cmcstats.learning.extrapolation import HazardInfluence, ShortFollowUp
 from cmcstats.learning.folds import Folds
 from cmcstats.learning.indices import Index, Indexer, IndexLearner, Indices
 from cmcstats.learning.noise import fit_noise
@@ -36,16 +36,16 @@ from cmcstats.learning.repeats import Repeats, run_repeats
 from cmcstats.learning.supplied import gives_classes
 from cmcstats.learning.timeline import Timeline
 from cmcstats.learning.variation import Variation
+from cmcstats.learning.weight_cap import censoring_caps
 from cmcstats.learning.workers import Workers, start_workers
+from cmcstats.methods.cautions import warn_of_follow_up, warn_of_leak
 from cmcstats.methods.curve_steps import CurveModel, CurveSteps
-from cmcstats.methods.fit import pool_nuisance
+from cmcstats.methods.fit import describe_method, pool_nuisance
 from cmcstats.methods.forecasters import ForecastModels, IndexForecaster, Systems, held_out_people
 from cmcstats.methods.grid_steps import grid_system
 from cmcstats.methods.meta_learner import MetaLearnerFit
 from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
 from cmcstats.outcomes.censored import Censored
-
-_RARELY_FOLLOWED, _SHARE_TO_WARN_OF = 0.05, 0.05
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ class CensoredFit(MonteCarloFit):
     def known(self) -> tuple[Floats, Floats]:
         return self.outcome.values(self.study.follow_up), self.leaving.known_weights()
 
+    @property
+    def censoring_weights(self) -> Floats:
+        return self.leaving.capped_weights()
+
     @cached_property
     def crude(self) -> Contrast:
         """Kaplan and Meier's estimate, or Aalen and Johansen's."""
@@ -87,7 +91,7 @@ class CensoredFit(MonteCarloFit):
         timeline, propensity = self.curves.timeline, self.nuisance.propensity_model.predict(x)
         indices = {CENSORED: self.censoring(x, propensity)}
         codes, exits = np.take(self.pair, arm), timeline.exits(follow_up)
-        leaving = Leaving(timeline, exits, codes, {}, {}, self.leaving.n_arms)
+        leaving = Leaving(timeline, exits, codes, {}, {}, self.leaving.n_arms, np.ones(len(x)))
         return leaving.refitted(indices, weights).known_weights()
 
 
@@ -97,6 +101,10 @@ class JointCensoredFit(JointFit):
     leaving: Leaving
     censoring: Indexer
     over_time: OverTime
+
+    @property
+    def censoring_weights(self) -> Floats:
+        return self.leaving.capped_weights()
 
     def between(self, pair: Pair) -> CensoredFit:
         shared = {name: getattr(self, name) for name in ("leaving", "censoring", "over_time")}
@@ -156,8 +164,13 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
         weighted, seed = nuisance.study, derive_seed(options.seed, "indices")
         learner = IndexLearner(weighted, weighted.x, nuisance.folds, seed, workers)
         leaving, indices = _pool_leaving(repeats.for_people, nuisance)
-        _warn_of_follow_up(study, leaving)
+        censoring = indices.get(CENSORED, indices[EVENT]).predict
+        overlap = replace(nuisance.overlap, short_follow_up=ShortFollowUp.of(leaving, censoring))
+        nuisance = replace(nuisance, overlap=overlap)
+        warn_of_follow_up(nuisance.unfollowed)
         on_time = Nuisance.of(by_scale["time"], cohort.reader.design.categories)
+        on_time = replace(on_time, overlap=overlap)
+        warn_of_leak(cohort, nuisance.scores, on_time.scores)
         scales = {
             name: _pool_scale(name, own, repeats, cohort, kind, options, learner)
             for name, own in zip(SCALES, (nuisance, on_time), strict=True)
@@ -183,16 +196,15 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
             for name, scale in scales.items()
         }
 
-    censoring = indices.get(CENSORED, indices[EVENT]).predict
     over_time = OverTime(scales["risk"].pooled, [each.leaving for each in repeats.for_averages])
-    settings = cast(Censored, study.outcome).settings(options, len(study))
+    method = describe_method(kind, study, options, len(study))
     return {
         name: JointCensoredFit(
             scale.cohort,
             options,
             scale.meta.nuisance,
             scale.pooled,
-            ", ".join([f"{kind}-learner", *settings]),
+            method,
             *parts[name],
             curves=model.curves,
             leaving=leaving,
@@ -234,7 +246,8 @@ def _pool_leaving(repeats: list[_Repeat], nuisance: Nuisance) -> tuple[Leaving, 
         return first.leaving, first.indices
     indices = {k: Indices.pooled([each.indices[k] for each in repeats]) for k in first.indices}
     held_out = {kind: each.held_out(nuisance.propensity) for kind, each in indices.items()}
-    return first.leaving.refitted(held_out, nuisance.study.weights), indices
+    caps = censoring_caps(nuisance.study, nuisance.chances)
+    return replace(first.leaving, caps=caps).refitted(held_out, nuisance.study.weights), indices
 
 
 def _pool_scale(
@@ -248,7 +261,14 @@ def _pool_scale(
 ) -> _Scale:
     study, seen = nuisance.study, nuisance.study.observed
     cohort = replace(cohort, study=replace(cohort.study, y=study.y, outcome=study.outcome))
-    pooled = repeats.pooled(each.scales[name].scores for each in repeats.for_averages)
+    values = repeats.for_averages[0].leaving.timeline.event_values[:, [SCALES.index(name)]]
+    pooled = repeats.pooled(
+        [each.scales[name].scores for each in repeats.for_averages],
+        [
+            HazardInfluence.of(each.leaving, cohort.study.weights, values)
+            for each in repeats.for_averages
+        ],
+    )
     # Over its binomial variance, a change in the share lost is about one in its log odds.
     most, least = study.outcome.possible.high, 0.5 / len(seen)
     share = np.clip(weighted_mean(seen.y, seen.weights) / most, least, 1 - least)
@@ -300,14 +320,3 @@ def _time_system(
 ) -> System:
     kind = partial(TimeSystem, curves=curves.between(pair))
     return grid_system(*tables, noise_shares, pair, people, served, kind=kind)
-
-
-def _warn_of_follow_up(study: Study, leaving: Leaving) -> None:
-    is_rare = leaving.spared(CENSORED) < _RARELY_FOLLOWED
-    if np.mean(is_rare * leaving.spared(EVENT) * leaving.spared(COMPETING)) > _SHARE_TO_WARN_OF:
-        warn(
-            f"Of {len(study)}, {counted(int(is_rare.sum()))} under a {_RARELY_FOLLOWED:.0%} chance "
-            "of being followed to the horizon, as late entrants do. Their risks are extrapolated, "
-            "and the confidence intervals are too narrow. Shorten horizon=, or use subset=.",
-            OverlapWarning,
-        )

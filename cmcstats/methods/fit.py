@@ -8,18 +8,22 @@ from typing import cast
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, in_any
+from cmcstats.display.wording import joined
 from cmcstats.errors import is_number
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study, normalised
-from cmcstats.learning.assignment import warn_of_overlap
 from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.nuisance import Nuisance, Repeat
 from cmcstats.learning.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.links import IDENTITY
+from cmcstats.methods.cautions import warn_of_overlap
 from cmcstats.outcomes.outcome import Outcome
+
+# The options that only some kinds of outcome have a use for.
+_OF_DRAWS = ("method", "n_draws", "adaptive")
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,25 @@ class Analysis:
         return self.nuisance.propensity
 
     @property
-    def low_overlap(self) -> Mask:
-        return in_any(self.nuisance.unsupported)
+    def lacks_counterparts(self) -> Mask:
+        """Who has few counterparts in one of the arms in view."""
+        return in_any(self.nuisance.lacks_counterparts[:, self.cohort.codes])
+
+    @property
+    def unfollowed(self) -> Mask:
+        """Who could hardly have been followed to the horizon, in one of the arms in view."""
+        return in_any(self.nuisance.unfollowed[:, self.cohort.codes])
+
+    def is_unfollowed(self, person: Floats) -> bool:
+        """The same for anyone's row of the design."""
+        propensity = self.nuisance.propensity_model.predict(person)
+        flags = self.nuisance.overlap.is_unfollowed(person, propensity)
+        return bool(flags[:, self.cohort.codes].any())
+
+    @property
+    def censoring_weights(self) -> Floats:
+        """Each person's weight for censoring in the averages, which is 0 if they were censored."""
+        return np.ones(len(self.study))
 
     @property
     def served(self) -> tuple[Design, Floats]:
@@ -100,10 +121,6 @@ class Fit(Analysis, ABC):
         return by_arm if by_arm.shape[1] == len(ARMS) else normalised(by_arm[:, self.pair])
 
     @property
-    def low_overlap(self) -> Mask:
-        return in_any(self.nuisance.unsupported[:, self.pair])
-
-    @property
     def baseline(self) -> Floats:
         """Each person's held-out expected outcome under the control, for ranking within folds."""
         by_repeat = [repeat.arms.held_out for repeat in self.nuisance.repeats]
@@ -125,6 +142,10 @@ class Fit(Analysis, ABC):
     @cached_property
     def averages(self) -> dict[str, Contrast]:
         return {name: average_effect(self.scores, name) for name in ("ATE", "ATT", "ATC")}
+
+    @cached_property
+    def overlap_average(self) -> Contrast:
+        return average_effect(self.scores, "ATO")
 
     @property
     @abstractmethod
@@ -149,9 +170,24 @@ class Fit(Analysis, ABC):
         return is_known and is_plain and bool(study.seen.all())
 
 
+def describe_method(learner: str, study: Study, options: Options, n_calibrating: int) -> str:
+    """The settings that shaped the distributions, and any that were given but had no part."""
+    outcome = cast(Outcome, study.outcome)
+    used = set(outcome.options_used)
+    if options.method == "convolution" and study.modifiers is None:
+        used -= {"n_draws"}
+    if options.method == "mc" and learner == "X":
+        used |= {"method"}
+    given = [name for name in _OF_DRAWS if getattr(options, name) != getattr(Options, name)]
+    unused = [f"{name}=" for name in given if name not in used]
+    parts = [f"{learner}-learner", *outcome.settings(options, n_calibrating)]
+    if unused:
+        parts.append(f"{joined(unused)} not used")
+    return ", ".join(parts)
+
+
 def pool_nuisance(repeats: list[Repeat], cohort: Cohort) -> Nuisance:
     """It also warns of poor overlap."""
     nuisance = Nuisance.of(repeats, cohort.reader.design.categories)
-    gaps = nuisance.overlap.gaps(cohort.feature_names)
-    warn_of_overlap(nuisance.study, nuisance.chances, nuisance.unsupported, gaps)
+    warn_of_overlap(nuisance, cohort.feature_names)
     return nuisance

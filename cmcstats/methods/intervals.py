@@ -14,11 +14,11 @@ from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import Study
 from cmcstats.learning.crossfit import chunks
-from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.folds import divide, require_both_arms
 from cmcstats.learning.nuisance import Nuisance, fit_repeat
 from cmcstats.learning.repeats import run_repeats
 from cmcstats.learning.workers import on_one_thread, start_workers
+from cmcstats.methods.cautions import warn_of_leak
 from cmcstats.methods.fit import Fit, HeldOutEffects, pool_nuisance
 
 _REFITS = 5
@@ -93,9 +93,10 @@ def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -
         once = replace(options, repeats=1)
         repeats = run_repeats(partial(fit_repeat, "T", options), cohort, once, workers)
         nuisance = pool_nuisance(repeats.for_people, cohort)
+        warn_of_leak(cohort, nuisance.scores)
+        pooled = repeats.pooled([nuisance.scores])
         tasks = [(cohort, nuisance, options, *part) for part in parts]
         model, *refits = workers.map(build, tasks, counted=True)
-    pooled = PooledScores([nuisance.scores])
     return IntervalFit(cohort, options, nuisance, pooled, method, model, refits, folds)
 
 

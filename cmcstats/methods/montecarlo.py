@@ -4,30 +4,22 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
-import numpy as np
-
-from cmcstats.arrays import centre_within
 from cmcstats.conformal.system import Forecast, System
-from cmcstats.errors import CMCWarning, warn
 from cmcstats.estimation.slopes import Margins
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.study import FIRST_PAIR, Pair, difference
-from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.nuisance import fit_repeat
 from cmcstats.learning.repeats import run_repeats
-from cmcstats.learning.scaling import Scaler
 from cmcstats.learning.variation import Variation
 from cmcstats.learning.workers import start_workers
-from cmcstats.methods.fit import Analysis, Fit, HeldOutEffects, pool_nuisance
+from cmcstats.methods.cautions import warn_of_leak
+from cmcstats.methods.fit import Analysis, Fit, HeldOutEffects, describe_method, pool_nuisance
 from cmcstats.methods.forecasters import ForecastModels, Systems
 from cmcstats.methods.grid_steps import GridSteps
 from cmcstats.methods.meta_learner import MetaLearnerFit
 from cmcstats.methods.score_steps import ScoreSteps
 from cmcstats.outcomes.outcome import Outcome
-
-# The share of the outcome's variance, within arms, that the covariates leave unexplained.
-_NEARLY_PERFECT = 0.05
 
 
 @dataclass(frozen=True)
@@ -95,7 +87,7 @@ def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> JointFit:
         # Whether an outcome's limits matter depends on how well it can be predicted.
         outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)
         cohort = replace(cohort, study=replace(cohort.study, outcome=outcome))
-        _warn_of_leak(cohort, nuisance.scores)
+        warn_of_leak(cohort, nuisance.scores)
         meta_learner = partial(MetaLearnerFit.of, learner, cohort, options, nuisance, workers)
         if outcome.grid is not None:
             parts = GridSteps(outcome.grid, options, meta_learner(), pooled.centres()).fit()
@@ -103,22 +95,5 @@ def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> JointFit:
             steps = ScoreSteps(outcome, options, nuisance, pooled.centres(), workers)
             parts = steps.fit(meta_learner)
     n_calibrating = int((nuisance.folds[0].calibrating & cohort.study.seen).sum())
-    method = ", ".join([f"{learner}-learner", *outcome.settings(options, n_calibrating)])
+    method = describe_method(learner, cohort.study, options, n_calibrating)
     return JointFit(cohort, options, nuisance, pooled, method, *parts)
-
-
-def _warn_of_leak(cohort: Cohort, scores: RobustScores) -> None:
-    """A dot may bring in covariates that were measured after treatment."""
-    study, missed, seen = cohort.study, scores.residuals, cohort.study.observed
-    is_suspect = cast(Outcome, study.outcome).always_checks_leak or cohort.formula.implied
-    if not (study.x.shape[1] and is_suspect):
-        return
-    within_arms = centre_within(seen.y, seen.arm, np.ones(len(seen)))
-    if missed @ missed < _NEARLY_PERFECT * (within_arms @ within_arms):
-        x = Scaler.standard(study.x)(study.x)
-        closest = cohort.feature_names[np.abs(np.nan_to_num(study.y - seen.y.mean()) @ x).argmax()]
-        warn(
-            f"The covariates predict the outcome almost perfectly, {closest!r} most of all. "
-            "Leave out any that were measured after treatment: they hide its effect.",
-            CMCWarning,
-        )

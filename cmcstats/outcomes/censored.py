@@ -5,6 +5,7 @@ The study's `y` is then a pseudo-outcome, which has the right mean but may be an
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Endpoint:
 
     time: str
     event: str
-    censoring: str
+    coding: str
     competing: tuple[str, ...]
     horizon: float
 
@@ -49,10 +50,11 @@ class Endpoint:
         status, event = surv.status, names.level(surv.status.name, surv.levels[0])
         if surv.levels_of(COMPETING):
             event = f"{names(status.name)}: {surv.levels[0]}"
-        censoring = ", ".join(surv.levels_of(CENSORED))
+        censoring = " or ".join(surv.levels_of(CENSORED)) or "nobody"
+        coding = f"{names(status.name)}: {surv.levels[0]} is the event; {censoring} is censored"
         if surv.levels[0] == "1" and not status.expression.is_column:
-            censoring = "any other"
-        return cls(names(surv.time.name), event, censoring, surv.levels_of(COMPETING), surv.horizon)
+            coding = f"{names(status.name)} is the event; any other is censored"
+        return cls(names(surv.time.name), event, coding, surv.levels_of(COMPETING), surv.horizon)
 
     @property
     def by_horizon(self) -> str:
@@ -84,7 +86,9 @@ class Endpoint:
 class Censored(Outcome):
     endpoint: Endpoint = field(kw_only=True)
 
-    link, is_binary, always_checks_leak = IDENTITY, False, False
+    link = IDENTITY
+    is_binary = False
+    options_used: ClassVar[tuple[str, ...]] = ("adaptive",)
 
     def values(self, follow_up: Floats) -> Floats:
         """Each person's outcome on this scale, were they not censored."""
@@ -108,10 +112,10 @@ class Censored(Outcome):
             table.times[-1] >= self.endpoint.horizon or table.event_free[-1] <= HARDLY_ANY
             for table in tables
         )
-        return is_followed and bool(self.events(study).any())
+        return is_followed
 
     def facts(self, study: Study) -> dict[str, str]:
-        facts = {"Outcome": f"{self.name} (censored status: {self.endpoint.censoring})"}
+        facts = {"Outcome": self.name, "Status": self.endpoint.coding}
         if competing := self.endpoint.competing:
             facts["Competing"] = f"{listing(competing)}, after which the event cannot happen"
         return facts
@@ -121,8 +125,6 @@ class Censored(Outcome):
 
     def settings(self, options: Options, n_calibrating: int) -> list[str]:
         settings = ["hazards on a grid"]
-        if (options.method, options.n_draws) != (Options.method, Options.n_draws):
-            settings = ["hazards on a grid, which needs no draws"]
         return settings if options.adaptive else [*settings, "proportional in the covariates"]
 
     def calibration_sentence(self, options: Options) -> str:

@@ -1,6 +1,7 @@
 """A measurement: a mean and a spread, with conformal scores for the shape."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,7 @@ class Continuous(Outcome):
 
     link = IDENTITY
     is_binary = False
+    options_used: ClassVar[tuple[str, ...]] = ("method", "n_draws", "adaptive")
     words = Words(
         effect="effect",
         linked_effect="effect",
@@ -107,7 +109,9 @@ class Continuous(Outcome):
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         mean, influence = sampling.mean(y, sampling.weights)
-        return mean, *Estimate(mean, sampling.variance(influence) ** 0.5).interval(0.05)
+        return mean, *Estimate(mean, sampling.variance(influence) ** 0.5).within(
+            self.possible
+        ).interval(0.05)
 
     def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:
         estimate = contrast.difference.times(

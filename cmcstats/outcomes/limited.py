@@ -1,6 +1,7 @@
 """Numbers whose limits or ties may matter, and ordered categories. Either can go on a grid."""
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import pandas as pd
 
@@ -41,11 +42,10 @@ class Gridded(Limited):
     """A cost, a count, a rating or a capped score: each person has their own shape."""
 
     words = replace(Continuous.words, linked_effect="standardised effect")
+    options_used: ClassVar[tuple[str, ...]] = ("adaptive",)
 
     def settings(self, options: Options, n_calibrating: int) -> list[str]:
-        is_default = (options.method, options.n_draws) == (Options.method, Options.n_draws)
-        settings = ["on a grid" if is_default else "on a grid, which needs no draws"]
-        return settings if options.adaptive else [*settings, "no model of spread"]
+        return ["on a grid"] if options.adaptive else ["on a grid", "no model of spread"]
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return super().summary_notes(causal, dependence, f"{coverage}, and higher with ties")

@@ -68,6 +68,8 @@ class Outcome(Family):
     tabulates_ratio: ClassVar[bool] = False
     # Whether covariates that foretell the outcome are suspect, even where they were typed.
     always_checks_leak: ClassVar[bool] = False
+    # Which of `method`, `n_draws` and `adaptive` have a part in its distributions.
+    options_used: ClassVar[tuple[str, ...]] = ()
     # Estimates get the decimals that show three digits of their standard error times this.
     printed_errors: ClassVar[float] = 1
 
@@ -117,8 +119,8 @@ class Outcome(Family):
     # Scales.
 
     def is_estimable(self, study: Study) -> bool:
-        """Whether the outcomes in a subgroup can show an effect."""
-        return bool(np.ptp(study.y) > 0)
+        """Whether a subgroup's outcomes are known well enough to show an effect."""
+        return True
 
     @abstractmethod
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:

@@ -23,6 +23,7 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.multiple import Comparisons
 from cmcstats.inputs.study import CONTROL, TREATED
 from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
+from cmcstats.reports.extrapolated import cautions, overlap_answer, overlaps_poorly
 from cmcstats.reports.settings import causal_assumptions, facts_table
 from cmcstats.reports.summary import checks_table
 
@@ -39,10 +40,12 @@ def arms_summary(
     tables += [arms_variation_table(fit, pairs), checks_table(fit, checks)]
     notes = [f"{causal_assumptions(fit)}. contrast() gives people's own effects for any two arms."]
     title = "Conformal Monte Carlo results for several arms"
-    return Summary(title, tables, notes, [arms_answer(fit, tests, alpha)])
+    return Summary(title, tables, notes, [arms_answer(fit, pairs, tests, alpha)])
 
 
-def arms_answer(fit: JointFit, tests: Comparisons, alpha: float) -> str:
+def arms_answer(
+    fit: JointFit, pairs: Sequence[MonteCarloFit], tests: Comparisons, alpha: float
+) -> str:
     outcome, scale = fit.outcome, 10 * min(each.std_err for each in tests.estimates)
     factor, scale, unit = (1, scale, "") if outcome.has_intervals else (100, 10.0, " in points")
     parts = [
@@ -50,18 +53,24 @@ def arms_answer(fit: JointFit, tests: Comparisons, alpha: float) -> str:
         for name, each in zip(outcome.arm_names[1:], tests.estimates, strict=True)
     ]
     finding = "differs" if tests.pvalue < alpha else "does not clearly differ"
-    return (
+    answer = (
         f"The {outcome.words.mean} of {outcome.name} {finding} between the arms "
         f"({p_equals(tests.pvalue)}). Against {outcome.arm_names[CONTROL]}, the adjusted "
         f"difference{unit} ({ci(alpha)}) is {joined(parts)}."
     )
+    where_they_overlap = [
+        overlap_answer(pair, alpha, f"{joined(pair.outcome.arm_names[::-1])} overlap")
+        for pair in pairs
+        if overlaps_poorly(pair)
+    ]
+    return " ".join([*cautions(fit), answer, *where_they_overlap])
 
 
 def arm_means(pairs: Sequence[MonteCarloFit], alpha: float) -> pd.DataFrame:
     rows: list[list[float]] = []
     for pair in pairs:
         everyone = pair.averages["ATE"]
-        both = zip(everyone.mean_rows(alpha, pair.outcome.possible), everyone.means, strict=True)
+        both = zip(everyone.mean_rows(alpha), everyone.means, strict=True)
         control, treated = ([*row, mean.std_err] for row, mean in both)
         rows += [treated] if rows else [control, treated]
     return pd.DataFrame(rows, columns=["estimate", "ci_lower", "ci_upper", "std_err"])

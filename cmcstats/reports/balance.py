@@ -23,7 +23,7 @@ from cmcstats.estimation.grouping import MISSING
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical
 from cmcstats.inputs.labels import label, to_number
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.methods.fit import Analysis
 from cmcstats.reports.flow import has_masked_loss
 
@@ -37,13 +37,15 @@ _ROWS_FOR_QUARTILES = 200_000
 
 
 class BalanceReport(Report):
-    """`sample_sizes` has each arm's people, and their effective number."""
+    """`sample_sizes` has each arm's people, their effective number, and its largest weight."""
 
     def __init__(self, fit: Analysis, estimand: str = "ATE") -> None:
         cohort, weights = fit.cohort, fit.scores.residual_weights(estimand)
-        self._fit, self._arms, self._estimand = fit, cohort.arm_labels, estimand
+        self._fit = fit
+        self._arms = cohort.arm_labels
+        self._estimand = estimand
         frame = self.frame = balance_frame(cohort, weights)
-        sizes = self.sample_sizes = sample_sizes(fit.study, weights).set_axis(self._arms)
+        sizes = self.sample_sizes = sample_sizes(fit, weights).set_axis(self._arms)
         weighted = fit.study.sampling.is_weighted
         if weighted:
             frame = _among_recorded(frame, self._arms)
@@ -55,6 +57,7 @@ class BalanceReport(Report):
         self._rows = list(
             zip(self._shown.to_dict("records"), hidden.to_dict("records"), strict=True)
         )
+        self._names = pd.Series([self._name(row) for row, _ in self._rows], frame.index, object)
         tables = [self._baseline_table()]
         if not (fit.options.trial and np.allclose(frame[_SMDS[0]], frame[_SMDS[1]], atol=0.005)):
             tables.append(self._weighted_table())
@@ -70,7 +73,7 @@ class BalanceReport(Report):
         gaps = frame[_SMDS].abs()
         kept = gaps.max(axis=1).nlargest(_MOST_PLOTTED_ROWS).index
         order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
-        ax = figures.row_axes(ax, [self._name(row) for row in frame.loc[order].to_dict("records")])
+        ax = figures.row_axes(ax, self._names[order].tolist())
         (before, after), rows = gaps.loc[order].to_numpy().T, range(len(order))
         ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
         ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
@@ -111,6 +114,8 @@ class BalanceReport(Report):
         if not has_masked_loss(study):
             sizes = (f"{size:.0f}" for size in self.sample_sizes["effective_after"])
             rows.append(["Effective size", *sizes, "", ""])
+            largest = map(percent, self.sample_sizes["largest_weight"])
+            rows.append(["Largest weight, of the arm's total", *largest, "", ""])
         for row, hides in self._rows:
             show = percent if row["level"] else partial(number, scale=_scale(row, arms))
             means = [HIDDEN if hides[arm] else show(row[f"{arm}_weighted"]) for arm in arms]
@@ -177,14 +182,24 @@ def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
     return pd.DataFrame(records, columns=columns).astype(dict.fromkeys([*_SMDS, *_RATIOS], float))
 
 
-def sample_sizes(study: Study, balancing: Floats) -> pd.DataFrame:
-    """People in each arm, and their effective number before and after propensity weighting."""
-    weights, arms = (
-        {"effective_before": study.weights, "effective_after": balancing},
-        study.assigned,
-    )
-    sizes = {name: [effective_size(w[rows]) for rows in arms] for name, w in weights.items()}
-    return pd.DataFrame({"n": [rows.sum() for rows in arms]} | sizes)
+def sample_sizes(fit: Analysis, balancing: Floats) -> pd.DataFrame:
+    """A row for each arm: its people, and their effective number before and after weighting.
+
+    `largest_weight` is the most that one person has of the arm's total, over treatment, loss and
+    censoring together.
+    """
+    study = fit.study
+    combined = balancing * fit.censoring_weights
+    records = [
+        {
+            "n": rows.sum(),
+            "effective_before": effective_size(study.weights[rows]),
+            "effective_after": effective_size(balancing[rows]),
+            "largest_weight": combined[rows].max() / balancing[rows].sum(),
+        }
+        for rows in study.assigned
+    ]
+    return pd.DataFrame(records)
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:

@@ -24,7 +24,11 @@ class HiddenConfounding:
     """`frame` has the bounds by gamma, and `strengths` the gamma of each measured covariate."""
 
     def __init__(self, fit: MonteCarloFit, gammas: Sequence[float], alpha: float) -> None:
-        self._fit, self._alpha, forecast = fit, alpha, fit.of_outcomes.people.forecast
+        self._outcome = fit.outcome
+        self._label = fit.cohort.label
+        self._scale = 10 * fit.averages["ATE"].difference.std_err
+        self._alpha = alpha
+        forecast = fit.of_outcomes.people.forecast
 
         def outcomes(rows: Ints, arm: int) -> Distribution:
             return fit.system.arms.outcome(forecast.take(rows), arm)
@@ -49,7 +53,7 @@ class HiddenConfounding:
             f"odds of treatment by {strength}."
         )
         if len(self.strengths):
-            name = self._fit.cohort.label(self.strengths.index[0])
+            name = self._label(self.strengths.index[0])
             verdict += (
                 f" The strongest measured one, {name}, does so by {self.strengths.iloc[0]:.2f}."
             )
@@ -57,13 +61,13 @@ class HiddenConfounding:
 
     @property
     def tables(self) -> list[Table]:
-        scale, rows = 10 * self._fit.averages["ATE"].difference.std_err, []
+        rows = []
         for gamma, *ends in self.frame.to_numpy():
-            lower, upper, ci_lower, ci_upper = (number(end, scale) for end in ends)
+            lower, upper, ci_lower, ci_upper = (number(end, self._scale) for end in ends)
             rows.append((f"{gamma:g}", f"{lower} to {upper}", f"{ci_lower} to {ci_upper}"))
         header = ["Strength (gamma)", "ATE", f"with {level(self._alpha)} confidence"]
         strongest = self.strengths[:_MOST_SHOWN].items()
-        measured = [(self._fit.cohort.label(name), f"{gamma:.2f}") for name, gamma in strongest]
+        measured = [(self._label(name), f"{gamma:.2f}") for name, gamma in strongest]
         return [
             Table("Bounds under a hidden confounder", header, rows),
             Table("The strongest measured covariates, were each hidden", ["", "gamma"], measured),
@@ -79,7 +83,7 @@ class HiddenConfounding:
             ax.axvline(self.breakdown, color=INK, linestyle=":", label="Finding overturned")
         x = "Factor by which it changes the odds of treatment (gamma)"
         return figures.finish(
-            ax, "The ATE under a hidden confounder", x, self._fit.outcome.effect_axis, columns=3
+            ax, "The ATE under a hidden confounder", x, self._outcome.effect_axis, columns=3
         )
 
 

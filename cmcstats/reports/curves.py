@@ -1,12 +1,14 @@
 """Risk over time: adjusted, for everyone, and predicted, for one person."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
+from cmcstats.conformal.risk_curves import RiskCurves
 from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import Axes, Figure
@@ -16,6 +18,7 @@ from cmcstats.errors import CMCError, is_number
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.inputs.surv import TIME_SLACK
+from cmcstats.learning.timeline import Timeline
 from cmcstats.methods.censored import CensoredFit, JointCensoredFit
 from cmcstats.outcomes.censored import Censored
 from cmcstats.outcomes.outcome import Outcome
@@ -154,13 +157,25 @@ def _estimates(
     return pd.DataFrame(records, columns=columns).set_index("time")
 
 
-def person_curves(fit: CensoredFit, person: Forecast, ax: Axes | None) -> Figure:
-    ax, timeline = figures.axes(ax), fit.curves.timeline
-    times = np.column_stack([timeline.lows, timeline.cuts]).ravel()
-    for arm in range(len(ARMS)):
-        [risks] = fit.curves.risks(person.indices, arm)
-        ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **arm_line(fit.outcome, arm))
-    return _finish(ax, "One person's risk over time", fit.outcome.endpoint, _ticks(times[-1]))
+@dataclass(frozen=True)
+class PersonCurves:
+    """One person's `risks` under each arm, by the end of each cell of the `timeline`."""
+
+    outcome: Censored
+    timeline: Timeline
+    risks: list[Floats]
+
+    @classmethod
+    def of(cls, outcome: Censored, curves: RiskCurves, person: Forecast) -> "PersonCurves":
+        risks = [curves.risks(person.indices, arm)[0] for arm in range(len(ARMS))]
+        return cls(outcome, curves.timeline, risks)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        ax = figures.axes(ax)
+        times = np.column_stack([self.timeline.lows, self.timeline.cuts]).ravel()
+        for arm, risks in enumerate(self.risks):
+            ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **arm_line(self.outcome, arm))
+        return _finish(ax, "One person's risk over time", self.outcome.endpoint, _ticks(times[-1]))
 
 
 def arm_line(outcome: Outcome, arm: int) -> dict[str, Any]:

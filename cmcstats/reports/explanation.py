@@ -50,7 +50,11 @@ class Explanation(Report):
         sign: int | None,
         draw: Callable[..., Figure] | None = None,
     ) -> None:
-        self._fit, self._forecast, self._sign, self._draw = fit, person.forecast, sign, draw
+        self._fit = fit
+        self._outcome = fit.outcome
+        self._forecast = person.forecast
+        self._sign = sign
+        self._draw = draw
         self._is_event, self._scale = not fit.outcome.has_intervals, fit.known_outcomes.std() * 3
         self.frame = pd.DataFrame(self._rows(person), ["estimate", "lower", "upper"]).T
         unlike = _why_unlike(fit, person)
@@ -114,7 +118,7 @@ class Explanation(Report):
         return in_hundred(value) if self._is_event else number(value, self._scale)
 
     def _outcomes(self) -> str:
-        names, frame = self._fit.outcome.arm_names, self.frame
+        names, frame = self._outcome.arm_names, self.frame
         control, treated = (self._amount(frame.loc[arm, "estimate"]) for arm in ARMS)
         if self._is_event:
             return (
@@ -138,7 +142,7 @@ class Explanation(Report):
         told, low, high = (
             f"{self._amount(abs(v))} {words[int(v > 0)]}" for v in (effect, lower, upper)
         )
-        treated = self._fit.outcome.arm_names[TREATED]
+        treated = self._outcome.arm_names[TREATED]
         text = f"That is {told} with {treated}; the study allows anything from {low} to {high}."
         if lower <= 0 <= upper:
             return f"{text} So it shows no clear difference, and gives no number needed to treat."
@@ -163,7 +167,7 @@ class Explanation(Report):
         )
 
     def _basis(self) -> str:
-        variation, what = self._fit.variation, self._fit.outcome.words.linked_effect
+        variation, what = self._fit.variation, self._outcome.words.linked_effect
         if variation.found:
             return "The effect differs between people, and this is the estimate for this one."
         if variation.inherits or not variation.calibrated:
@@ -183,7 +187,7 @@ class Explanation(Report):
                 rows.append(
                     (words[name], in_hundred(chance), f"{100 * lower:.0f} to {100 * upper:.0f}")
                 )
-        control, treated = self._fit.outcome.arm_names
+        control, treated = self._outcome.arm_names
         title = f"This person's chances with {treated}, against {control}"
         return Table(title, ["", "estimate", "range"], rows)
 
@@ -193,7 +197,7 @@ class Explanation(Report):
         side = 10 if risks.max() >= 0.02 else 32
         total = 100 if side == 10 else 1000
         down, across = np.divmod(np.arange(total), side)
-        for arm, name in enumerate(self._fit.outcome.arm_names):
+        for arm, name in enumerate(self._outcome.arm_names):
             left, count = 1.2 * side * arm, round(total * risks[arm])
             colours = np.where(np.arange(total) < count, figures.arm_line(arm)["color"], _GREY)
             ax.scatter(left + across, -down, (135 / side) ** 2, colours, linewidths=0)
@@ -202,15 +206,15 @@ class Explanation(Report):
         ax.set_ylim(-side, 0.28 * side)
         ax.set_aspect("equal")
         ax.set_axis_off()
-        return figures.finish(ax, f"People like this one with {self._fit.outcome.name}", "", "")
+        return figures.finish(ax, f"People like this one with {self._outcome.name}", "", "")
 
     def _draw_ranges(self, ax: Axes | None) -> Figure:
-        ax, frame = figures.row_axes(ax, self._fit.outcome.arm_names), self.frame.loc[list(ARMS)]
+        ax, frame = figures.row_axes(ax, self._outcome.arm_names), self.frame.loc[list(ARMS)]
         means, lower, upper = frame.to_numpy().T
         lower, upper, unbounded = figures.within_view(lower, upper, means)
         ax.hlines([0, 1], lower, upper, PALE, linewidth=18, label=f"Eight people in ten{unbounded}")
         ax.plot(means, [0, 1], "o", color=INK, label="Average")
-        return figures.finish(ax, "People like this one", self._fit.outcome.name, "")
+        return figures.finish(ax, "People like this one", self._outcome.name, "")
 
 
 def in_hundred(chance: float) -> str:
@@ -244,6 +248,9 @@ def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
         names = joined([fit.cohort.label(name) for name in person.beyond])
         return f"nobody in the study had such a value of {names}"
     if (flags := person.forecast.low_overlap) is not None and flags[0]:
+        # With modifiers, `x` lacks the covariates that would say which flag it is.
+        if fit.study.modifiers is None and fit.is_unfollowed(person.x):
+            return "hardly anyone like them was followed for so long"
         return "hardly anyone like them was seen under one of the two options"
     x = fit.served[1]
     if not x.shape[1]:

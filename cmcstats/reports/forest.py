@@ -27,7 +27,10 @@ class ForestReport(Report):
     """`pvalue` and `ratio_pvalue` have each grouping's test of interaction."""
 
     def __init__(self, fit: Fit, parts: dict[str, SubgroupReport], alpha: float) -> None:
-        self._fit, self._parts, self._alpha = fit, parts, alpha
+        self._outcome = fit.outcome
+        self._headings = fit.cohort.arm_headings
+        self._parts = parts
+        self._alpha = alpha
         frames = [
             part.frame.assign(interaction_pvalue=part.pvalue).assign(by=name)
             for name, part in parts.items()
@@ -111,14 +114,14 @@ class ForestReport(Report):
         forest.set_yticks([])
         forest.spines["left"].set_visible(False)
         forest.tick_params(labelsize=9)
-        figure = figures.finish(forest, "", self._fit.outcome.effect_axis, "")
+        figure = figures.finish(forest, "", self._outcome.effect_axis, "")
         forest.locator_params(axis="x", nbins=4)
         return figure
 
     def _header(self) -> list[str]:
         counts = "events/n" if self._has_events else "n"
-        arms = [f"{self._fit.cohort.arm_headings[arm]}, {counts}" for arm in (TREATED, CONTROL)]
-        effect = f"{self._fit.outcome.words.effect} ({ci(self._alpha)})"
+        arms = [f"{self._headings[arm]}, {counts}" for arm in (TREATED, CONTROL)]
+        effect = f"{self._outcome.words.effect} ({ci(self._alpha)})"
         return ["Subgroup", *arms, effect, "P for interaction"]
 
     def _lines(self) -> Iterator[tuple[list[str], dict | None]]:

@@ -22,7 +22,10 @@ class ImportanceReport(Report):
     """`frame` has a row for each covariate, the most important first."""
 
     def __init__(self, fit: Fit, alpha: float) -> None:
-        self._fit, self._alpha, (design, x) = fit, alpha, fit.served
+        self._outcome = fit.outcome
+        self._label = fit.cohort.label
+        self._alpha = alpha
+        design, x = fit.served
         blocks = design.columns_by_covariate
         if not 0 < len(blocks) <= MOST_COVARIATES:
             raise CMCError(
@@ -60,7 +63,7 @@ class ImportanceReport(Report):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         frame = self.frame[:_MOST_SHOWN]
-        ax = figures.row_axes(ax, list(map(self._fit.cohort.label, frame.index)))
+        ax = figures.row_axes(ax, list(map(self._label, frame.index)))
         bars, label = (
             figures.error_bars(frame, "estimate"),
             f"{level(self._alpha)} confidence interval",
@@ -69,14 +72,12 @@ class ImportanceReport(Report):
             frame["estimate"], range(len(frame)), xerr=bars, fmt="o", color=BLUE, label=label
         )
         ax.axvline(0, **REFERENCE)
-        x = f"Variance of the {self._fit.outcome.words.effect} that needs it"
+        x = f"Variance of the {self._outcome.words.effect} that needs it"
         return figures.finish(ax, "Importance of each covariate", x, "")
 
     def _table(self) -> Table:
         scale, rows = self.frame["ci_upper"].max(), []
         for name, row in self.frame[:_MOST_SHOWN].iterrows():
             cell = with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
-            rows.append(
-                (self._fit.cohort.label(name), cell, number(row["estimate"] ** 0.5, scale**0.5))
-            )
+            rows.append((self._label(name), cell, number(row["estimate"] ** 0.5, scale**0.5)))
         return Table("", ["", f"importance ({ci(self._alpha)})", "its root"], rows)

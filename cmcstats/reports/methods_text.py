@@ -70,9 +70,12 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
         yield from _calibration(comparisons)
     if covariates or options.propensity is not None:
         yield f"The propensity was {_propensity_sentence(options)}."
-    if n_flagged := fit.low_overlap.sum():
+    if n_flagged := fit.lacks_counterparts.sum():
         yield f"{people(n_flagged).capitalize()} had few counterparts in one arm,"
         yield "so their effects are extrapolated."
+    if n_unfollowed := fit.unfollowed.sum():
+        yield f"{people(n_unfollowed).capitalize()} could hardly have been followed to the horizon,"
+        yield "so their risks are extrapolated by the hazard model, whose uncertainty is included."
     yield outcome.calibration_sentence(options if covariates else replace(options, adaptive=False))
     yield "The correlation between a person's two potential outcomes, given the covariates, was"
     yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
@@ -82,6 +85,7 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     robust = robust if sampling.strata is None else "design-based "
     yield "Average effects are augmented inverse probability weighted estimates from held-out"
     yield f"predictions, with {robust}influence-function standard errors."
+    yield from _weights(fit)
     if len(comparisons) > 1:
         yield "We tested all arms at once by a Wald test, and adjusted for the comparisons with the"
         yield "control by Dunnett's method."
@@ -93,6 +97,15 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
         yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]"
         yield "and bounds under a hidden confounder of a given strength [3]."
     yield f"The random seed was {options.seed}."
+
+
+def _weights(fit: Analysis) -> Iterator[str]:
+    adjustments = [scores.adjustment for scores in fit.pooled.repeats]
+    if any(each.extrapolated is not None for each in adjustments):
+        yield "The largest weights were capped, and the intervals were widened for the part of the"
+        yield "population that no weight then stood for."
+    if any(each.moves is not None for each in adjustments):
+        yield "The residuals were adjusted by least squares for any imbalance that weighting left."
 
 
 def _imputation(fit: Analysis) -> Iterator[str]:

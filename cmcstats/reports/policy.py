@@ -44,7 +44,13 @@ class PolicyReport(Report):
         alpha: float,
         effects_of: Callable[[Any], pd.DataFrame],
     ) -> None:
-        self._fit, self._goal, self._alpha, self._effects_of = fit, goal, alpha, effects_of
+        self._fit = fit
+        self._outcome = fit.outcome
+        self._reader = fit.cohort.reader.without_people()
+        self._goal = goal
+        self._alpha = alpha
+        self._effects_of = effects_of
+        self._levels = [self._reader.treatment.typed_levels[code] for code in fit.cohort.codes]
         scores, study, effects = fit.scores, fit.study, self._held_out_effects()
         self.tree, picks = None, goal.pick(effects)
         if max_depth is not None:
@@ -56,8 +62,8 @@ class PolicyReport(Report):
         observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
         values = {"nobody": blankets[CONTROL], "everyone": blankets[best], "observed": observed}
         values["rule"] = value_of(scores, picks)
-        self.frame, possible = _frame(values, alpha), fit.outcome.possible
-        self.frame[_ESTIMATE] = self.frame[_ESTIMATE].clip(possible.low, possible.high)
+        possible = fit.outcome.possible
+        self.frame = _frame({name: each.within(possible) for name, each in values.items()}, alpha)
         recommended = picks if self.tree is None else self.tree.pick(fit.cohort.covariates)
         treated = weighted_mean(recommended != CONTROL, study.weights)
         self.frame["share_treated"] = [0, 1, study.shares[1:].sum(), treated]
@@ -81,6 +87,11 @@ class PolicyReport(Report):
         """Each person's arm, in the treatment's own levels. A row that lacks a value is NaN."""
         if is_dask(newdata):
             raise CMCError("recommend() takes a frame in memory. Call it in map_partitions.")
+        if not hasattr(self, "_fit") and (self.tree is None or newdata is None):
+            raise CMCError(
+                "A pickled rule holds nobody's data, so it recommends only by a tree (max_depth=), "
+                "and only for newdata. Otherwise pickle the fit, and call policy() on that."
+            )
         if self.tree is None:
             effects = self._effects_of(newdata)
             rows: Ints
@@ -91,10 +102,10 @@ class PolicyReport(Report):
             picks = self.tree.pick(self._fit.cohort.covariates)
         else:
             names = {split.column for path, _ in self.tree.leaves() for split, _ in path}
-            index, data = self._fit.cohort.reader.read_columns(newdata, sorted(names))
+            index, data = self._reader.read_columns(newdata, sorted(names))
             rows, picks = data.index.to_numpy(), self.tree.pick(data)
         arms = pd.Series(self._levels).take(picks).set_axis(rows).reindex(range(len(index)))
-        return arms.set_axis(index).rename(self._fit.cohort.reader.treatment.name)
+        return arms.set_axis(index).rename(self._reader.treatment.name)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         ax, curve, rule = figures.axes(ax, 4.4), self.curve, self.gain.loc["nobody"]
@@ -113,15 +124,15 @@ class PolicyReport(Report):
             clip_on=False,
         )
         ax.axhline(0, **REFERENCE)
-        y = f"Gain per person over {self._fit.outcome.arm_names[CONTROL]}"
+        y = f"Gain per person over {self._outcome.arm_names[CONTROL]}"
         return figures.finish(
-            ax, f"Whom to treat, for {self._fit.outcome.name}", "Share treated (%)", y
+            ax, f"Whom to treat, for {self._outcome.name}", "Share treated (%)", y
         )
 
-    @property
-    def _levels(self) -> list[Any]:
-        cohort = self._fit.cohort
-        return [cohort.reader.treatment.typed_levels[code] for code in cohort.codes]
+    def __getstate__(self) -> dict[str, Any]:
+        of_people = "_picks", "_effects_of"
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in of_people}
 
     @property
     def _variations(self) -> list[Variation]:
@@ -158,7 +169,7 @@ class PolicyReport(Report):
         return tree, picks
 
     def _verdict(self) -> list[str]:
-        names, goal, gains = self._fit.outcome.arm_names, self._goal, self.gain_by_arm
+        names, goal, gains = self._outcome.arm_names, self._goal, self.gain_by_arm
         better = f"{'Higher' if goal.sign > 0 else 'Lower'} outcomes count as better"
         if goal.threshold:
             better += (
@@ -178,12 +189,12 @@ class PolicyReport(Report):
         else:
             share, given = self.frame.loc["rule", "share_treated"], joined(names[1:], "or")
             verdict = f"The rule gives {given} to {share:.0%} of people, and beats one arm for all."
-        return [f"{verdict} {better}.", self._fit.outcome.caution]
+        return [f"{verdict} {better}.", self._outcome.caution]
 
     def _rule_table(self) -> list[Table]:
         cohort, names, weights = (
             self._fit.cohort,
-            self._fit.outcome.arm_names,
+            self._outcome.arm_names,
             self._fit.study.weights,
         )
         if self.tree is None:
@@ -203,7 +214,7 @@ class PolicyReport(Report):
         return self.frame["std_err"].max() * 10
 
     def _values_table(self, best: int) -> Table:
-        outcome, rows = self._fit.outcome, []
+        outcome, rows = self._outcome, []
         names = [f"Everyone gets {outcome.arm_names[arm]}" for arm in (CONTROL, best)]
         for name, (_, row) in zip(
             [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
@@ -222,7 +233,7 @@ class PolicyReport(Report):
         )
 
     def _gains_table(self) -> Table:
-        pairs = zip(self._fit.outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
+        pairs = zip(self._outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
         rows = [
             (f"Everyone gets {name}", _cell(row, self._scale))
             for name, (_, row) in pairs

@@ -1,6 +1,7 @@
 """Average effects within groups, a test of whether they differ, and a forest plot."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, effective_size
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
@@ -18,7 +19,7 @@ from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import MISSING, baseline_quarters, groups_of, imputed_groups
 from cmcstats.inputs import labels
 from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS
+from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
 from cmcstats.learning.doubly_robust import PooledScores
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.methods.fit import Fit
@@ -47,15 +48,17 @@ class SubgroupReport(Report):
         )
         sampling = fit.study.sampling
         self.pvalue = _test_equality([c.difference for c in tested], sampling, inflation)
-        self.ratio_pvalue = _test_equality([c.log_ratio for c in tested], sampling, inflation)
+        self.ratio_pvalue = _test_equality(
+            list(map(_log_ratio_to_test, tested)), sampling, inflation
+        )
         test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
         if fit.outcome.has_ratio:
             test += f" Of equal {fit.outcome.words.ratio}s: {p_equals(self.ratio_pvalue)}."
         self.cautions = [caveat, fit.outcome.caution]
         if self.frame["estimate"].hasnans:
             self.cautions.append(
-                f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, with "
-                "outcomes that vary, someone followed to any horizon, and two of any clusters."
+                f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, "
+                "someone followed to any horizon, and two of any clusters."
             )
         notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
         super().__init__(f"{fit.outcome.effect_axis}, by {self.by}", [self._table()], notes)
@@ -104,7 +107,7 @@ def subgroup_effects(
     records, contrasts, outcome = [], [], cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
-        contrast = average_effect(part) if _is_estimable(part) else _TOO_SMALL
+        contrast = _effect_in(part, scores.study)
         record, events = {"group": label, "n": len(part.study)}, outcome.events(part.study)
         for arm, members, n_seen in zip(ARMS, part.study.assigned, part.study.sizes, strict=True):
             record[f"n_{arm}"] = int(members.sum())
@@ -112,7 +115,7 @@ def subgroup_effects(
                 record[f"events_{arm}"] = int(events[members].sum())
                 record[f"with_outcome_{arm}"] = n_seen
         record |= contrast.difference.row(alpha)
-        for arm, row in zip(ARMS, contrast.mean_rows(alpha, outcome.possible), strict=True):
+        for arm, row in zip(ARMS, contrast.mean_rows(alpha), strict=True):
             names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"
             record |= zip(names, row, strict=True)
         if outcome.has_ratio:
@@ -157,6 +160,38 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
     return all(before[1] <= after[0] for before, after in pairwise(ranges))
 
 
+def _effect_in(part: PooledScores, everyone: Study) -> Contrast:
+    if not _is_estimable(part):
+        return _TOO_SMALL
+    contrast = average_effect(part)
+    own = part.study.observed
+    if cast(Outcome, own.outcome).events(own) is not None or np.ptp(own.y):
+        return contrast
+    # Equal outcomes show no variance. As for events, allow each arm one person who differs.
+    gaps = everyone.observed.y - own.y[0]
+    sizes = np.array([effective_size(own.weights[rows]) for rows in own.arms])
+    variances = np.mean(gaps[gaps != 0] ** 2) / sizes**2
+    means = list(map(Estimate.widened, contrast.means, variances))
+    return replace(contrast, means=means, difference=contrast.difference.widened(variances.sum()))
+
+
+def _log_ratio_to_test(contrast: Contrast) -> Estimate:
+    """A group in which only one arm has events has no ratio to print, but is strong evidence.
+
+    Each mean is then kept at least half its standard error from 0, as by adding half an event.
+    """
+    control, treated = contrast.means
+    if not (np.isnan(contrast.log_ratio.value) and control.limits[0] >= 0):
+        return contrast.log_ratio
+    values = np.array([control.value, treated.value])
+    errors = np.array([control.std_err, treated.std_err])
+    if not (errors.all() and (values > errors).any()):
+        return UNKNOWN
+    values = np.maximum(values, errors / 2)
+    std_err = float(np.linalg.norm(errors / values))
+    return Estimate(np.log(values[TREATED] / values[CONTROL]), std_err, contrast.difference.df)
+
+
 def _is_estimable(part: PooledScores) -> bool:
     studies = [each.study for each in (part.repeats if part.is_imputed else part.repeats[:1])]
     arms = [study.sampling.take(rows) for study in studies for rows in study.arms]
@@ -175,6 +210,8 @@ def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: flo
     noise = ((1 - 1 / variances / (1 / variances).sum()) ** 2 / df).sum() / (len(known) ** 2 - 1)
     shrinkage, residual_df = 1 / (1 + 2 * (n_contrasts - 1) * noise), 1 / (3 * noise + 1e-9)
     if influences := [e.influence for e in known if e.influence is not None]:
+        unknown = np.zeros_like(influences[0])
+        influences = [unknown if e.influence is None else e.influence for e in known]
         by_repeat = np.stack(influences, axis=1)
         covariance = np.mean([sampling.covariance(units) for units in by_repeat], axis=0)
         np.fill_diagonal(covariance, variances)

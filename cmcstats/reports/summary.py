@@ -24,6 +24,7 @@ from cmcstats.methods.intervals import IntervalFit
 from cmcstats.methods.montecarlo import MonteCarloFit
 from cmcstats.reports.balance import sample_sizes
 from cmcstats.reports.coverage import CoverageReport
+from cmcstats.reports.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.follow_up import outcome_rows
 from cmcstats.reports.sensitivity import across_rho, rho_table, typical_interval
@@ -56,7 +57,7 @@ class FitSummary:
         own = self.by_rho[self.by_rho["rho"] == rho].iloc[0]
         shares = fit.outcome.shares_sentence(own["p_positive"], own["p_negative"])
         return [
-            fit.outcome.answer(fit.averages["ATE"], self.alpha),
+            *average_answer(fit, self.alpha),
             variation_sentence(fit),
             f"{shares} (at rho = {rho:zg}).",
         ]
@@ -93,13 +94,15 @@ def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: flo
         f"{causal_assumptions(fit)}, but nothing about how a person's two outcomes are related. "
         + fit.model.guarantee(fit),
     ]
-    lead = f"{fit.outcome.answer(fit.averages['ATE'], alpha)} {variation_sentence(fit)}"
+    lead = " ".join([*average_answer(fit, alpha), variation_sentence(fit)])
     return Summary(title, tables, notes, [lead])
 
 
 def averages_table(fit: Fit, alpha: float) -> Table:
     outcome, rows = fit.outcome, []
     contrasts = {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
+    if overlaps_poorly(fit):
+        contrasts["ATO (overlap)"] = fit.overlap_average
     if not fit.has_masked_counts:
         contrasts = {outcome.crude_name: fit.crude} | contrasts
     scale = fit.averages["ATE"].difference.std_err * outcome.printed_errors
@@ -160,10 +163,13 @@ def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
     if study.n_arms == len(ARMS) and np.ptp(propensity):
         ends = [(propensity[own].min(), propensity[own].max()) for own in study.assigned]
         rows.append(("Range of propensities", *(span(*each, 1) for each in ends)))
-    n_flagged = [fit.low_overlap[own].sum() for own in study.assigned]
+    n_flagged = [fit.lacks_counterparts[own].sum() for own in study.assigned]
     if any(n_flagged) or not fit.options.trial:
         rows.append(("People with few counterparts", *map(small_cells.shown, n_flagged)))
-    sizes = sample_sizes(study, fit.scores.residual_weights())["effective_after"].round()
+    if fit.unfollowed.any():
+        n_unfollowed = [fit.unfollowed[own].sum() for own in study.assigned]
+        rows.append(("People with short follow-up", *map(small_cells.shown, n_unfollowed)))
+    sizes = sample_sizes(fit, fit.scores.residual_weights())["effective_after"].round()
     if sizes.tolist() != study.sizes and not has_masked_loss(study):
         rows.append(("Effective size after weighting", *(f"{size:.0f}" for size in sizes)))
     return Table("", ["By arm", *fit.cohort.arm_headings], rows)

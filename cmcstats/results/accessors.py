@@ -41,7 +41,7 @@ class DistributionResults(Results[MonteCarloFit]):
         newdata : DataFrame, dict or Series, optional
             pandas, polars or Dask. By default the rows given to the fit: each person in it is
             predicted by models that did not see them, and rows that it left out are NaN. The fit's
-            people get those same predictions in `newdata`, where label or values identify them.
+            people get those same predictions in `newdata`, where a row has their label and values.
         which : {"effect", "control", "treated"}
             The effect, or the outcome under one arm.
         observed : bool
@@ -89,7 +89,9 @@ class DistributionResults(Results[MonteCarloFit]):
             rows, predicted = people.rows, self._forecast(people, source)
             y, arm = people.y, people.arm
         given = (y, arm) if observed else None
-        return Prediction(fit.outcome, fit.system, margins, rows, predicted, given, which, rho)
+        return Prediction(
+            fit.outcome, fit.system, margins, rows, predicted, given, fit.options.trial, which, rho
+        )
 
     def predict(self, newdata: Any = None) -> pd.Series:
         """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""

@@ -9,7 +9,6 @@ import pandas as pd
 
 from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, check_alpha, check_choice
-from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import groups_of, read_grouping
 from cmcstats.inputs.codes import refuse_codes
@@ -201,7 +200,7 @@ class Results(Generic[AnyFit]):
         """
         check_choice("estimand", estimand, ESTIMANDS)
         check_alpha(alpha)
-        contrast = self._fit.averages.get(estimand) or average_effect(self._fit.scores, estimand)
+        contrast = self._fit.averages.get(estimand) or self._fit.overlap_average
         return pd.Series(contrast.difference.row(alpha), name=estimand)
 
     def means(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -221,7 +220,7 @@ class Results(Generic[AnyFit]):
         """
         check_alpha(alpha)
         everyone = self._fit.averages["ATE"]
-        frame = pd.DataFrame(everyone.mean_rows(alpha, self._fit.outcome.possible), ARMS, _ENDS)
+        frame = pd.DataFrame(everyone.mean_rows(alpha), ARMS, _ENDS)
         return frame.assign(std_err=[mean.std_err for mean in everyone.means])
 
     def ratio(self, alpha: float = 0.05) -> pd.DataFrame:

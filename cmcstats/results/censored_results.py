@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,7 +16,7 @@ from cmcstats.inputs.options import SCALES
 from cmcstats.methods.censored import CensoredFit
 from cmcstats.outcomes.horizon import check_new_follow_up
 from cmcstats.reports.coverage import Check
-from cmcstats.reports.curves import CurvesReport, person_curves, read_times
+from cmcstats.reports.curves import CurvesReport, PersonCurves, read_times
 from cmcstats.reports.follow_up import other_scale
 from cmcstats.results.base import Model, Validation
 from cmcstats.results.cmc_results import CMCResults
@@ -75,12 +74,13 @@ class CensoredResults(CMCResults):
 
     def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
         """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
-        return person_curves(self._fits["risk"], self._person(person, "control"), ax)
+        fit = self._fits["risk"]
+        return PersonCurves.of(fit.outcome, fit.curves, self._person(person, "control")).plot(ax)
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure]:
         served = cast(GridTables, self._fits["time"].system.served_arms)
         curves = cast(RiskCurves, served.final).between(self._fit.pair)
-        return partial(person_curves, replace(self._fits["risk"], curves=curves), person)
+        return PersonCurves.of(self._fits["risk"].outcome, curves, person).plot
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """Those whose outcome is known stand for the censored too."""

@@ -19,6 +19,7 @@ from cmcstats.errors import (
     check_gamma,
     check_rho,
     read_preference,
+    refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.learning.doubly_robust import ESTIMANDS
@@ -82,8 +83,8 @@ class CMCResults(DistributionResults):
         Returns
         -------
         Report
-            `frame` has a row for each number or level. `sample_sizes` has the effective sizes.
-            The plot is a Love plot.
+            `frame` has a row for each number or level. `sample_sizes` has the effective sizes,
+            and the `largest_weight` as a share of its arm's. The plot is a Love plot.
         """
         check_choice("estimand", estimand, ESTIMANDS)
         return BalanceReport(self._fit, estimand)
@@ -258,10 +259,8 @@ class CMCResults(DistributionResults):
             reaches 0; `strengths` has each measured covariate's own; and `e_value` is the E-value.
         """
         check_alpha(alpha)
-        if gamma is not None and self._fit.options.trial:
-            raise CMCError(
-                "gamma= is for arms that were not randomised, unlike those of trial=True."
-            )
+        if gamma is not None:
+            refuse_gamma_in_trial(is_trial=self._fit.options.trial)
         given = rho, GAMMAS if gamma is None else gamma
         rhos, gammas = (list(np.atleast_1d(np.array(values, dtype=object))) for values in given)
         for each in rhos:

@@ -21,6 +21,7 @@ from cmcstats.errors import (
     check_rho,
     counted,
     is_number,
+    refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.estimation.slopes import Margins
@@ -61,6 +62,7 @@ class Prediction:
     _rows: Rows
     _forecast: Forecast
     _observed: Observed | None
+    _is_trial: bool
     which: str
     rho: float
 
@@ -72,12 +74,13 @@ class Prediction:
         """The equal-tailed prediction interval at level ``1 - alpha``: `lower` and `upper`.
 
         It still covers if a hidden factor multiplies or divides the odds of treatment by up to
-        `gamma`.
+        `gamma`. A trial takes none.
         """
         check_alpha(alpha)
         check_gamma(gamma, MOST_GAMMA)
         if gamma == 1:
             return self._rows.frame(self._quantiles([alpha / 2, 1 - alpha / 2]), ["lower", "upper"])
+        refuse_gamma_in_trial(is_trial=self._is_trial)
         ends, factors = np.empty((len(self._forecast), 2)), self._tail_factors(gamma)
         for factor in np.unique(factors):
             rows, tail, seen = factors == factor, alpha / 2 / factor, self._observed
@@ -170,7 +173,7 @@ class Prediction:
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         system = self._system.without_people(None if self._margins is None else self.rho)
-        return state | {"_system": system, "_rows": self._rows.for_export()}
+        return state | {"_system": system}
 
     @cached_property
     def _distribution(self) -> Distribution:

@@ -11,8 +11,9 @@ import numpy as np
 
 from cmcstats.display import small_cells
 from cmcstats.display.document import Document
+from cmcstats.display.files import replacing
 from cmcstats.display.tables import Summary
-from cmcstats.display.word import write_word
+from cmcstats.display.word import require_word, write_word
 from cmcstats.display.wording import joined, level
 from cmcstats.errors import CMCError, check_alpha, read_preference
 from cmcstats.inputs.study import CONTROL, TREATED
@@ -54,15 +55,18 @@ class WriteUp:
             raise CMCError(
                 f"The report is HTML or Word, so {str(path)!r} should end in .html or .docx."
             )
-        file.parent.resolve(strict=True)  # A missing folder should fail before the work.
         control, *treated = fit.outcome.arm_names
         document = Document(f"Effect on {fit.outcome.name} of {joined(treated)} against {control}")
-        with small_cells.masking():
-            fill(document)
-        if file.suffix.lower() == ".docx":
-            write_word(document, file)
-        else:
-            file.write_text(document.as_html(), "utf-8")
+        is_word = file.suffix.lower() == ".docx"
+        if is_word:
+            require_word()
+        with replacing(file) as draft:
+            with small_cells.masking():
+                fill(document)
+            if is_word:
+                write_word(document, draft)
+            else:
+                draft.write_text(document.as_html(), "utf-8")
 
     def two_arms(self, res: "CMCResults", document: Document) -> None:
         fit, parts = res._fit, FitSummary(res._fit, self.alpha)
@@ -113,7 +117,7 @@ class WriteUp:
             variation = (
                 f"No variation between people was found in any {fit.outcome.words.linked_effect}."
             )
-        answer = f"{_population(fit)} {arms_answer(fit, tests, self.alpha)}"
+        answer = f"{_population(fit)} {arms_answer(fit, res._pairs, tests, self.alpha)}"
         document.text(f"{answer} {variation}" if fit.study.x.shape[1] else answer)
         _participants(document, fit)
         for pair in () if fit.options.trial else pairs:

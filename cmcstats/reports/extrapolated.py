@@ -1,0 +1,48 @@
+"""The opening lines of a summary whose results rest partly on extrapolation."""
+
+from cmcstats.display.small_cells import shown
+from cmcstats.display.wording import ci, number, percent_span, span
+from cmcstats.methods.cautions import are_many, has_poor_overlap
+from cmcstats.methods.fit import Analysis, Fit
+
+
+def overlaps_poorly(fit: Analysis) -> bool:
+    gaps = fit.nuisance.overlap.gaps(fit.cohort.feature_names)
+    return has_poor_overlap(fit.lacks_counterparts, gaps)
+
+
+def cautions(fit: Analysis) -> list[str]:
+    """A sentence on follow-up that stops short, and one on poor overlap, where they apply."""
+    n_people = len(fit.study)
+    sentences = []
+    if are_many(fit.unfollowed):
+        sentences.append(
+            f"Short follow-up: {shown(fit.unfollowed.sum())} of {n_people} people could hardly "
+            "have been followed to the horizon, so their risks are extrapolated, assuming "
+            "proportional hazards."
+        )
+    if overlaps_poorly(fit):
+        sentences.append(
+            f"Poor overlap: {shown(fit.lacks_counterparts.sum())} of {n_people} people have few "
+            "counterparts in one arm, so their effects are extrapolated."
+        )
+    return sentences
+
+
+def overlap_answer(fit: Fit, alpha: float, among: str = "the arms overlap") -> str:
+    """The average effect in the overlap population, in the units of the ATE's own sentence."""
+    gap = fit.overlap_average.difference
+    if fit.outcome.has_intervals:
+        scale = 10 * gap.std_err
+        value = number(gap.value, scale)
+        ends = span(*gap.interval(alpha), scale)
+    else:
+        value = f"{100 * gap.value:z.1f} points"
+        ends = percent_span(*gap.interval(alpha))
+    return f"Where {among} (ATO), the difference is {value} ({ci(alpha)} {ends})."
+
+
+def average_answer(fit: Fit, alpha: float) -> list[str]:
+    """The ATE in words, after any cautions and before the ATO that poor overlap calls for."""
+    beside = [overlap_answer(fit, alpha)] if overlaps_poorly(fit) else []
+    return [*cautions(fit), fit.outcome.answer(fit.averages["ATE"], alpha), *beside]

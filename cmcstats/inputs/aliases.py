@@ -110,6 +110,9 @@ class Aliases(ast.NodeTransformer):
         return "%in%" if token.token == "in" else token.token
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if isinstance(node.func, ast.Attribute) and ast.unparse(node.func) in self.as_code:
+            # A method, even if a column is called age.clip.
+            node.func.value = self.visit(node.func.value)
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         function = node.func.id
@@ -125,6 +128,9 @@ class Aliases(ast.NodeTransformer):
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        # R's names have dots, as in os.time.
+        if (dotted := ast.unparse(node)) in self.as_code:
+            return ast.Name(self._use(self.as_code[dotted]))
         if node.attr in _ABOUT_GAPS:
             raise CMCError(
                 f"{node.attr}() would see no missing values, since they are handled before terms "

@@ -1,5 +1,10 @@
-"""Refuse numbers such as 999 and -9 that stand for a missing value."""
+"""What stands for a missing value: a word for one, or a customary number apart from the rest.
 
+`missing_levels` finds them among a few levels, and `refuse_codes` among measurements.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +13,19 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask
 from cmcstats.errors import CMCError, listing, quoted
 from cmcstats.inputs.expressions import Expression
-from cmcstats.inputs.labels import label
+from cmcstats.inputs.labels import MOST_NUMERIC_LEVELS, label, to_number
 
+# What programs write for an empty cell. Unlike "Unknown", none is a covariate's level.
+_MARKS = {".", "n/a", "#n/a", "nan", "<na>", "null", "'--"}
+_NON_ANSWER = re.compile(
+    r"\?+|\W*(-?\d+\W*)?"
+    r"(do(n.?t| not) know|dk|refus(ed|al)|(refused|declined?|prefer not) to \w+|missing( data)?|na|"
+    r"unk(nown)?|un(available|reported|recorded|specified)|no (answer|response|data|information)|"
+    r"(data )?not ?(applicable|answered|asked|stated|known|recorded|ascertained|available|reported|"
+    r"evaluated|evaluable|assessed|collected|specified|documented))"
+    r"(\W*|\s*(/|,|\(|or ).*)",
+    re.IGNORECASE,
+)
 _HIGH = [
     *(77, 88, 96, 97, 98, 99),
     *(int(digit * length) for digit in "123456789" for length in range(3, 10)),
@@ -19,12 +35,68 @@ _HIGH = [
 # Single precision rounds the longest: 99999999 is stored as 1e8.
 _HIGH += [float(np.float32(code)) for code in _HIGH if code > 2**24]
 _CODES = np.unique([*_HIGH, *np.negative(_HIGH), *range(-9, 0)])
+# A single digit is a code only beside a short scale.
+_LEVEL_CODES = frozenset([*_CODES.tolist(), 7, 8, 9])
+_RARE = 0.05
 _NONE: frozenset[float] = frozenset()
 _LEAST_OTHERS = 10
 # This many people at one lone value are no tail of a distribution.
 _SPIKE = 5
 # A -1 beside 0 and 1 may be the end of a scale, and so may a 96 beside 95.
 _LEAST_GAP = 3
+
+
+def is_missing_word(text: str) -> bool:
+    """Such as "n/a", "Don't know" or "[Not Available]"."""
+    return text.casefold() in _MARKS or bool(_NON_ANSWER.fullmatch(text.replace("_", " ")))
+
+
+def missing_levels(counts: Mapping[str, int]) -> list[str]:
+    """The levels that stand for a missing value, such as "Unknown", or a 9 beside 1 to 5."""
+    numbers = {level: n for level in counts if (n := to_number(level)) is not None}
+    words = [level for level in counts if level not in numbers and not is_missing_word(level)]
+    values = set(numbers.values())
+    scale = _scale(values, has_words=bool(words))
+    n_negative = sum(counts[level] for level, number in numbers.items() if number < 0)
+    if scale == {-1, 0, 1} and n_negative < _RARE * sum(counts.values()):
+        scale = {0, 1}
+    codes = values - scale if len(scale) + len(words) >= 2 else set()
+    return [level for level in counts if numbers.get(level) in codes or is_missing_word(level)]
+
+
+def missing_values(column: pd.Series) -> list[str]:
+    """The same for a column that may hold amounts, where an 8 is a code only beside yes and no."""
+    found = column.value_counts().sort_index()
+    if column.dtype != "category" and len(found) > MOST_NUMERIC_LEVELS:
+        return []
+    counts = {label(value): n for value, n in found.items() if n}
+    codes = missing_levels(counts)
+    is_yes_or_no = counts.keys() - codes in ({"0", "1"}, {"1", "2"})
+    return codes if is_yes_or_no else [code for code in codes if is_missing_word(code)]
+
+
+def stray_numbers(levels: Sequence[str]) -> list[str]:
+    """The bare numbers among ordered labels that are not in their own place on the scale."""
+    places = enumerate(levels)
+    return [level for place, level in places if to_number(level) not in (None, place, place + 1)]
+
+
+def refuse_missing_marks(name: str, texts: list[str], alternative: str = "") -> None:
+    if marks := [text for text in texts if text.casefold() in _MARKS]:
+        raise CMCError(
+            f"{name!r} has the label {listing(marks)}, which looks like a missing value. Set it to "
+            f"NaN.{alternative}"
+        )
+
+
+def _scale(values: set[float], *, has_words: bool) -> set[float]:
+    """The run of consecutive values that has all that cannot be codes. With no such run, all."""
+    real = values - _LEVEL_CODES
+    if has_words and not real:
+        return set()
+    ordered = np.sort(list(values))
+    runs = [set(run) for run in np.split(ordered, np.flatnonzero(np.diff(ordered) != 1) + 1)]
+    return max((run for run in runs if real <= run), key=len, default=values)
 
 
 @dataclass(frozen=True)
@@ -85,12 +157,12 @@ class CodeGuard:
     real: dict[str, frozenset]
 
     @classmethod
-    def learn(cls, terms: list[Expression], columns: dict[str, pd.Series]) -> "CodeGuard":
-        """Refuse codes in the fit's own data."""
-        vouched, real = (
-            {name for term in terms for name in term.vouched},
-            dict.fromkeys(columns, _NONE),
-        )
+    def learn(
+        cls, terms: list[Expression], columns: dict[str, pd.Series], known: dict[str, frozenset]
+    ) -> "CodeGuard":
+        """Refuse codes in the fit's own data. Some columns have values that are `known` as real."""
+        vouched = {name for term in terms for name in term.vouched}
+        real = {name: known.get(name, _NONE) for name in columns}
         for term in terms:
             real |= {name: real[name] | term.numbers for name in term.columns if name in real}
         checked = {name: columns[name].to_numpy() for name in columns if name not in vouched}

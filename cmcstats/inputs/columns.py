@@ -12,7 +12,7 @@ import pandas as pd
 from cmcstats.arrays import Floats, Ints
 from cmcstats.errors import CMCError, listing, quoted
 from cmcstats.inputs import labels
-from cmcstats.inputs.codes import refuse_codes
+from cmcstats.inputs.codes import refuse_codes, refuse_missing_marks, stray_numbers
 from cmcstats.inputs.labels import key, label, to_number
 from cmcstats.inputs.numbers import LARGEST, MOST_EXACT, as_typed
 
@@ -45,11 +45,33 @@ def read_column(
                 f"{alternative} If they are numbers, convert them with pandas.to_numeric."
             )
         return read_numbers(name, raw)
-    if not (text_as_labels or (is_response and _is_scale(raw))):
+    if not (text_as_labels or (is_response and _is_scale(name, raw))):
         labels.refuse_spoilt_numbers(name, texts, labels.advice(raw) + alternative)
+        refuse_missing_marks(name, texts, labels.advice(raw) + alternative)
     texts = labels.merge_yes_and_no(texts) if is_response else texts
     labels.refuse_two_spellings(name, texts)
     return _categorical(raw, codes, texts)
+
+
+def read_operand(name: str, raw: pd.Series, *, text_as_labels: bool = False) -> pd.Series:
+    """A column that an outcome or a treatment is computed from, which may also hold dates."""
+    held = pd.api.types.infer_dtype(raw, skipna=True)
+    if raw.dtype.kind == "m" or held == "timedelta":
+        return _read_times(name, raw, "m")
+    if raw.dtype.kind == "M" or held in ("date", "datetime"):
+        return _read_times(name, raw, "M")
+    return read_column(name, raw, text_as_labels=text_as_labels)
+
+
+def all_levels(name: str, raw: pd.Series) -> list[str]:
+    """The tidy labels of a whole column, with any categories that nobody has, in their order."""
+    values = pd.Series(raw.cat.categories) if is_categorical(raw) else raw
+    levels = list(dict.fromkeys(map(label, _distinct(name, values, times_allowed=True)[1])))
+    numbers = [level for level in levels if to_number(level) is not None]
+    if not labels.is_in_text_order(numbers):
+        return levels
+    rising = iter(sorted(numbers, key=float, reverse=numbers[0] > numbers[-1]))
+    return [level if to_number(level) is None else next(rising) for level in levels]
 
 
 def read_numbers(name: str, raw: pd.Series) -> pd.Series:
@@ -74,6 +96,8 @@ def read_numbers(name: str, raw: pd.Series) -> pd.Series:
 
 def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:
     """Read new data as numbers, or against the levels that the column had at the fit."""
+    if dtype.kind in "mM":
+        return _read_times(name, raw, dtype.kind)
     if not isinstance(dtype, pd.CategoricalDtype):
         return read_numbers(name, raw)
     codes, values = _distinct(name, raw)
@@ -98,9 +122,24 @@ def read_identifiers(name: str, raw: pd.Series) -> Floats:
         numbers = np.array([*values, np.nan], dtype=float)[codes]
         refuse_codes(name, numbers, "pass the column as text, with astype(str)")
     texts = [label(value) for value in values]
-    labels.refuse_missing_marks(name, texts)
+    refuse_missing_marks(name, texts)
     labels.refuse_two_spellings(name, texts)
     return np.r_[pd.factorize(np.array(texts, dtype=object))[0], np.nan][codes]
+
+
+def _read_times(name: str, raw: pd.Series, kind: str) -> pd.Series:
+    """Dates, if the kind is NumPy's "M", or lengths of time."""
+    codes, values = _distinct(name, raw, times_allowed=True)
+    if not all(isinstance(value, _TIMES) for value in values):
+        raise CMCError(
+            f"{name!r} should hold dates or lengths of time, but has values such as "
+            f"{listing(values[:2])}. Convert it with pandas.to_datetime or pandas.to_timedelta."
+        )
+    try:
+        times = (pd.to_datetime if kind == "M" else pd.to_timedelta)([*values, None])
+    except (ValueError, TypeError) as error:
+        raise CMCError(f"The times in {name!r} cannot be read: {error}") from None
+    return pd.Series(times[codes], index=raw.index)
 
 
 def _level_key(value: Any) -> tuple[str, bool]:
@@ -108,19 +147,17 @@ def _level_key(value: Any) -> tuple[str, bool]:
     return key(value), labels.is_yes_or_no(value)
 
 
-def _is_scale(raw: pd.Series) -> bool:
+def _is_scale(name: str, raw: pd.Series) -> bool:
     """Ordered numbers with words at both ends, or with words that keep their number, as in 3+.
 
     Words at one end alone may stand for a code, as in 0, 1, 2 and "Skipped".
     """
     if not (is_categorical(raw) and raw.cat.ordered):
         return False
-    levels = list(raw.cat.categories)
+    levels = all_levels(name, raw)
     worded = [place for place, level in enumerate(levels) if to_number(level) is None]
-    is_numbered = all(re.match(rf"({p}|{p + 1})\b", label(levels[p])) for p in worded)
-    return (is_numbered or {0, len(levels) - 1} <= set(worded)) and not any(
-        labels.are_stray(levels)
-    )
+    is_numbered = all(re.match(rf"({p}|{p + 1})\b", levels[p]) for p in worded)
+    return (is_numbered or {0, len(levels) - 1} <= set(worded)) and not stray_numbers(levels)
 
 
 def _holds_numbers(raw: pd.Series) -> bool:
@@ -167,7 +204,7 @@ def _categorical(raw: pd.Series, codes: Ints, names: list[Any]) -> pd.Series:
     """Sort the levels, so that their order in the data does not matter, unless they have one."""
     ordered = is_categorical(raw) and bool(raw.cat.ordered)
     if ordered:
-        given = _as_written(str(raw.name), list(raw.cat.categories))
+        given = all_levels(str(raw.name), raw)
         places = {key(level): place for place, level in enumerate(given)}
         levels = sorted(set(names), key=lambda level: places[key(level)])
     elif all(to_number(level) is not None for level in names):

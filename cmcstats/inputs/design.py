@@ -61,7 +61,7 @@ class Design:
                 _refuse_odd_levels(factor, levels[code], len(data))
         sizes = [math.prod(widths.get(f.expr, 1) for f in t.factors) for t in covariates.terms]
         _refuse_oversize(len(data), sum(sizes))
-        indicators = [name for name in data if data[name].hasnans]
+        indicators = [name for name, gaps in covariates.gaps(data).items() if gaps.any()]
         alone = data.select_dtypes(float).columns.difference(list(_joined_columns(covariates)))
         ranges = {name: (data[name].min(), data[name].max()) for name in alone}
         return cls(
@@ -105,12 +105,15 @@ class Design:
         if not (fits := np.maximum(x.max(axis=0), -x.min(axis=0)) <= LARGEST).all():
             names = np.array(self.names)[~fits]
             raise CMCError(f"The term {listing(names)} is too large to compute. Rescale it.")
+        is_known = {code: factor.is_known(data) for code, factor in self.covariates.factors.items()}
         for term, places in self.spec.term_indices.items():
-            factors = [self.covariates.factors.get(factor.expr) for factor in term.factors]
-            sources = [name for factor in factors if factor for name in factor.columns]
-            blank = data[sources].isna().any(axis=1).to_numpy()
-            x[np.ix_(blank, np.array(places, dtype=int) - 1)] = np.nan
-        return np.hstack([x, data[self.indicators].isna()]) if self.indicators else x
+            for code in is_known.keys() & {factor.expr for factor in term.factors}:
+                x[np.ix_(~is_known[code], np.array(places, dtype=int) - 1)] = np.nan
+        return np.hstack([x, self.gaps(data)[self.indicators]]) if self.indicators else x
+
+    def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
+        """For each of the clean columns, the blanks that leave some term with no value."""
+        return self.covariates.gaps(data)
 
     @property
     def categories(self) -> dict[str, Ints]:
@@ -182,7 +185,7 @@ def _materialise(
 def _typical(name: str, column: pd.Series) -> pd.Series:
     seen = column.dropna()
     if seen.empty:
-        raise CMCError(f"{name!r} has no values, so it cannot be imputed. Leave it out.")
+        raise CMCError(f"{name!r} has no values among the people in the fit. Leave it out.")
     if is_categorical(seen):
         return seen.mode().iloc[:1]
     return pd.Series([seen.quantile(0.5, interpolation="lower")])

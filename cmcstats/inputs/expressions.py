@@ -3,8 +3,9 @@
 import ast
 import builtins
 import copy
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from numbers import Real
 from operator import length_hint
@@ -14,7 +15,9 @@ import numpy as np
 import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
+from cmcstats.arrays import Floats, Mask
 from cmcstats.errors import CMCError, is_number
+from cmcstats.inputs.gaps import Logic, with_stand_in
 from cmcstats.inputs.limits import MOST_BASIS, MOST_CELLS, MOST_COLUMNS
 from cmcstats.inputs.scope import Scope
 
@@ -86,6 +89,15 @@ class Expression:
                 if (part := self._part(subject)) and (needs_all or part.is_column):
                     yield Match(part, self._items(other), needs_all)
 
+    def is_known(self, data: pd.DataFrame) -> Mask:
+        """The rows in which the term has a value: those with no blank that could change it."""
+        present = {alias: data[name].notna().to_numpy() for name, alias in self.columns.items()}
+        complete = np.logical_and.reduce(list(present.values()))
+        if self.is_column or complete.all():
+            return complete
+        value_of = partial(self._piece, self._operands(data), len(data))
+        return Logic(present, value_of, len(data)).known(ast.parse(self.code)) | complete
+
     def learn(self, data: pd.DataFrame) -> pd.DataFrame:
         self._refuse_large_basis(len(data))
         self.state.clear()
@@ -135,6 +147,22 @@ class Expression:
         except CMCError:
             return None  # The term as a whole will say what is wrong, if anything is.
 
+    def _piece(self, columns: dict[str, pd.Series], n_rows: int, node: ast.AST) -> Floats:
+        """The value of a piece in each row, or NaN if that is not one number."""
+        if self._part(node) is not None:
+            try:
+                values = self._run(ast.unparse(node), columns, copy.deepcopy(self.state))
+            except CMCError:
+                values = pd.DataFrame()  # The term as a whole will say what is wrong.
+            if values.shape == (n_rows, 1):
+                return pd.to_numeric(values.iloc[:, 0].to_numpy(), errors="coerce").astype(float)
+        return np.full(n_rows, np.nan)
+
+    def _operands(self, data: pd.DataFrame) -> dict[str, pd.Series]:
+        """The term's columns by alias, with no blanks."""
+        aliases = self.columns.items()
+        return {alias: with_stand_in(data[name].reset_index(drop=True)) for name, alias in aliases}
+
     def _items(self, node: ast.AST) -> list[Any]:
         """The text and numbers in a constant: itself, its items or its keys."""
         value = self._constant(node)
@@ -168,11 +196,10 @@ class Expression:
             raise CMCError(f"The term {self.name} cannot be computed: {error}{hint}") from error
 
     def _evaluate(self, data: pd.DataFrame, state: dict[str, Any]) -> pd.DataFrame:
-        """Float columns, or one categorical column. `data` has no missing values."""
-        columns = {alias: data[name].reset_index(drop=True) for name, alias in self.columns.items()}
+        """Float columns, or one categorical column. The term `is_known` in each row of `data`."""
         if self.is_column:
-            return columns[self.code].to_frame()
-        values = self._run(self.code, columns, state)
+            return data[next(iter(self.columns))].reset_index(drop=True).to_frame(self.code)
+        values = self._run(self.code, self._operands(data), state)
         if len(values) != len(data) or not values.shape[1]:
             raise CMCError(f"The term {self.name} must give one value for each row.")
         if count := (values.isna() | values.isin([np.inf, -np.inf])).any(axis=1).sum():
@@ -183,12 +210,27 @@ class Expression:
         return values
 
 
+def gaps_in(terms: Iterable[Expression], data: pd.DataFrame) -> pd.DataFrame:
+    """For each column of `data`, the blanks that leave one of the terms with no value."""
+    blanks = data.isna()
+    if not blanks.any(axis=None):
+        return blanks
+    is_needed = {name: np.zeros(len(data), dtype=bool) for name in data}
+    for term in terms:
+        is_unknown = ~term.is_known(data)
+        for name in term.columns:
+            is_needed[name] |= is_unknown
+    return blanks & pd.DataFrame(is_needed, index=data.index)
+
+
 def _tabulate(result: Any) -> pd.DataFrame:
     metadata = getattr(result, "__formulaic_metadata__", None)
     result = getattr(result, "__wrapped__", result)
     if isinstance(result, dict):
         result = {k: v for k, v in result.items() if not str(k).startswith("__")}
     values = pd.DataFrame(result).reset_index(drop=True)
+    if values.dtypes.iloc[0].kind in "mM":
+        raise TypeError("it gives dates or times. Make it a number, as in (end - start).dt.days.")
     declared = metadata is not None and metadata.kind.value == "categorical"
     if declared or values.dtypes.iloc[0].kind not in "biuf":
         return values.astype("category")

@@ -4,11 +4,12 @@ import ast
 from dataclasses import dataclass
 
 import formulaic
+import pandas as pd
 from formulaic.parser.types import Term
 
 from cmcstats.errors import CMCError, listing
 from cmcstats.inputs.aliases import FORM, Aliases, unreadable
-from cmcstats.inputs.expressions import Expression
+from cmcstats.inputs.expressions import Expression, gaps_in
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.limits import check_expansion
 
@@ -23,6 +24,10 @@ class Covariates:
     @property
     def columns(self) -> dict[str, str]:
         return {k: v for factor in self.factors.values() for k, v in factor.columns.items()}
+
+    def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
+        """For each column of `data`, the blanks that leave some factor with no value."""
+        return gaps_in(self.factors.values(), data)
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,15 @@ class Formula:
     surv: tuple[Expression, Expression] | None
 
     @property
+    def outcome_parts(self) -> list[Expression]:
+        """The outcome, or its time and its status."""
+        return list(self.surv or [self.outcome])
+
+    @property
     def expressions(self) -> list[Expression]:
         chosen = [] if self.modifiers is None else self.modifiers.factors.values()
         return [
-            *(self.surv or [self.outcome]),
+            *self.outcome_parts,
             self.treatment,
             *self.covariates.factors.values(),
             *chosen,

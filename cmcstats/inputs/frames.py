@@ -38,7 +38,7 @@ class Frame:
     def __getitem__(self, name: str) -> pd.Series:
         self.require([name])
         if isinstance(self._table, pd.DataFrame):
-            return _dense(self._table.iloc[:, self._places[name][0]]).reset_index(drop=True)
+            return _plain(self._table.iloc[:, self._places[name][0]]).reset_index(drop=True)
         return _from_narwhals(self._table[name])
 
     def select(self, names: Iterable[str]) -> pd.DataFrame:
@@ -107,8 +107,14 @@ def _from_narwhals(column: nw.Series) -> pd.Series:
     return pd.Series(values, name=column.name)
 
 
-def _dense(column: pd.Series) -> pd.Series:
-    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+def _plain(column: pd.Series) -> pd.Series:
+    """A sparse column as a dense one, and Arrow's categories as pandas' own."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type is pd.CategoricalDtype.type:
+        categories = column.array.__arrow_array__().to_pandas()
+        return categories.set_axis(column.index).rename(column.name)
+    return column
 
 
 def is_dask(values: Any) -> bool:
@@ -123,9 +129,9 @@ def is_series(values: Any) -> bool:
 def as_pandas(values: Any) -> Any:
     """Another library's Series becomes pandas'. Anything else stays as it is."""
     if is_dask(values):
-        return values.compute()
+        return as_pandas(values.compute())
     if isinstance(values, pd.Series):
-        return _dense(values)
+        return _plain(values)
     column = _as_narwhals(values)
     return _from_narwhals(column) if isinstance(column, nw.Series) else values
 
@@ -157,7 +163,7 @@ def aligned(values: Any, argument: str, index: pd.Index) -> pd.Series:
             f"{argument} needs one value for each of the {len(index)} rows, as a Series or a 1-D "
             f"array, or else one column's name. Its shape is {np.shape(values)}."
         )
-    return pd.Series(values).set_axis(index)
+    return _plain(pd.Series(values)).set_axis(index)
 
 
 def in_order(values: Any, argument: str, index: pd.Index) -> Any:

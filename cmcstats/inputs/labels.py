@@ -14,22 +14,16 @@ import pandas as pd
 from cmcstats.errors import CMCError, listing
 
 _TRUTH = {"yes": "1", "true": "1", "no": "0", "false": "0"}
-_MISSING_MARKS = {".", "n/a", "#n/a", "nan", "<na>", "null"}
 # A category with more levels than this, all of them numbers, is a measurement.
 MOST_NUMERIC_LEVELS = 15
-_NON_ANSWER = re.compile(
-    r"\W*(-?\d+\W*)?"
-    r"(do(n.?t| not) know|dk|refus(ed|al)|(refused|declined?|prefer not) to \w+|missing|unknown|na|"
-    r"no (answer|response|data)|not (applicable|answered|asked|stated|known|recorded|ascertained))"
-    r"(\W*|\s*(/|,|\(|or ).*)",
-    re.IGNORECASE,
-)
 _VALUE_LABELS = (
     " If these are value labels on some of its numbers, read the file with "
     "convert_categoricals=False, and set any codes for missing values to NaN."
 )
 _PADDING = " \t\r\n\u00a0\u200b\ufeff\0"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_FIRST_NUMBER = re.compile(r"(^-)?\d+(\.\d+)?")
+_BEYOND_LIMIT = re.compile(r"[<>≤≥]=?\s*[-+]?\.?\d.*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}([ T].*)?|"
@@ -77,11 +71,6 @@ def is_yes_or_no(value: Any) -> bool:
     return label(value).casefold() in _TRUTH
 
 
-def is_non_answer(text: str) -> bool:
-    """Such as "Don't know" or "Refused", which survey files list after the real levels."""
-    return text.casefold() in _MISSING_MARKS or bool(_NON_ANSWER.fullmatch(text))
-
-
 def to_number(value: Any) -> float | None:
     if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
@@ -110,9 +99,15 @@ def refuse_two_spellings(name: str, texts: list[str]) -> None:
             )
 
 
-def are_stray(levels: Sequence[Any]) -> list[bool]:
-    """Among ordered labels, a bare number is a point on the scale only in its own place."""
-    return [to_number(level) not in (None, place, place + 1) for place, level in enumerate(levels)]
+def is_in_text_order(levels: list[str]) -> bool:
+    """Whether labels that each hold a number were sorted as text, as in 1, 10, 2."""
+    found = [_FIRST_NUMBER.search(level) for level in levels]
+    numbers = [float(match[0]) for match in found if match]
+    if len(numbers) < len(levels) or sorted(numbers) in (numbers, numbers[::-1]):
+        return False
+    # Labels with different words before their numbers, as in A2 and B1, may have any order.
+    openings = {match.string[: match.start()].strip("<>=≤≥ ") for match in found if match}
+    return len(openings) == 1 and sorted(levels) in (levels, levels[::-1])
 
 
 def refuse_spoilt_numbers(name: str, texts: list[str], alternative: str) -> None:
@@ -123,29 +118,33 @@ def refuse_spoilt_numbers(name: str, texts: list[str], alternative: str) -> None
     pattern = next(pattern for fewest, pattern in _NUMBER_LIKE if len(texts) >= fewest)
     plain_words = [text for text in words if not pattern.fullmatch(text)]
     if words and 2 * len(plain_words) <= len(texts):
-        raise not_numbers(name, words, alternative)
-    refuse_missing_marks(name, words, alternative)
+        is_measured = len(texts) > MOST_NUMERIC_LEVELS and any(map(_BEYOND_LIMIT.fullmatch, words))
+        raise not_numbers(name, words, "" if is_measured else alternative)
 
 
-def refuse_missing_marks(name: str, texts: list[str], alternative: str = "") -> None:
-    if marks := [text for text in texts if text.casefold() in _MISSING_MARKS]:
-        raise CMCError(
-            f"{name!r} has the label {listing(marks)}, which looks like a missing value. Set it to "
-            f"NaN.{alternative}"
+def not_numbers(name: str, words: list[str], alternative: str = "") -> CMCError:
+    bounds = [word for word in words if _BEYOND_LIMIT.fullmatch(word)]
+    others = [word for word in words if not _BEYOND_LIMIT.fullmatch(word)]
+    message = f"{name!r} should hold numbers, but has values such as {listing(words, most=5)}."
+    if others:
+        message += (
+            f" Correct those like {others[0]!r}, or set them to NaN if they stand for no value; "
+            "pandas.read_csv takes decimal= and na_values=."
         )
-
-
-def not_numbers(name: str, values: Sequence[Any], alternative: str = "") -> CMCError:
-    return CMCError(
-        f"{name!r} should hold numbers, but has values such as {listing(values, most=5)}. Correct "
-        f"them or set them to NaN; pandas.read_csv takes decimal= and na_values=.{alternative}"
-    )
+    if bounds:
+        message += (
+            f" A value like {bounds[0]!r} is not missing, and to drop it would bias the result. "
+            "Put the limit in its place, as with "
+            f"pandas.to_numeric(df[{name!r}].astype(str).str.lstrip('<>=≤≥ '))."
+        )
+    return CMCError(message + alternative)
 
 
 def holds_dates(name: str, values: Sequence[Any]) -> CMCError:
     return CMCError(
-        f"{name!r} holds dates or times, such as {listing(values[:2])}. Turn it into a number, "
-        "such as the year, an age or the days since the study began, or leave it out."
+        f"{name!r} holds dates or times, such as {listing(values[:2])}. Make a column of numbers "
+        "from it, such as the year, an age or the days since the study began, or leave it out. A "
+        "length of time is (end - start).dt.days, once pandas.to_datetime has read any text."
     )
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Mask
 
-# What pandas.read_sas gives for each 0 of a transport file. A CSV may have rounded it since.
-_SAS_ZERO = 16.0**-65
+# pandas.read_sas gives 5.4e-79 for each 0 of a transport file. Rescaled or squared, it lies here.
+_SAS_ZERO = (1e-170, 1e-65)
 _SINGLE_DIGITS = (6, 7)
 # Their fourth powers, and sums of those, must still fit in a float.
 LARGEST, SMALLEST = 1e50, 1e-50
@@ -26,7 +26,8 @@ def as_typed(numbers: Floats) -> Floats:
     Each is read alone.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        typed = np.where(np.abs(numbers - _SAS_ZERO) < _SAS_ZERO / 100, 0.0, numbers)
+        sizes = np.abs(numbers)
+        typed = np.where((sizes > _SAS_ZERO[0]) & (sizes < _SAS_ZERO[1]), 0.0, numbers)
         rows = np.flatnonzero((typed.astype(np.float32) == typed) & (typed > np.floor(typed)))
     single = typed[rows]
     exponent = np.floor(np.log10(np.abs(single)))

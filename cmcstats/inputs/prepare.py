@@ -14,6 +14,7 @@ from cmcstats.inputs.codes import CodeGuard
 from cmcstats.inputs.cohort import UNKNOWN_ARM, Cohort, Flow
 from cmcstats.inputs.columns import is_categorical, read_column
 from cmcstats.inputs.design import Design
+from cmcstats.inputs.expressions import gaps_in
 from cmcstats.inputs.extras import PER_PERSON, Extras
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
@@ -25,7 +26,9 @@ from cmcstats.inputs.reader import Reader, Rows
 from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, read_sources
 from cmcstats.inputs.returning import Records, Register
 from cmcstats.inputs.source import Source
+from cmcstats.inputs.stacked import refuse_stacked_imputations, refuse_start_stop_rows
 from cmcstats.inputs.study import Family, Study
+from cmcstats.inputs.subset import read_subset, refuse_uneven_subset
 from cmcstats.inputs.surv import Surv, learn_surv, read_surv_sources
 from cmcstats.inputs.terms import refuse_flag_or_blank
 
@@ -91,10 +94,11 @@ def _prepare(
     formula: Formula, frame: Frame, options: Options, data: Any, kind_of: KindOf
 ) -> Cohort:
     # Rows are known by their position from here on, whatever the caller's labels.
-    in_subset = _read_subset(options.subset, frame)
+    in_subset = read_subset(options.subset, frame)
     if not in_subset.any():
         raise CMCError("subset= selects no rows." if len(frame) else "The data has no rows.")
     names = [*formula.outcome.columns, *formula.treatment.columns, *formula.covariates.columns]
+    refuse_stacked_imputations(frame, in_subset, set(names) - formula.implied)
     raw = frame.select(dict.fromkeys(names))
     source, raw = Source(data, raw.set_axis(frame.index)), raw[in_subset]
     treatment, arm, treatments = _read_arms(formula, raw, frame, options)
@@ -103,24 +107,34 @@ def _prepare(
     if formula.surv is None:
         outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
     else:
-        outcomes = read_surv_sources(formula.surv, raw)
+        outcomes = read_surv_sources(formula.surv, raw, options.censored)
     covariates = _read_covariates(formula, raw)
-    refuse_flag_or_blank(outcomes, is_response=True)
+    outcome_gaps = gaps_in(formula.outcome_parts, outcomes)
+    covariate_gaps = formula.covariates.gaps(covariates)
+    refuse_flag_or_blank(outcomes, outcome_gaps, is_response=True)
     if not options.keeps_gaps:
-        refuse_flag_or_blank(covariates, is_response=False)
+        refuse_flag_or_blank(covariates, covariate_gaps, is_response=False)
     extras = Extras.read(frame, raw.index, options, treatment)
 
-    lacking = pd.concat([treatments.isna(), extras.gaps], axis=1)
+    lacking = pd.concat([gaps_in([formula.treatment], treatments), extras.gaps], axis=1)
+    sufficiency.refuse_empty_columns(pd.concat([outcome_gaps, lacking], axis=1), covariate_gaps)
     weightless = ~lacking.any(axis=1) & (extras.values.get("weights", 1) == 0)
     eligible = ~lacking.any(axis=1) & ~weightless
     gaps = pd.concat(
-        [lacking, covariates.isna()[eligible].reindex(raw.index, fill_value=False)], axis=1
+        [lacking, covariate_gaps[eligible].reindex(raw.index, fill_value=False)], axis=1
     )
     dropped = (lacking if options.keeps_gaps else gaps).any(axis=1)
     gaps, kept = gaps.loc[:, gaps.any() & ~gaps.columns.duplicated()], eligible & ~dropped
-    no_outcome = outcomes.isna()[~weightless]
-    sufficiency.check_missing(gaps, dropped, lacking.any(axis=1), no_outcome, options.missing)
-    arms, seen = arm.cat.codes[kept].to_numpy(), outcomes[kept].notna().all(axis=1).to_numpy()
+    sufficiency.check_missing(
+        gaps,
+        dropped,
+        lacking.any(axis=1),
+        outcome_gaps[~weightless],
+        options,
+        can_impute=sufficiency.can_impute(covariates[eligible], arm[eligible]),
+    )
+    arms = arm.cat.codes[kept].to_numpy()
+    seen = ~outcome_gaps[kept].any(axis=1).to_numpy()
     sufficiency.check_arm_sizes(treatment, arms[seen], options)
 
     outcomes, extras = outcomes[kept][seen], extras.take(kept.to_numpy())
@@ -147,6 +161,11 @@ def _prepare(
         modifiers = modifiers.with_ranges_of(study.modifiers)
 
     positions = raw.index[kept].to_numpy()
+    if formula.surv is not None and follow_up is not None:
+        clusters = study.take(seen).sampling.clusters
+        refuse_start_stop_rows(formula.surv[0], follow_up, clusters, frame, positions[seen])
+    if options.trial:
+        refuse_uneven_subset(in_subset, frame, treatment, study, options)
     order = canonical_order(study, frame.index[positions])
     study, rows = study.take(order), Rows(frame.index, positions[order], source)
     covariates, clusters = covariates.iloc[order].reset_index(drop=True), study.sampling.clusters
@@ -226,24 +245,15 @@ def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
     return named
 
 
-def _read_subset(subset: Any, frame: Frame) -> Mask:
-    if subset is None:
-        return np.ones(len(frame), dtype=bool)
-    is_query = isinstance(subset, str) and subset not in frame
-    mask = pd.Series() if is_query else frame.per_person(subset, "subset")
-    if pd.api.types.infer_dtype(mask, skipna=True) != "boolean":
-        raise CMCError("subset= must be True or False for each row, as in subset=df['age'] > 50.")
-    return mask.astype("boolean").to_numpy(dtype=bool, na_value=False)
-
-
 def _read_arms(
     formula: Formula, raw: pd.DataFrame, frame: Frame, options: Options
 ) -> tuple[Response, pd.Series, pd.DataFrame]:
     """The coding; then, without the people in other arms, each row's arm and its columns."""
     expression = formula.treatment
     sources = read_sources(expression, raw, text_as_labels=True)
-    refuse_flag_or_blank(sources, is_response=True)
-    known = sources.notna().all(axis=1)
+    gaps = gaps_in([expression], sources)
+    refuse_flag_or_blank(sources, gaps, is_response=True)
+    known = ~gaps.any(axis=1)
     if not known.any():
         raise CMCError(f"No row has a value for the treatment {expression.name!r}. Check the data.")
     treatment, coded = learn_treatment(
@@ -296,7 +306,8 @@ def _guard_codes(
         numeric[formula.surv[0].name] = pd.Series(y)
     if formula.surv is not None and formula.surv[1].is_column:
         numeric.pop(formula.surv[1].name, None)
-    return CodeGuard.learn(formula.expressions, numeric)
+    real = outcome.real_times if isinstance(outcome, Surv) else {}
+    return CodeGuard.learn(formula.expressions, numeric, real)
 
 
 def _is_serial_number(column: pd.Series) -> bool:

@@ -1,24 +1,35 @@
 """The treatment and the outcome: which level counts as 1, at the fit and in new data."""
 
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, compress, count, repeat
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Mask
+from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, listing
-from cmcstats.inputs.codes import in_formula
-from cmcstats.inputs.columns import is_categorical, read_column, read_like, read_numbers
+from cmcstats.inputs.codes import (
+    in_formula,
+    is_missing_word,
+    missing_levels,
+    missing_values,
+    stray_numbers,
+)
+from cmcstats.inputs.columns import (
+    all_levels,
+    is_categorical,
+    read_column,
+    read_like,
+    read_numbers,
+    read_operand,
+)
 from cmcstats.inputs.expressions import Expression
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import (
     MOST_NUMERIC_LEVELS,
     advice,
-    are_stray,
-    is_non_answer,
+    is_in_text_order,
     key,
     label,
     to_number,
@@ -27,10 +38,14 @@ from cmcstats.inputs.labels import (
 from cmcstats.inputs.numbers import SMALLEST, as_fractions, common_denominator, constant_as_typed
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.possible import Limits, refuse_outside
-from cmcstats.inputs.terms import check_matches, check_varies, depends_on_other_rows
+from cmcstats.inputs.terms import (
+    check_matches,
+    check_varies,
+    depends_on_other_rows,
+    refuse_hidden_codes,
+)
 
 MOST_ARMS = 10
-_MISSING_CODES = {sign * code for code in (7, 8, 9, 77, 88, 97, 98, 99, 999) for sign in (1, -1)}
 
 
 @dataclass(frozen=True)
@@ -95,10 +110,10 @@ class Response:
             sources = read_sources(self.expression, raw, text_as_labels=bool(self.levels))
         else:
             sources = pd.DataFrame({n: read_like(n, raw[n], t) for n, t in self.dtypes.items()})
-        complete = sources.notna().all(axis=1).to_numpy()
+        known = self.expression.is_known(sources)
         coded = np.full(len(frame), np.nan)
-        if complete.any():
-            coded[complete] = self.code(self.expression.evaluate(sources[complete]).iloc[:, 0])
+        if known.any():
+            coded[known] = self.code(self.expression.evaluate(sources[known]).iloc[:, 0])
         return coded
 
 
@@ -106,10 +121,14 @@ def read_sources(
     expression: Expression, frame: pd.DataFrame, *, text_as_labels: bool
 ) -> pd.DataFrame:
     """The columns behind a response. `text_as_labels` applies where it is a plain column."""
-    plain = expression.is_column
-    labelled = set(expression.columns) if plain and text_as_labels else expression.labelled
-    read = partial(read_column, is_response=plain)
-    columns = {n: read(n, frame[n], text_as_labels=n in labelled) for n in expression.columns}
+    if expression.is_column:
+        [name] = expression.columns
+        column = read_column(name, frame[name], text_as_labels=text_as_labels, is_response=True)
+        return column.to_frame(name)
+    labelled = expression.labelled
+    columns = {
+        n: read_operand(n, frame[n], text_as_labels=n in labelled) for n in expression.columns
+    }
     return pd.DataFrame(columns)
 
 
@@ -155,11 +174,7 @@ def _every_arm(name: str, counts: dict[str, int], found: str, control: str | Non
             f"{found} Give control= alone to compare every arm with that one. Or pick "
             f"{pick_two}; the rest are left out."
         )
-    is_code = [is_non_answer(level) for level in counts]
-    if None not in numbers:
-        values = np.array(numbers, dtype=float)
-        is_code = (are_survey_codes(values) & ((values < 0) | (values > MOST_ARMS))).tolist()
-    if codes := [level for level in compress(counts, is_code) if level != control]:
+    if codes := [level for level in missing_levels(counts) if level != control]:
         raise CMCError(
             f"{found} {listing(codes)} looks like a missing value, and would count as an arm. Set "
             f"it to NaN in {name!r} or, if it is real, rename it."
@@ -194,10 +209,10 @@ def learn_outcome(
             f"The outcome {expression.name!r} spans {np.ptp(y):g}; the limit is {SMALLEST:g}. "
             "Rescale it."
         )
-    if not (expression.vouched or is_ordered) and (codes := _missing_codes(y)):
+    if not (expression.vouched or is_ordered) and (codes := missing_values(pd.Series(y))):
         raise CMCError(
             f"The outcome {expression.name!r} has {describe_levels(count_levels(values))}. "
-            f"{listing(map(label, codes))} looks like a code for a missing value: set it to NaN. "
+            f"{listing(codes)} looks like a code for a missing value: set it to NaN. "
             f"If it is real, {in_formula(next(iter(expression.columns)))}."
         )
     return response, y
@@ -207,39 +222,31 @@ def _ordered_levels(expression: Expression, values: pd.Series, frame: Frame) -> 
     """All the levels of an ordered category, with those that nobody in the fit has."""
     if not (is_categorical(values) and values.cat.ordered):
         return ()
-    raw = frame[next(iter(expression.columns))] if expression.is_column else values
-    levels = [label(level) for level in raw.cat.categories]
-    if len(levels) > MOST_NUMERIC_LEVELS and all(to_number(level) is not None for level in levels):
+    name = expression.name
+    levels = all_levels(name, frame[name] if expression.is_column else values)
+    scale = [level for level in levels if not is_missing_word(level)]
+    are_numbers = all(to_number(level) is not None for level in scale)
+    used = {key(level): n for level, n in count_levels(values).items()}
+    counts = {level: used.get(key(level), 0) for level in levels}
+    if are_numbers and len(scale) > MOST_NUMERIC_LEVELS:
         return ()
-    used = {key(level) for level in values.unique()}
-    if None in (numbers := [to_number(level) for level in levels]):
-        is_code = np.array([is_non_answer(level) for level in levels]) | are_stray(levels)
-    else:
-        is_code = are_survey_codes(np.array(numbers, dtype=float))
-    if codes := [level for level in compress(levels, is_code) if key(level) in used]:
+    if is_in_text_order(scale):
         raise CMCError(
-            f"The outcome {expression.name!r} has the ordered level {listing(codes)}, which looks "
-            "like a missing value and has no place on the scale. Set it to NaN or, if it is real, "
-            "rename it."
+            f"The outcome {name!r} has its levels in the order of text, and not of their numbers: "
+            f"{listing(scale)}. Give the order with pandas.Categorical(..., categories=[...], "
+            "ordered=True) or, if this one is right, rename them."
         )
-    return tuple(level for level, code in zip(levels, is_code, strict=True) if not code)
-
-
-def are_survey_codes(levels: Floats) -> Mask:
-    """As 8 and 9 are, apart from a scale of 1, 2, 3, 4, 5."""
-    scale = np.sort(levels[~np.isin(levels, list(_MISSING_CODES))])
-    runs = np.split(np.sort(levels), np.flatnonzero(np.diff(np.sort(levels)) != 1) + 1)
-    longest = max(runs, key=len)
-    return ~np.isin(levels, longest) & np.isin(scale, longest).all()
-
-
-def _missing_codes(y: Floats) -> list[float]:
-    """Survey codes beside an outcome that is otherwise 0/1 or 1/2."""
-    if len(values := pd.unique(y)) > len(_MISSING_CODES) + 3:
-        return []
-    found = set(values.tolist())
-    codes = found & (_MISSING_CODES | ({-1} if (y == -1).mean() < 0.05 else set()))
-    return sorted(codes) if found - codes in ({0, 1}, {1, 2}) else []
+    if are_numbers:
+        codes = missing_levels(counts)
+    else:
+        codes = [*filter(is_missing_word, levels), *stray_numbers(scale)]
+    if held := [level for level in codes if counts[level]]:
+        raise CMCError(
+            f"The outcome {name!r} has the ordered level {listing(held)}, which looks like a "
+            "missing value and has no place on the scale. Set it to NaN or, if it is real, rename "
+            "it."
+        )
+    return tuple(level for level in levels if level not in codes)
 
 
 def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str, str]:
@@ -257,12 +264,20 @@ def _outcome_levels(name: str, counts: dict[str, int], event: Any) -> tuple[str,
 def learn_values(
     expression: Expression, data: pd.DataFrame, frame: Frame
 ) -> tuple[pd.Series, bool]:
+    """The values, and whether they depend on the other rows. `data` has only the term's columns."""
     check_matches(expression, data, frame)
+    refuse_hidden_codes(expression, data)
     values = expression.learn(data)
     if values.shape[1] != 1:
         raise CMCError(f"The outcome and the treatment need one column, unlike {expression.name}.")
     check_varies(expression, data, values, frame)
-    return values.iloc[:, 0], depends_on_other_rows(expression, data, values)
+    needs_other_rows = depends_on_other_rows(expression, data, values)
+    if needs_other_rows and data.isna().any(axis=None):
+        raise CMCError(
+            f"The term {expression.name} depends on the other rows, and some of those have blanks. "
+            "Compute it as a column first."
+        )
+    return values.iloc[:, 0], needs_other_rows
 
 
 def count_levels(values: pd.Series) -> dict[str, int]:

@@ -13,6 +13,7 @@ from cmcstats.errors import (
     SmallSampleWarning,
     counted,
     listing,
+    quoted,
     warn,
 )
 from cmcstats.inputs.options import Options
@@ -38,16 +39,39 @@ _FALSE_ALARM = 1e-8
 _EXACT = 1e-10
 
 
+def refuse_empty_columns(essential: pd.DataFrame, covariates: pd.DataFrame) -> None:
+    """From the gaps of the columns that a fit cannot do without, and those of its covariates."""
+    if len(empty := essential.columns[essential.all()]):
+        raise CMCError(
+            f"{listing(empty)} has no values in the {len(essential)} rows to be used. Check the "
+            "column's name, how the file was read, and subset=."
+        )
+    if len(empty := covariates.columns[covariates.all()]):
+        removal = " - ".join(map(quoted, empty))
+        raise CMCError(
+            f"{listing(empty)} has no values in the {len(covariates)} rows to be used. Leave it "
+            f"out of the formula; after a dot, write '. - {removal}'."
+        )
+
+
+def can_impute(covariates: pd.DataFrame, arm: pd.Series) -> bool:
+    """Whether each arm has enough values of each covariate for missing='multiple'."""
+    known = covariates.notna().groupby(arm, observed=True).sum()
+    return bool((known >= _LEAST_TO_IMPUTE_FROM).all(axis=None))
+
+
 def check_missing(
     gaps: pd.DataFrame,
     dropped: pd.Series,
     essential: pd.Series,
     no_outcome: pd.DataFrame,
-    policy: str,
+    options: Options,
+    *,
+    can_impute: bool,
 ) -> None:
     """`essential` marks the rows that imputing covariates would not save."""
     is_lost = no_outcome.any(axis=1).reindex(dropped.index, fill_value=False) & ~dropped
-    is_refused = policy == "raise" or (dropped | is_lost).all()
+    is_refused = options.missing == "raise" or (dropped | is_lost).all()
     counts, incomplete = gaps.sum(), dropped | is_lost if is_refused else dropped
     if is_refused:
         counts = pd.Series(counts.to_dict() | no_outcome.sum().to_dict())
@@ -55,9 +79,15 @@ def check_missing(
     causes = ", ".join(f"{name!r} ({count})" for name, count in counts.iloc[:8].items())
     account = f"{incomplete.sum()} of {len(dropped)} rows have missing values, in {causes}."
     saved = (dropped & ~essential).sum()
-    remedy = f" missing='multiple' would keep {saved} of them." if saved else ""
+    remedy = ""
+    if saved and can_impute:
+        folds = ", with the default folds," if options.is_split else ""
+        remedy = f" missing='multiple'{folds} would keep {saved} of them."
+    elif saved:
+        remedy = " Leave out any covariate that is nearly empty."
     if is_refused and incomplete.any():
-        raise CMCError(f"{account} Fill them in, leave the column out, or change missing=.{remedy}")
+        otherwise = "" if incomplete.all() else ", or let missing='drop' handle them"
+        raise CMCError(f"{account} Fill them in{otherwise}.{remedy}")
     if dropped.mean() > _MANY_DROPPED:
         warn(f"{account} They are dropped, which can bias the effects.{remedy}", MissingDataWarning)
     if is_lost.sum() > _MANY_LOST * (~dropped).sum():

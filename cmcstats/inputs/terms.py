@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.errors import CMCError, is_number, listing
-from cmcstats.inputs.columns import is_categorical, read_column
+from cmcstats.inputs.codes import in_formula, missing_values
+from cmcstats.inputs.columns import all_levels, is_categorical, read_operand
 from cmcstats.inputs.expressions import Expression, Match
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import label
@@ -70,10 +71,30 @@ def depends_on_other_rows(term: Expression, data: pd.DataFrame, values: pd.DataF
     return False
 
 
-def refuse_flag_or_blank(data: pd.DataFrame, *, is_response: bool) -> None:
-    """Dropping the blanks of a column that is "Y" or blank would keep only those with a Y."""
+def refuse_hidden_codes(term: Expression, data: pd.DataFrame) -> None:
+    """In smoker == "Yes", those who refused to say would count as not smoking."""
+    if term.is_column:
+        return
+    named = {label(item) for match in term.matches() for item in match.items}
+    named |= set(map(label, term.numbers))
+    for name in [name for name in term.columns if name not in term.vouched]:
+        codes = [code for code in missing_values(data[name]) if code not in named]
+        if not codes:
+            continue
+        is_code = data[name].map(label).isin(codes)
+        if not term.is_known(data.assign(**{name: data[name].mask(is_code)})).all():
+            remedy = "rename it" if is_categorical(data[name]) else in_formula(name)
+            raise CMCError(
+                f"{name!r} has {listing(codes)} in {is_code.sum()} rows, which looks like a code "
+                f"for a missing value, and {term.name} would take it for an answer. Set it to NaN. "
+                f"If it is real, {remedy}."
+            )
+
+
+def refuse_flag_or_blank(data: pd.DataFrame, gaps: pd.DataFrame, *, is_response: bool) -> None:
+    """Dropping the `gaps` of a column that is "Y" or blank would keep only those with a Y."""
     for name, column in data.items():
-        n_blank = int(column.isna().sum())
+        n_blank = int(gaps[name].sum())
         allowed = 0 if is_response else _MOSTLY_BLANK * len(column)
         if n_blank > allowed and column.nunique() == 1:
             raise CMCError(
@@ -85,10 +106,11 @@ def refuse_flag_or_blank(data: pd.DataFrame, *, is_response: bool) -> None:
 def _for_everyone(term: Expression, data: pd.DataFrame, frame: Frame) -> pd.DataFrame:
     """The term in all of the frame's rows, even those that the fit leaves out."""
     columns = {
-        name: read_column(name, frame[name], text_as_labels=is_categorical(data[name]))
+        name: read_operand(name, frame[name], text_as_labels=is_categorical(data[name]))
         for name in term.columns
     }
-    return term.evaluate(pd.DataFrame(columns).dropna())
+    everyone = pd.DataFrame(columns)
+    return term.evaluate(everyone[term.is_known(everyone)])
 
 
 def _absent(match: Match, column: pd.Series, data: pd.DataFrame, frame: Frame) -> list:
@@ -96,10 +118,11 @@ def _absent(match: Match, column: pd.Series, data: pd.DataFrame, frame: Frame) -
     if not absent:
         return []
     subject = match.subject
-    raw = (
-        frame[subject.name] if subject.is_column else _for_everyone(subject, data, frame).iloc[:, 0]
-    )
-    known = set(map(label, raw.cat.categories if is_categorical(raw) else raw.dropna().unique()))
+    if subject.is_column:
+        whole = frame[subject.name]
+    else:
+        whole = _for_everyone(subject, data, frame).iloc[:, 0]
+    known = set(all_levels(subject.name, whole))
     return [item for item in absent if item not in known]
 
 
@@ -111,12 +134,15 @@ def _agree(apart: pd.DataFrame, among: pd.DataFrame, everyone: pd.DataFrame) -> 
 
 
 def _varies(table: pd.DataFrame) -> bool:
-    return any((column != column.iloc[0]).any() for _, column in table.items() if len(column))
+    columns = (column.dropna() for _, column in table.items())
+    return any((column != column.iloc[0]).any() for column in columns if len(column))
 
 
 def _values(column: pd.Series) -> str:
     if is_categorical(column):
         return listing(map(label, column.dropna().drop_duplicates().sort_values()))
+    if column.dtype.kind in "mM":
+        return f"the times {column.min()} to {column.max()}"
     if column.nunique() > 8:
         return f"the numbers {column.min():g} to {column.max():g}"
     return f"the numbers {listing(map(label, np.unique(column.dropna())))}"

@@ -164,14 +164,18 @@ class Binary(Outcome):
 
 def warn_of_few_events(study: Study, happened: Mask, arm_names: tuple[str, ...]) -> None:
     for arm, rows in enumerate(study.arms):
-        events, people = int(happened[rows].sum()), rows.sum()
-        if min(events, people - events) < _FEW_EVENTS:
-            warn(
-                f"The {arm_title(arm_names, arm)} has {counted(events, 'event', 'events')} in "
-                f"{people} people, so its risks and the confidence intervals are rough. Treat them "
-                "as descriptive.",
-                SmallSampleWarning,
-            )
+        people = int(rows.sum())
+        events = int(happened[rows].sum())
+        if min(events, people - events) >= _FEW_EVENTS:
+            continue
+        few = f"{counted(events, 'event', 'events')} in {people} people"
+        if events > people - events:
+            few = f"{people - events} of its {people} people without the event"
+        warn(
+            f"The {arm_title(arm_names, arm)} has {few}. With fewer than {_FEW_EVENTS}, its risks "
+            "and the confidence intervals are rough. Treat them as descriptive.",
+            SmallSampleWarning,
+        )
 
 
 def padding(risk: float, size: float) -> float:

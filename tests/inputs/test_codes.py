@@ -1,10 +1,13 @@
 """Numbers that stand for a missing value, in every role, and real numbers that look like them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMCError
+from cmcstats import CMC, CMCError
+from cmcstats.inputs.codes import missing_levels
 from tests.conftest import FORMULA, quick
 
 
@@ -99,3 +102,55 @@ def test_the_end_of_a_scale_is_no_code(df, values):
 def test_an_old_new_patient_is_no_code(df):
     res = quick(df.assign(age=45 + df["age"] / 4 + 0.1))
     assert res.predict({"age": [77, 78], "site": "East"}).notna().all()
+
+
+@pytest.mark.parametrize("word", ["Unknown", "[Not Available]", "Not Reported", "not_evaluated"])
+def test_a_word_for_missing_is_refused_wherever_it_would_be_an_answer(df, word):
+    def labelled(*levels):
+        return pd.Series(np.resize(levels, 300)).mask(df.index % 15 == 0, word)
+
+    grades = ["mild", "moderate", "severe"]
+    df = df.assign(
+        status=labelled("Alive", "Dead"),
+        arm=labelled("drug", "placebo"),
+        grade=pd.Categorical(labelled(*grades), [*grades, word], ordered=True),
+    )
+    for formula, options in (
+        ("Surv(age, status) ~ 1 | w", {"event": "Dead", "censored": "Alive", "horizon": 60}),
+        ("Surv(age, status == 'Dead') ~ 1 | w", {"horizon": 60}),
+        ("I(status == 'Dead') ~ 1 | w", {}),
+        ("grade ~ 1 | w", {}),
+        ("y ~ 1 | arm", {"control": "placebo"}),
+        ("y ~ 1 | I(arm == 'drug')", {}),
+    ):
+        with pytest.raises(CMCError, match=rf"{re.escape(word)}.*missing value.*NaN"):
+            CMC.from_formula(formula, df, **options)
+        model = CMC.from_formula(formula, df.mask(df == word), **options)
+        assert model._cohort.study.seen.sum() == 280
+    assert len(CMC.from_formula("y ~ status + grade | w", df).endog) == 300
+
+
+def test_a_survey_code_is_no_answer_in_a_term(df):
+    df["smoker"] = np.resize([1, 2, 1, 2, 1, 2, 9], 300)
+    with pytest.raises(CMCError, match=r"'smoker' has '9' in 42 rows.*I\(smoker\)"):
+        quick(df, "y ~ age | I(smoker == 1)")
+    for term in ("I(I(smoker) == 1)", "I(smoker.isin([1, 9]))"):
+        assert len(CMC.from_formula(f"y ~ age | {term}", df).endog) == 300
+
+
+@pytest.mark.parametrize(
+    ("levels", "codes"),
+    [
+        ([0, 1, 9], ["9"]),
+        ([1, 2, 3, 4, 5, 8, 9], ["8", "9"]),
+        (["alive", "dead", 9], ["9"]),
+        ([0, 1, 2, 4, 8], []),
+        ([0, 8], []),
+        (range(11), []),
+        ([7, 8, 9], []),
+        ([-1, 0, 1], []),
+        (["Not given", "Not done", "None"], []),
+    ],
+)
+def test_which_levels_are_codes(levels, codes):
+    assert missing_levels(dict.fromkeys(map(str, levels), 10)) == codes

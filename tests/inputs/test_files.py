@@ -142,3 +142,9 @@ def test_a_labelled_single_precision_dose_keeps_its_levels(df, tmp_path):
     read = through_stata(df, tmp_path, {"dose": {0: "Placebo"}})
     groups = quick(read, "y ~ age + C(dose) | w").subgroups("dose").frame["group"]
     assert groups.tolist() == ["Placebo", "0.1", "0.3"]
+
+
+@pytest.mark.parametrize("factor", [0.5, 1000])
+def test_sas_zero_is_zero_after_arithmetic(people, tmp_path, factor):
+    read = through_sas(people, tmp_path)
+    assert_same(quick(read, weights=factor * read["k"]), quick(people, weights="k"))

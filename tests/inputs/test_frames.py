@@ -90,3 +90,14 @@ def test_a_frame_that_was_renumbered_in_place_is_refused(df):
     for by in ("ward", df["ward"], df["ward"].to_numpy()):
         with pytest.raises(CMCError, match="changed since the fit"):
             res.subgroups(by)
+
+
+def test_arrow_backed_categories_are_pandas_own(df):
+    df["y"] = pd.cut(df["y"], [0, 6, 8, 20], labels=["none", "mild", "severe"])
+    df["site"] = pd.Categorical(df["site"].map({"East": "1", "North": "2", "South": "7"}))
+    df["w"] = pd.Categorical(df["w"].map({0: "no", 1: "yes"}))
+    arrow = pa.table(df).to_pandas(types_mapper=pd.ArrowDtype)
+    res, expected = quick(arrow), quick(df)
+    assert_same(res, expected)
+    np.testing.assert_allclose(res.predict(arrow), expected.predict(df))
+    assert res.subgroups(arrow["site"]).frame.equals(expected.subgroups("site").frame)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from cmcstats import CMCError, CMCWarning, cmc, conformal_meta, weighted_conformal
+from cmcstats import CMC, CMCError, CMCWarning, cmc, conformal_meta, weighted_conformal
 from tests.conftest import FORMULA, assert_same, quick
 
 CODINGS = {
@@ -216,3 +216,21 @@ def test_the_summary_lists_every_column_that_a_dot_brought_in(df):
     df[names] = np.random.default_rng(1).standard_normal((len(df), 12))
     printed = str(quick(df, "y ~ . | w").summary())
     assert all(re.search(rf"{name}\b", printed) for name in names)
+
+
+def test_scores_that_were_sorted_as_text_get_their_numeric_order(df):
+    scores = (2 * df["y"] - 8).round().clip(0, 10).astype(int)
+    text = df.assign(y=pd.Categorical(scores.astype(str), ordered=True))
+    numeric = df.assign(y=pd.Categorical(scores, ordered=True))
+    for outcome, same in (("y", "y"), ("I(y >= '5')", "I(y >= 5)")):
+        model = CMC.from_formula(f"{outcome} ~ age | w", text)
+        expected = CMC.from_formula(f"{same} ~ age | w", numeric)
+        np.testing.assert_array_equal(model.endog, expected.endog)
+    grades = df.assign(y=pd.Categorical("Grade " + scores.astype(str), ordered=True))
+    with pytest.raises(CMCError, match=r"order of text.*'Grade 1', 'Grade 10'"):
+        quick(grades)
+
+
+def test_an_order_that_was_chosen_is_kept(df):
+    df["y"] = pd.Categorical(df.index % 3 + 1, [2, 3, 1], ordered=True)
+    np.testing.assert_array_equal(CMC.from_formula(FORMULA, df).endog, df["y"].cat.codes + 1)

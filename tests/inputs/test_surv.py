@@ -166,3 +166,72 @@ def test_units_and_the_order_of_rows_change_nothing(rounded):
     np.testing.assert_allclose(first.conf_int(), second.conf_int(), atol=1e-6)
     in_days, in_years = (res.with_scale("time").interval(alpha=0.3) for res in (first, second))
     np.testing.assert_allclose(in_days, 365.25 * in_years.loc[days.index], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["CNSR", "cens", "os_censored", "PFSCNSR", "alive"])
+def test_a_status_named_for_censoring_must_be_explained(name):
+    people = PEOPLE.assign(**{name: 1 - PEOPLE["status"]})
+    formula = f"Surv(time, {name}) ~ x0 | w"
+    with pytest.raises(CMCError, match=f"'{name}'.*event=.*censored="):
+        read(people, formula)
+    for options in ({"event": 0}, {"censored": 1}):
+        np.testing.assert_array_equal(read(people, formula, **options), read())
+    np.testing.assert_array_equal(read(people, f"Surv(time, 1 - {name}) ~ x0 | w"), read())
+    as_in_actg = PEOPLE.rename(columns={"status": name})
+    np.testing.assert_array_equal(read(as_in_actg, formula, event=1), read())
+
+
+@pytest.mark.parametrize("name", ["census_death", "licensed"])
+def test_other_names_need_nothing(name):
+    people = PEOPLE.rename(columns={"status": name})
+    np.testing.assert_array_equal(read(people, f"Surv(time, {name}) ~ x0 | w"), read())
+
+
+def test_reasons_for_censoring_are_no_competing_events():
+    people = PEOPLE.assign(CNSR=(1 - PEOPLE["status"]) * (1 + PEOPLE.index % 2))
+    formula = "Surv(time, CNSR) ~ x0 | w"
+    with pytest.raises(CMCError, match=r"'2' would count as a competing.*List it in censored="):
+        read(people, formula, event=0, censored=1)
+    np.testing.assert_array_equal(read(people, formula, event=0, censored=[1, 2]), read())
+
+
+def test_sas_zero_may_be_the_event():
+    people = PEOPLE.assign(status=np.where(PEOPLE["status"], 16.0**-65, 1))
+    np.testing.assert_array_equal(read(people, event=0), read())
+
+
+@pytest.mark.parametrize(("end", "horizon"), [(96, 96), (96, 48), (88, 88)])
+def test_follow_up_may_end_at_a_number_like_a_code(end, horizon):
+    weeks = np.resize([4, 8, 12, 24, 36, 48, end, end, end], 400)
+    people = PEOPLE.assign(time=weeks, status=(weeks < end) & (PEOPLE["status"] == 1))
+    np.testing.assert_array_equal(read(people, horizon=horizon)[:, 0], weeks)
+
+
+def test_names_with_dots_work_inside_terms():
+    people = PEOPLE.rename(columns={"time": "os.time", "status": "os.event", "x0": "bp.sys"})
+    formula = "Surv(os.time, os.event == 1) ~ np.exp(bp.sys) + I(bp.sys.clip(0.2)) | w"
+    np.testing.assert_array_equal(read(people, formula), read())
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda dates: dates,
+        lambda dates: dates.dt.date,
+        lambda dates: dates.dt.tz_localize("UTC"),
+        lambda dates: dates.astype("date32[pyarrow]"),
+    ],
+)
+def test_a_time_may_be_computed_from_dates(stored):
+    days = np.ceil(100 * PEOPLE["time"]).mask(PEOPLE.index == 0)
+    start = pd.Series(pd.date_range("2020", periods=400))
+    people = PEOPLE.assign(start=stored(start), end=stored(start + pd.to_timedelta(days, "D")))
+    formula = "Surv((end - start).dt.days, status) ~ x0 | w"
+    expected = read(PEOPLE.assign(time=days), horizon=90)
+    np.testing.assert_array_equal(read(people, formula, horizon=90), expected)
+    reader = CMC.from_formula(formula, people, horizon=90)._cohort.reader
+    np.testing.assert_array_equal(reader.read(people[1:], observed=True).y[:, 0], days[1:])
+    with pytest.raises(CMCError, match=r"Make it a number, as in \(end - start\)\.dt\.days"):
+        read(people, "Surv(end - start, status) ~ x0 | w")
+    with pytest.raises(CMCError, match=r"pandas\.to_datetime"):
+        read(people.assign(start=start.astype(str)), formula)

@@ -272,7 +272,8 @@ def learn_values(
         raise CMCError(f"The outcome and the treatment need one column, unlike {expression.name}.")
     check_varies(expression, data, values, frame)
     needs_other_rows = depends_on_other_rows(expression, data, values)
-    if needs_other_rows and data.isna().any(axis=None):
+    # The values that stand in for blanks would count in a mean, or in what center() learns.
+    if (needs_other_rows or expression.state) and data.isna().any(axis=None):
         raise CMCError(
             f"The term {expression.name} depends on the other rows, and some of those have blanks. "
             "Compute it as a column first."

@@ -62,9 +62,10 @@ def test_new_outcomes_and_arms_are_read_alike():
             pd.testing.assert_series_equal(*means)
 
 
-def test_a_term_that_rests_on_other_rows_takes_no_blanks():
+@pytest.mark.parametrize("heavy", ["cigarettes > cigarettes.mean()", "center(cigarettes) > 0"])
+def test_a_term_that_rests_on_other_rows_takes_no_blanks(heavy):
     with pytest.raises(CMCError, match=r"other rows.*as a column first"):
-        quick(smokers(), "y ~ age | I((smoker == 1) & (cigarettes > cigarettes.mean()))")
+        quick(smokers(), f"y ~ age | I((smoker == 1) & ({heavy}))")
 
 
 def test_survivors_with_no_cause_are_censored():

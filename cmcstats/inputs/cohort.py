@@ -80,6 +80,11 @@ class Cohort:
         return [*self.reader.design.names, *more]
 
     @property
+    def gaps(self) -> pd.DataFrame:
+        """The blanks among the covariates that leave some term with no value."""
+        return self.reader.design.gaps(self.covariates)
+
+    @property
     def complete_columns(self) -> Mask:
         """The design's columns that rest on no covariate with a gap."""
         design, is_complete = self.reader.design, np.full(self.study.x.shape[1], True)

@@ -136,9 +136,10 @@ class Reader:
         design = self.modifiers if modifiers and self.modifiers else self.design
         data = design.read(frame)
         self.codes.check(data)
-        gaps = data.iloc[:, :0].isna() if self.impute else data.isna()
+        lacking = design.gaps(data)
+        gaps = (lacking.iloc[:, :0] if self.impute else lacking).copy()
         if self.impute and (
-            new := [n for n in data if data[n].hasnans and n not in design.indicators]
+            new := [n for n in data if lacking[n].any() and n not in design.indicators]
         ):
             warn(
                 f"{listing(new)} had no missing values at the fit, so its gaps get the fit's mean, "
@@ -155,7 +156,7 @@ class Reader:
             gaps[self.treatment.name] = np.isnan(arm)
         present = ~gaps.to_numpy(dtype=bool).any(axis=1)
         if not present.all():
-            can_impute = not self.impute and data.isna().any(axis=None)
+            can_impute = not self.impute and lacking.any(axis=None)
             remedy = (
                 " A fit with missing='multiple' predicts people who lack a covariate."
                 if can_impute

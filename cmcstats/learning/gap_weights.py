@@ -49,7 +49,7 @@ def _against_confounding(
         return study.own(by_arm)
 
     ratios = chance(recorded) * average(1 / chance(each) for each in imputed)
-    return np.where(cohort.covariates.isna().any(axis=1), ratios, 1)
+    return np.where(cohort.gaps.any(axis=1), ratios, 1)
 
 
 def _against_selection(cohort: Cohort) -> Floats:
@@ -58,7 +58,7 @@ def _against_selection(cohort: Cohort) -> Floats:
     seen, arms = study.seen, np.column_stack(study.assigned)[study.seen]
     outcomes = [column[seen, None] * arms for column in outcome_predictors(study)]
     given = [study.x[seen][:, cohort.complete_columns], arms]
-    for gaps in cohort.covariates.isna().to_numpy()[seen].T:
+    for gaps in cohort.gaps.to_numpy()[seen].T:
         if min(gaps.sum(), (~gaps).sum()) < _LEAST_GAPS:
             continue
         without, within = (_own_chances(np.hstack(x), gaps) for x in (given, given + outcomes))

@@ -74,7 +74,7 @@ def run_repeats(
     if options.trial:
         check_randomised(cohort, options, workers)
     most = min(_MOST_REPEATS, max(_MOST_ROWS_IN_ALL // len(study), 1))
-    if options.missing != "multiple" or not cohort.covariates.isna().any(axis=None):
+    if options.missing != "multiple" or not cohort.gaps.any(axis=None):
         if options.repeats is not None:
             repeats = _run(fit_one, cohort, options.seed, range(options.repeats), workers)
         else:
@@ -128,4 +128,4 @@ def _on_imputed(
     fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, workers: Workers
 ) -> tuple[AnyRepeat, pd.DataFrame]:
     filled = impute(cohort, seed)
-    return fit_one(filled, seed, workers), filled.covariates.loc[:, cohort.covariates.isna().any()]
+    return fit_one(filled, seed, workers), filled.covariates.loc[:, cohort.gaps.any()]

@@ -125,7 +125,7 @@ def has_masked_loss(study: Study) -> bool:
 
 
 def imputed(cohort: Cohort) -> str:
-    counts = cohort.covariates.isna().sum().sort_values(ascending=False, kind="stable")
+    counts = cohort.gaps.sum().sort_values(ascending=False, kind="stable")
     # Where nearly everyone lacks the value, the count reveals how many have it.
     n_known = cohort.covariates.groupby(cohort.study.arm).count()
     return _by_column(

@@ -115,3 +115,12 @@ def test_some_unknown_statuses_are_merely_lost(status, levels, options):
     people = PEOPLE.assign(status=PEOPLE["status"].map(dict(enumerate(levels))).mask(unknown))
     follow_up = read(people, f"Surv(time, {status}) ~ x0 | w", **options)
     np.testing.assert_array_equal(follow_up[~np.isnan(follow_up[:, 1])], read()[~unknown])
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute", "multiple"])
+def test_new_covariates_are_read_alike(missing):
+    res = quick(smokers(), "y ~ age + np.where(smoker == 1, cigarettes, 0) | w", missing=missing)
+    clean = quick(smokers(), "y ~ age + daily | w", missing=missing)
+    assert_same(res, clean)
+    for people in (smokers(1), {"age": 50, "smoker": 0, "cigarettes": None, "daily": 0}):
+        np.testing.assert_allclose(res.predict(people), clean.predict(people))

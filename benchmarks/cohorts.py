@@ -90,7 +90,7 @@ def actg(settings):
     res = cmc(formula, people, **design).contrast(1)
     crude = people.groupby("arms")["cd420"].mean().diff()[1]
     rows = [_row("ACTG 175, CD4, arm 1 against 0", res, f"{crude:.2f}, randomised difference")]
-    arms = cmc("Surv(days, cens) ~ 1 | arms", people, horizon=1000, **design)
+    arms = cmc("Surv(days, cens) ~ 1 | arms", people, horizon=1000, event=1, **design)
     references = {
         "risk": "0.3704 (0.0223); 0.2078 (0.0187); 0.2132 (0.0190); 0.2423 (0.0191)",
         "time": "827.88 (12.10); 920.95 (8.40); 918.37 (8.74); 902.61 (9.11)",

@@ -9,7 +9,10 @@ from numbers import Integral, Real
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_MOST_ECHOED = 4
 
 
 class CMCError(ValueError):
@@ -68,6 +71,16 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
+def echo(value: object) -> str:
+    """An argument for a message. Data in the wrong place get only their type, and never a row."""
+    if isinstance(value, list | tuple) and len(value) <= _MOST_ECHOED:
+        items = ", ".join(map(echo, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+    is_plain = isinstance(value, str) or hasattr(type(value), "fit")
+    is_data = hasattr(value, "__len__") or hasattr(value, "columns")
+    return f"<{type(value).__name__}>" if is_data and not is_plain else repr(value)
+
+
 def quoted(name: str) -> str:
     """A column's name as a formula needs it."""
     return name if name.isidentifier() else f"`{name}`"
@@ -81,7 +94,7 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a value that is not one of the named choices."""
     valid = list(choices)
     if not (isinstance(value, str) and value in valid):
-        raise CMCError(f"{name}={value!r} is not valid. Choose from {listing(valid, most=30)}.")
+        raise CMCError(f"{name}={echo(value)} is not valid. Choose from {listing(valid, most=30)}.")
 
 
 def is_number(value: Any) -> bool:
@@ -90,13 +103,13 @@ def is_number(value: Any) -> bool:
 
 def check_count(name: str, value: Any, least: int) -> None:
     if not (is_number(value) and isinstance(value, Integral) and int(value) >= least):
-        raise CMCError(f"{name}={value!r} must be a whole number, at least {least}.")
+        raise CMCError(f"{name}={echo(value)} must be a whole number, at least {least}.")
 
 
 def check_alpha(alpha: Any) -> None:
     if not (is_number(alpha) and 0 < alpha < 1):
         raise CMCError(
-            f"alpha={alpha!r} must lie between 0 and 1. It is the share left outside the "
+            f"alpha={echo(alpha)} must lie between 0 and 1. It is the share left outside the "
             "interval: alpha=0.05 gives a 95% interval."
         )
 
@@ -104,8 +117,8 @@ def check_alpha(alpha: Any) -> None:
 def check_gamma(gamma: Any, most: float) -> None:
     if not (is_number(gamma) and 1 <= gamma <= most):
         raise CMCError(
-            f"gamma={gamma!r} must lie from 1 to {most:g}. It is the most by which a hidden factor "
-            "multiplies or divides the odds of treatment, and 1 means that there is none."
+            f"gamma={echo(gamma)} must lie from 1 to {most:g}. It is the most by which a hidden "
+            "factor multiplies or divides the odds of treatment, and 1 means that there is none."
         )
 
 
@@ -120,6 +133,16 @@ def read_preference(prefer: Any) -> int:
     return 1 if prefer == "higher" else -1
 
 
+def check_random_state(random_state: Any) -> None:
+    is_seed = is_number(random_state) and isinstance(random_state, Integral)
+    is_source = random_state is None or isinstance(random_state, np.random.Generator)
+    if not (is_source or (is_seed and random_state >= 0)):
+        raise CMCError(
+            f"random_state={echo(random_state)} is not valid. Give an integer from 0, a NumPy "
+            "Generator or None."
+        )
+
+
 def check_rho(rho: Any) -> None:
     if not (is_number(rho) and -1 <= rho <= 1):
-        raise CMCError(f"rho={rho!r} must be a correlation, from -1 to 1.")
+        raise CMCError(f"rho={echo(rho)} must be a correlation, from -1 to 1.")

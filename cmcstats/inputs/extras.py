@@ -11,12 +11,13 @@ from cmcstats.errors import CMCError, is_number, listing
 from cmcstats.inputs.columns import read_identifiers
 from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import key
+from cmcstats.inputs.nesting import nested, refuse_crossed_clusters
 from cmcstats.inputs.numbers import constant_as_typed
 from cmcstats.inputs.options import Options, is_per_person
-from cmcstats.inputs.reader import read_propensity, read_weights
+from cmcstats.inputs.reader import read_propensity, read_weights, summing_to_one
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.sampling import Sampling, Strata
-from cmcstats.inputs.study import ARMS, CONTROL, both_arms, normalised
+from cmcstats.inputs.study import ARMS, CONTROL, Study, both_arms
 
 PER_PERSON = {
     "propensity": read_propensity,
@@ -24,8 +25,6 @@ PER_PERSON = {
     "groups": read_identifiers,
     "strata": read_identifiers,
 }
-# Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.
-_SUM_SLACK = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,21 +32,25 @@ class Extras:
     """`values` are for some of a frame's rows, and `titles` name their columns in messages.
 
     A propensity for each arm has its code as its name. `stratum_sizes` count the whole frame's
-    units.
+    units, and `given_groups` are their codes before they were told apart by stratum.
     """
 
     values: pd.DataFrame
     titles: dict[Any, str]
     stratum_sizes: Ints | None
+    given_groups: pd.Series | None
 
     @classmethod
     def read(cls, frame: Frame, rows: pd.Index, options: Options, treatment: Response) -> "Extras":
-        given: dict[Any, Any] = dict(enumerate(_by_arm(options.propensity, treatment)))
+        given: dict[Any, Any] = dict(enumerate(propensity_by_arm(options.propensity, treatment)))
         for name in PER_PERSON:
             option = getattr(options, name)
             if is_per_person(option) or (option is not None and name != "propensity"):
                 given[name] = option
-        columns, titles, sizes = {}, {}, None
+        columns = {}
+        titles = {}
+        sizes = None
+        given_groups = None
         for name, option in given.items():
             argument = name if name in PER_PERSON else "propensity"
             titles[name] = option if isinstance(option, str) else argument
@@ -62,9 +65,10 @@ class Extras:
         if "strata" in columns:
             strata, units = columns["strata"], columns["strata"].index.to_series()
             if "groups" in columns:
-                units = columns["groups"] = nested(columns["groups"], strata)
+                given_groups = columns["groups"]
+                units = columns["groups"] = nested(given_groups, strata)
             sizes = units.groupby(strata).nunique().clip(1).to_numpy()
-        return cls(pd.DataFrame(columns, index=rows), titles, sizes)
+        return cls(pd.DataFrame(columns, index=rows), titles, sizes, given_groups)
 
     def take(self, rows: Any) -> "Extras":
         return replace(self, values=self.values.iloc[rows])
@@ -78,14 +82,13 @@ class Extras:
             return both_arms(self.values["propensity"].to_numpy())
         if CONTROL not in self.values:
             return None
-        chances = self.values[list(range(n_arms))].to_numpy()
-        if (error := np.abs(chances.sum(axis=1) - 1)).max() > _SUM_SLACK:
-            total = chances[error.argmax()].sum()
-            raise CMCError(
-                f"propensity= must sum to 1 over the {n_arms} arms that are compared, and not to "
-                f"{total:.3g}. Give each arm's chance, as in propensity={{level: chance, ...}}."
-            )
-        return chances if np.allclose(error, 0, atol=1e-12) else normalised(chances)
+        return summing_to_one(self.values[list(range(n_arms))].to_numpy())
+
+    def check_nesting(self, study: Study) -> None:
+        """`study` has these rows, in their order."""
+        if self.given_groups is not None:
+            groups = self.given_groups.loc[self.values.index].to_numpy(int)
+            refuse_crossed_clusters(study, groups, self.values["strata"].to_numpy(int), self.titles)
 
     def sampling(self) -> Sampling:
         """Before any strata, which wait for the study's order."""
@@ -120,12 +123,7 @@ class Extras:
         return sampling
 
 
-def nested(groups: pd.Series, strata: pd.Series) -> pd.Series:
-    """Codes for units, which surveys often number from 1 within each stratum."""
-    return groups * (strata.max() + 1) + strata
-
-
-def _by_arm(option: Any, treatment: Response) -> list[Any]:
+def propensity_by_arm(option: Any, treatment: Response) -> list[Any]:
     """Each arm's chance, or the name of its column, if the option gives those."""
     levels = treatment.levels[: treatment.n_coded]
     if is_number(option):

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cmcstats.errors import CMCError, check_choice, check_count, check_rho, is_number, listing
+from cmcstats.errors import (
+    CMCError,
+    check_choice,
+    check_count,
+    check_random_state,
+    check_rho,
+    echo,
+    is_number,
+    listing,
+)
 from cmcstats.inputs.estimator_parts import copy_estimator
 from cmcstats.inputs.possible import read_limits
 
@@ -67,19 +76,20 @@ class Options:
         check_count("n_draws", self.n_draws, least=1)
         check_rho(self.rho)
         if not (self.is_split or (isinstance(self.folds, Integral) and int(self.folds) >= 2)):
-            raise CMCError(f"folds={self.folds!r} is not valid. Give 2 or more, or 'split'.")
+            raise CMCError(f"folds={echo(self.folds)} is not valid. Give 2 or more, or 'split'.")
         for name in ("adaptive", "trial"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise CMCError(f"{name}={value!r} is not valid. Choose True or False.")
-        if not (isinstance(self.progress, bool) or self.progress == "auto"):
+                raise CMCError(f"{name}={echo(value)} is not valid. Choose True or False.")
+        if not (isinstance(self.progress, bool) or str(self.progress) == "auto"):
             raise CMCError(
-                f"progress={self.progress!r} is not valid. Choose 'auto', True or False."
+                f"progress={echo(self.progress)} is not valid. Choose 'auto', True or False."
             )
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
-            raise CMCError(f"n_jobs={self.n_jobs!r} is not valid. Give None, a count, or -1.")
+            raise CMCError(f"n_jobs={echo(self.n_jobs)} is not valid. Give None, a count, or -1.")
         if not (self.horizon is None or (is_number(self.horizon) and 0 < self.horizon < np.inf)):
             raise CMCError(
-                f"horizon={self.horizon!r} is not valid. Give a number above 0, in the time's unit."
+                f"horizon={echo(self.horizon)} is not valid. Give a number above 0, in the "
+                "time's unit."
             )
         if self.scale is not None:
             check_choice("scale", self.scale, SCALES)
@@ -106,18 +116,18 @@ class Options:
             check_choice("estimator", self.estimator, ("forest", "boosting", "linear"))
         elif self.estimator is not None and not _is_model(self.estimator, "predict"):
             raise CMCError(
-                f"estimator={self.estimator!r} is not valid. Choose from None, 'forest', "
+                f"estimator={echo(self.estimator)} is not valid. Choose from None, 'forest', "
                 "'boosting', 'linear', or an instance of a scikit-learn estimator."
             )
         propensity = self.propensity
         if hasattr(propensity, "fit") and not _is_model(propensity, "predict_proba"):
             raise CMCError(
-                f"propensity={propensity!r} gives no probabilities. Pass an instance of a "
+                f"propensity={echo(propensity)} gives no probabilities. Pass an instance of a "
                 "classifier, a number or a column name."
             )
         is_scalar = np.isscalar(propensity) and not isinstance(propensity, str)
         if is_scalar and not (is_number(propensity) and 0 < self.propensity < 1):
-            raise CMCError(f"propensity={propensity!r} must lie strictly between 0 and 1.")
+            raise CMCError(f"propensity={echo(propensity)} must lie strictly between 0 and 1.")
 
     def without_data(self) -> "Options":
         """The same options, with per-person values replaced by a word for them."""
@@ -155,14 +165,7 @@ def _is_model(value: Any, method: str) -> bool:
 
 def _resolve_seed(random_state: Any) -> int:
     """Turn any source of randomness into a seed that the summary can show."""
+    check_random_state(random_state)
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
-    if (
-        not (is_number(random_state) and isinstance(random_state, Integral))
-        or int(random_state) < 0
-    ):
-        raise CMCError(
-            f"random_state={random_state!r} is not valid. Give an integer from 0, a NumPy "
-            "Generator or None."
-        )
     return int(random_state)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.errors import CMCError, counted, is_number, listing
+from cmcstats.errors import CMCError, counted, echo, is_number, listing
 from cmcstats.inputs.labels import label
 
 Limits = tuple[float, float]
@@ -112,8 +112,8 @@ def read_limits(limits: Any) -> Limits | None:
         if low < high:
             return float(low), float(high)
     raise CMCError(
-        f"limits={limits!r} is not valid. Give the lowest and then the highest possible outcome, "
-        "with None for an open end, as in limits=(0, None)."
+        f"limits={echo(limits)} is not valid. Give the lowest and then the highest possible "
+        "outcome, with None for an open end, as in limits=(0, None)."
     )
 
 

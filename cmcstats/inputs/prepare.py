@@ -15,7 +15,7 @@ from cmcstats.inputs.cohort import UNKNOWN_ARM, Cohort, Flow
 from cmcstats.inputs.columns import is_categorical, read_column
 from cmcstats.inputs.design import Design
 from cmcstats.inputs.expressions import gaps_in
-from cmcstats.inputs.extras import PER_PERSON, Extras
+from cmcstats.inputs.extras import PER_PERSON, Extras, propensity_by_arm
 from cmcstats.inputs.formula import Formula, formula_from_columns, parse_formula
 from cmcstats.inputs.frames import Frame, aligned, as_pandas, in_order, is_series
 from cmcstats.inputs.labels import MOST_NUMERIC_LEVELS, label, to_number
@@ -27,6 +27,7 @@ from cmcstats.inputs.responses import Response, learn_outcome, learn_treatment, 
 from cmcstats.inputs.returning import Records, Register
 from cmcstats.inputs.source import Source
 from cmcstats.inputs.stacked import refuse_stacked_imputations, refuse_start_stop_rows
+from cmcstats.inputs.status import refuse_blank_cause
 from cmcstats.inputs.study import Family, Study
 from cmcstats.inputs.subset import read_subset, refuse_uneven_subset
 from cmcstats.inputs.surv import Surv, learn_surv, read_surv_sources
@@ -106,6 +107,7 @@ def _prepare(
 
     if formula.surv is None:
         outcomes = read_sources(formula.outcome, raw, text_as_labels=options.event is not None)
+        refuse_blank_cause(formula.outcome, outcomes)
     else:
         outcomes = read_surv_sources(formula.surv, raw, options.censored)
     covariates = _read_covariates(formula, raw)
@@ -166,8 +168,12 @@ def _prepare(
         refuse_start_stop_rows(formula.surv[0], follow_up, clusters, frame, positions[seen])
     if options.trial:
         refuse_uneven_subset(in_subset, frame, treatment, study, options)
+    extras.check_nesting(study)
     order = canonical_order(study, frame.index[positions])
-    study, rows = study.take(order), Rows(frame.index, positions[order], source)
+    study, rows = (
+        study.take(order),
+        Rows(frame.index, positions[order], source, None if in_subset.all() else in_subset),
+    )
     covariates, clusters = covariates.iloc[order].reset_index(drop=True), study.sampling.clusters
     units = find_repeats(study) if clusters is None else pd.factorize(clusters)[0]
     sampling = replace(study.sampling, clusters=None, n_codes=0)
@@ -190,6 +196,7 @@ def _prepare(
     records = Records(
         frame.index[rows.positions], covariates, np.column_stack([study.recorded, study.arm])
     )
+    by_arm = propensity_by_arm(options.propensity, treatment)
     reader = Reader(
         design,
         modifiers,
@@ -198,8 +205,9 @@ def _prepare(
         impute=options.keeps_gaps,
         columns=_named_columns(frame, options),
         takes_arrays=data is None,
-        knows_propensity=is_per_person(options.propensity),
-        register=Register(records, study.sampling.clusters),
+        knows_propensity=is_per_person(options.propensity) or any(map(is_per_person, by_arm)),
+        propensity_by_arm=by_arm,
+        register=Register(records),
         codes=codes,
     )
     return Cohort(formula, study, rows, covariates, reader, flow, printed)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, listing, warn
+from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, echo, listing, warn
 from cmcstats.inputs.codes import CodeGuard, refuse_codes
 from cmcstats.inputs.columns import read_numbers
 from cmcstats.inputs.design import Design, encode_new
@@ -16,8 +16,11 @@ from cmcstats.inputs.frames import Frame, aligned, as_pandas, has_labels
 from cmcstats.inputs.responses import Response
 from cmcstats.inputs.returning import NEW, Records, Register, own_labels
 from cmcstats.inputs.source import Source
-from cmcstats.inputs.study import FIRST_PAIR, Pair, both_arms
+from cmcstats.inputs.study import FIRST_PAIR, Pair, both_arms, normalised
 from cmcstats.inputs.surv import Surv
+
+# Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.
+_SUM_SLACK = 0.02
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ class Rows:
             matches[self.index.get_loc(label)] = True
         if not matches[self.positions].any():
             raise CMCError(
-                f"Nobody in the fit has the index label {label!r}. For someone that it left out, "
-                "pass their row."
+                f"Nobody in the fit has the index label {echo(label)}. For someone that it left "
+                "out, pass their row."
             )
         return np.flatnonzero(matches[self.positions])
 
@@ -94,6 +97,7 @@ class Reader:
     """`columns` names the columns that options such as `propensity` and `weights` named.
 
     `knows_propensity` says that the fit had one for each person, from a column or otherwise.
+    `propensity_by_arm` has each arm's number or column, where the option gave those.
     Outcomes are read only in the `pair` of arms that is in view.
     """
 
@@ -105,9 +109,16 @@ class Reader:
     columns: dict[str, str]
     takes_arrays: bool
     knows_propensity: bool
+    propensity_by_arm: list[Any]
     register: Register
     codes: CodeGuard
     pair: Pair | None = None
+
+    @property
+    def propensity_columns(self) -> list[str]:
+        """The columns from which new people get their known propensities."""
+        given = [self.columns.get("propensity"), *self.propensity_by_arm]
+        return [name for name in given if isinstance(name, str)]
 
     def without_people(self) -> "Reader":
         """A copy that holds nobody's row, and so takes everyone as new."""
@@ -178,7 +189,7 @@ class Reader:
         )
         fit_rows = self.register.find(records)
         x, beyond_range = encode_new(design, data, clip=clip)
-        people = NewData(rows, x, both_arms(propensity), beyond_range, fit_rows)
+        people = NewData(rows, x, propensity, beyond_range, fit_rows)
         return replace(people, y=y[present], arm=arm[present].astype(int)) if observed else people
 
     def read_columns(self, newdata: Any, names: list[str]) -> tuple[pd.Index, pd.DataFrame]:
@@ -191,8 +202,8 @@ class Reader:
     def warn_if_propensity_unknown(self, people: NewData) -> None:
         """For the forms whose guarantee needs each new person's own propensity."""
         if self.knows_propensity and np.isnan(people.propensity[people.fit_rows == NEW]).any():
-            name = self.columns.get("propensity")
-            remedy = f"Add {name!r}" if name else "Give propensity= as a column's name"
+            names = self.propensity_columns
+            remedy = f"Add {listing(names)}" if names else "Give propensity= as a column's name"
             warn(
                 "newdata lacks the known propensity, so an estimate stands in and coverage is "
                 f"approximate. {remedy} to keep the guarantee.",
@@ -218,10 +229,32 @@ class Reader:
             return None
 
     def _propensity(self, frame: Frame) -> Floats:
-        name = self.columns.get("propensity")
-        if name is None or name not in frame:
-            return np.full(len(frame), np.nan)
-        return read_propensity(name, frame[name])
+        """People x the arms in view. A row is NaN unless it has every arm's known chance."""
+        n_arms = self.treatment.n_coded
+        names = self.propensity_columns
+        if not names or not all(name in frame for name in names):
+            chances = np.full((len(frame), n_arms), np.nan)
+        elif "propensity" in self.columns:
+            chances = both_arms(read_propensity(names[0], frame[names[0]]))
+        else:
+            columns = [
+                read_propensity(each, frame[each]) if each in names else np.full(len(frame), each)
+                for each in self.propensity_by_arm
+            ]
+            chances = summing_to_one(np.column_stack(columns))
+        return chances if self.pair is None else chances[:, self.pair]
+
+
+def summing_to_one(chances: Floats) -> Floats:
+    """Each arm's given chances, people x arms, without the rounding that a file leaves."""
+    errors = np.abs(chances.sum(axis=1) - 1)
+    if (errors > _SUM_SLACK).any():
+        total = chances[np.nanargmax(errors)].sum()
+        raise CMCError(
+            f"propensity= must sum to 1 over the {chances.shape[1]} arms that are compared, and "
+            f"not to {total:.3g}. Give each arm's chance, as in propensity={{level: chance, ...}}."
+        )
+    return chances if np.allclose(errors, 0, atol=1e-12) else normalised(chances)
 
 
 def read_propensity(name: str, raw: pd.Series) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.errors import CMCError, listing
+from cmcstats.errors import CMCError, echo, listing
 from cmcstats.inputs.codes import (
     in_formula,
     is_missing_word,
@@ -299,7 +299,7 @@ def pick_level(option: str, wanted: Any, counts: dict[str, int], found: str) -> 
     for level in counts:
         if key(level) == key(constant_as_typed(wanted)):
             return level
-    raise CMCError(f"{found} {option}={wanted!r} is not among them.")
+    raise CMCError(f"{found} {option}={echo(wanted)} is not among them.")
 
 
 def _self_evident(counts: dict[str, int]) -> str | None:

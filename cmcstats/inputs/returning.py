@@ -83,7 +83,7 @@ class _Directory:
 class Register:
     """The people in a fit."""
 
-    def __init__(self, records: Records, clusters: Ints | None = None) -> None:
+    def __init__(self, records: Records) -> None:
         self._records = records
         self._directories: dict[tuple, _Directory] = {}
         self._keys: dict[tuple, Ints] = {}

@@ -18,12 +18,14 @@ from cmcstats.inputs.study import CENSORED, COMPETING, EVENT
 
 # As in CNSR, os_cens, is_censored and alive, but not in census or licensed.
 _SAYS_CENSORING = re.compile(r"cnsr|cens(?!us|e|i)|alive|survived", re.IGNORECASE)
+_SAYS_CAUSE = re.compile(r"cause|icd|(?<![a-z])u?cod(?![a-z])", re.IGNORECASE)
 _NO_EVENT = re.compile(r"^(0|none|no event)$|censor|alive|living|surviv", re.IGNORECASE)
 # Fewer people with a time and no status, in number or as a share, cannot move a risk by much.
 _LEAST_BLANK = 5
 _LEAST_BLANK_SHARE = 0.01
 # Those marked as censored, for each person with no status.
 _HARDLY_ANY = 0.2
+_MANY_BLANK = 0.1
 
 
 def learn_kinds(
@@ -76,18 +78,42 @@ def refuse_blank_for_survivors(status: Expression, data: pd.DataFrame, censored:
     n_blank = int(gaps.any(axis=1).sum())
     if n_blank < max(_LEAST_BLANK, _LEAST_BLANK_SHARE * len(data)):
         return
-    # In cause == 1, the other causes are false too, so only the columns can show a survivor.
-    named = {key(level) for level in _listed(censored)} if status.is_column else set()
-    n_marked = max(_count_marked(data[name], named) for name in status.columns)
+    n_marked = _most_marked(status, data, censored)
     if n_marked >= _HARDLY_ANY * n_blank:
         return
     name = gaps.sum().idxmax()
     other_way = "name the level that means no event with censored=, or " if status.is_column else ""
     raise CMCError(
-        f"{n_blank} of {len(data)} people with a time have no {name!r}, and {n_marked} are marked "
+        f"{n_blank} of {len(data)} people have no {name!r}, and {n_marked} are marked "
         "as having had no event. If a blank means no event, mark them: fill it with 0, or with "
-        f"'alive' among labels. If their status is unknown, {other_way}set their time to NaN too."
+        f"'alive' among labels. If their status is unknown, {other_way}leave them out with subset=."
     )
+
+
+def refuse_blank_cause(outcome: Expression, data: pd.DataFrame) -> None:
+    """The same for an outcome with no time, such as I(cause == 1)."""
+    if not outcome.is_column and any(_SAYS_CAUSE.search(name) for name in outcome.columns):
+        refuse_blank_for_survivors(outcome, data, None)
+
+
+def refuse_only_events(
+    status: Expression, data: pd.DataFrame, has_time: pd.Series, censored: Any
+) -> None:
+    """A register may give both the date and the cause only for the dead."""
+    is_blank = gaps_in([status], data).any(axis=1) & ~has_time
+    if is_blank.mean() > _MANY_BLANK and not _most_marked(status, data, censored):
+        raise CMCError(
+            f"{is_blank.sum()} of {len(data)} people have neither a time nor a {status.name!r}, "
+            "and nobody is marked as having had no event. If they had none, give them a status of "
+            "0, and the time at which they were last known to be free of it. If nothing is known "
+            "of them, leave them out with subset=."
+        )
+
+
+def _most_marked(status: Expression, data: pd.DataFrame, censored: Any) -> int:
+    """In cause == 1, the other causes are false too, so only the columns can show a survivor."""
+    named = {key(level) for level in _listed(censored)} if status.is_column else set()
+    return max(_count_marked(data[name], named) for name in status.columns)
 
 
 def _count_marked(column: pd.Series, named: set[str]) -> int:

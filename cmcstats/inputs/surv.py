@@ -12,7 +12,7 @@ from cmcstats.inputs.frames import Frame
 from cmcstats.inputs.labels import label
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.responses import Response, count_levels, learn_values, read_sources
-from cmcstats.inputs.status import learn_kinds, refuse_blank_for_survivors
+from cmcstats.inputs.status import learn_kinds, refuse_blank_for_survivors, refuse_only_events
 
 # Relative to the horizon: three times 0.1 is not quite 0.3.
 TIME_SLACK = 1e-9
@@ -67,6 +67,7 @@ def read_surv_sources(
     status = read_sources(parts[1], raw, text_as_labels=True)
     has_time = pd.Series(parts[0].is_known(time), raw.index)
     refuse_blank_for_survivors(parts[1], status[has_time], censored)
+    refuse_only_events(parts[1], status, has_time, censored)
     gaps = (~has_time).groupby(status.iloc[:, 0], observed=True).agg(["sum", "size"])
     lacking = gaps[(gaps["sum"] >= _LEAST_WITHOUT_TIME) & (gaps["sum"] > gaps["size"] / 2)]
     if len(lacking):

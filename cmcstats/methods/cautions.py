@@ -3,11 +3,12 @@
 from typing import cast
 
 import numpy as np
+from scipy.stats import rankdata
 
-from cmcstats.arrays import Mask, centre_within, effective_size, in_any
+from cmcstats.arrays import Mask, centre_within, effective_size, in_any, subsample
 from cmcstats.errors import CMCWarning, OverlapWarning, listing, warn
 from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
+from cmcstats.inputs.study import ARMS, CONTROL, EVENT, TREATED, Study
 from cmcstats.learning.doubly_robust import RobustScores
 from cmcstats.learning.nuisance import Nuisance
 from cmcstats.learning.scaling import Scaler
@@ -17,6 +18,8 @@ from cmcstats.outcomes.outcome import Outcome
 _SHARE_TO_MENTION = 0.01
 # The share of the outcome's variance, within arms, that the covariates leave unexplained.
 _NEARLY_PERFECT = 0.05
+_LEAST_EVENTS = 20
+_EVENTS_TO_COMPARE = 2_000
 
 
 def are_many(flags: Mask) -> bool:
@@ -66,26 +69,46 @@ def warn_of_follow_up(unfollowed: Mask) -> None:
         )
 
 
-def warn_of_leak(cohort: Cohort, *scales: RobustScores) -> None:
-    """A dot may bring in covariates that were measured after treatment.
+def warn_of_leak(cohort: Cohort, scores: RobustScores) -> None:
+    """A dot may bring in covariates that were measured after treatment."""
+    study = scores.study
+    is_suspect = cast(Outcome, study.outcome).always_checks_leak or cohort.formula.implied
+    if not (study.x.shape[1] and is_suspect):
+        return
+    column = _column_that_times_events(study)
+    if column is None:
+        column = _column_that_foretells(scores)
+    if column is not None:
+        warn(
+            "The covariates predict the outcome almost perfectly, "
+            f"{cohort.feature_names[column]!r} most of all. Leave out any that were measured after "
+            "treatment: they hide its effect.",
+            CMCWarning,
+        )
 
-    `scales` are the scores on each scale that the outcome has.
-    """
-    for scores in scales:
-        study = scores.study
-        is_suspect = cast(Outcome, study.outcome).always_checks_leak or cohort.formula.implied
-        if not (study.x.shape[1] and is_suspect):
-            continue
-        seen = study.observed
-        missed = scores.residuals
-        within_arms = centre_within(seen.y, seen.arm, np.ones(len(seen)))
-        if missed @ missed < _NEARLY_PERFECT * (within_arms @ within_arms):
-            x = Scaler.standard(study.x)(study.x)
-            closest = np.abs(np.nan_to_num(study.y - seen.y.mean()) @ x).argmax()
-            warn(
-                "The covariates predict the outcome almost perfectly, "
-                f"{cohort.feature_names[closest]!r} most of all. Leave out any that were measured "
-                "after treatment: they hide its effect.",
-                CMCWarning,
-            )
-            return
+
+def _column_that_foretells(scores: RobustScores) -> int | None:
+    """The one closest to the outcome, if the held-out predictions are nearly perfect."""
+    study = scores.study
+    seen = study.observed
+    missed = scores.residuals
+    within_arms = centre_within(seen.y, seen.arm, np.ones(len(seen)))
+    if missed @ missed >= _NEARLY_PERFECT * (within_arms @ within_arms):
+        return None
+    x = Scaler.standard(study.x)(study.x)
+    return int(np.abs(np.nan_to_num(study.y - seen.y.mean()) @ x).argmax())
+
+
+def _column_that_times_events(study: Study) -> int | None:
+    """Censoring blurs the predictions, but not the order of the events that were seen."""
+    if study.censored_times is None:
+        return None
+    rows = subsample(np.flatnonzero(study.follow_up[:, 1] == EVENT), _EVENTS_TO_COMPARE)
+    if len(rows) < _LEAST_EVENTS:
+        return None
+    table = np.column_stack([study.follow_up[rows, 0], study.x[rows]])
+    ranks = rankdata(Scaler.standard(table)(table), axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.linalg.norm(ranks, axis=0).clip(1e-9)
+    explained = (ranks[:, 0] @ ranks[:, 1:]) ** 2
+    return int(explained.argmax()) if explained.max() > 1 - _NEARLY_PERFECT else None

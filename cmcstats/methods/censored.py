@@ -170,7 +170,7 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
         warn_of_follow_up(nuisance.unfollowed)
         on_time = Nuisance.of(by_scale["time"], cohort.reader.design.categories)
         on_time = replace(on_time, overlap=overlap)
-        warn_of_leak(cohort, nuisance.scores, on_time.scores)
+        warn_of_leak(cohort, nuisance.scores)
         scales = {
             name: _pool_scale(name, own, repeats, cohort, kind, options, learner)
             for name, own in zip(SCALES, (nuisance, on_time), strict=True)

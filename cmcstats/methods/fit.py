@@ -9,7 +9,6 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, in_any
 from cmcstats.display.wording import joined
-from cmcstats.errors import is_number
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.design import Design
@@ -165,7 +164,8 @@ class Fit(Analysis, ABC):
     def can_guarantee(self) -> bool:
         """It takes independent people, all followed up, and a propensity for new people too."""
         options, study = self.options, self.study
-        is_known = is_number(options.propensity) or "propensity" in self.cohort.reader.columns
+        reader = self.cohort.reader
+        is_known = bool(reader.propensity_by_arm or reader.propensity_columns)
         is_plain = study.sampling.clusters is None and options.weights is None
         return is_known and is_plain and bool(study.seen.all())
 

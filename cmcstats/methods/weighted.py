@@ -76,7 +76,7 @@ class Naive:
         reader = fit.cohort.reader
         if not fit.study.seen.all():
             return "Coverage is approximate, as some people were lost to follow-up."
-        if reader.knows_propensity and "propensity" not in reader.columns:
+        if reader.knows_propensity and not reader.propensity_columns:
             return "Coverage is approximate, as new people cannot be given their propensity."
         return (
             "Coverage of at least the stated level is guaranteed with a known propensity and "

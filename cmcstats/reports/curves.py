@@ -14,7 +14,7 @@ from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import level, percent, plot_label
-from cmcstats.errors import CMCError, is_number
+from cmcstats.errors import CMCError, echo, is_number
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.inputs.study import ARMS, CONTROL, TREATED
 from cmcstats.inputs.surv import TIME_SLACK
@@ -118,7 +118,7 @@ def read_times(times: Any, horizon: float) -> list[float] | None:
     for time in wanted:
         if not (is_number(time) and 0 <= time <= horizon * (1 + TIME_SLACK)):
             raise CMCError(
-                f"times= has {time!r}, but must hold numbers from 0 to the horizon, "
+                f"times= has {echo(time)}, but must hold numbers from 0 to the horizon, "
                 f"{horizon:g}. For later times, fit again with a longer horizon=."
             )
     return list(wanted)

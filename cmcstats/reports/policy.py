@@ -11,7 +11,7 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, joined, level, percent, with_interval
-from cmcstats.errors import CMCError, check_count, is_number, read_preference
+from cmcstats.errors import CMCError, check_count, echo, is_number, read_preference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.rules import Goal, gain_curve, gain_over, value_of, without_own_fold
@@ -247,7 +247,7 @@ class PolicyReport(Report):
 def read_goal(prefer: Any, threshold: Any, max_depth: Any) -> Goal:
     sign = read_preference(prefer)
     if not (is_number(threshold) and np.isfinite(threshold)):
-        raise CMCError(f"threshold={threshold!r} must be a number, in the units of the effect.")
+        raise CMCError(f"threshold={echo(threshold)} must be a number, in the units of the effect.")
     if max_depth is not None:
         check_count("max_depth", max_depth, least=1)
         if max_depth > MOST_DEPTH:

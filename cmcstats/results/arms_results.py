@@ -13,7 +13,7 @@ from cmcstats.conformal.on_grid import blocks
 from cmcstats.conformal.system import Forecast
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_alpha, check_choice, listing, read_preference
+from cmcstats.errors import CMCError, check_alpha, check_choice, echo, listing, read_preference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
 from cmcstats.inputs.frames import is_dask
@@ -130,11 +130,11 @@ class ArmsResults:
         for name, level in zip(ARMS, wanted, strict=True):
             if key(constant_as_typed(level)) not in codes:
                 raise CMCError(
-                    f"{name}={level!r} is not among the arms {listing(self.levels, 10)}."
+                    f"{name}={echo(level)} is not among the arms {listing(self.levels, 10)}."
                 )
         first, second = (codes[key(constant_as_typed(level))] for level in wanted)
         if first == second:
-            raise CMCError(f"treated= and control= must differ, but both are {treated!r}.")
+            raise CMCError(f"treated= and control= must differ, but both are {echo(treated)}.")
         if (first, second) not in self._contrasts:
             self._contrasts[first, second] = self._between((first, second))
         return self._contrasts[first, second]

@@ -14,8 +14,8 @@ from cmcstats.estimation.grouping import groups_of, read_grouping
 from cmcstats.inputs.codes import refuse_codes
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.columns import is_categorical, read_identifiers, read_numbers
-from cmcstats.inputs.extras import nested
 from cmcstats.inputs.frames import Frame
+from cmcstats.inputs.nesting import nested
 from cmcstats.inputs.options import Options
 from cmcstats.inputs.reader import read_weights
 from cmcstats.inputs.sampling import Sampling

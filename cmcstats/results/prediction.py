@@ -18,8 +18,10 @@ from cmcstats.errors import (
     check_alpha,
     check_count,
     check_gamma,
+    check_random_state,
     check_rho,
     counted,
+    echo,
     is_number,
     refuse_gamma_in_trial,
 )
@@ -127,6 +129,7 @@ class Prediction:
     ) -> pd.DataFrame:
         """`n` independent draws for each person, one in each column."""
         check_count("n", n, least=1)
+        check_random_state(random_state)
         if n * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
         shape, rng = (len(self._forecast), n), np.random.default_rng(random_state)
@@ -252,9 +255,9 @@ def _as_list(value: Any, check: Callable[[Any], None]) -> list[float]:
 
 def _check_number(name: str, value: Any) -> None:
     if not is_number(value):
-        raise CMCError(f"{name}={value!r} must be a number.")
+        raise CMCError(f"{name}={echo(value)} must be a number.")
 
 
 def _check_level(q: Any) -> None:
     if not (is_number(q) and 0 <= q <= 1):
-        raise CMCError(f"q={q!r} must lie from 0 to 1: q=0.5 gives the median.")
+        raise CMCError(f"q={echo(q)} must lie from 0 to 1: q=0.5 gives the median.")

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from benchmarks.decisions import hidden_confounder
 from cmcstats import CMCError, cmc
-from tests.conftest import binomial_margin, covered, quick
+from tests.conftest import binomial_margin, covered, make_cohort, quick
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +64,9 @@ def test_no_finding_needs_no_confounder_and_a_trial_has_none(df):
         quick(null, trial=True).sensitivity(gamma=2)
     with pytest.raises(CMCError, match="from 1 to 100"):
         quick(null).interval(gamma=0.5)
+
+
+def test_a_trials_intervals_take_no_gamma():
+    res = quick(make_cohort().assign(w=np.arange(300) % 2), trial=True)
+    with pytest.raises(CMCError, match="not randomised"):
+        res.interval(gamma=2)

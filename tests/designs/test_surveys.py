@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.designs import survey
-from cmcstats import CMCError
+from cmcstats import CMC, CMCError
 from tests.conftest import assert_same, binomial_margin, quick
 
 DESIGN = {"weights": "weight", "groups": "unit", "strata": "stratum"}
@@ -88,3 +88,28 @@ def test_the_errors_are_those_of_repeated_surveys():
 def test_swapped_units_and_strata_are_refused(people):
     with pytest.raises(CMCError, match="Each stratum has one unit"):
         quick(people, "y ~ a | w", groups="stratum", strata=10 * people["stratum"] + people["unit"])
+
+
+def clinics(seed, *, is_randomised):
+    """Thirty clinics, each with people in four age bands."""
+    rng = np.random.default_rng(seed)
+    clinic = np.arange(30).repeat(40)
+    y = rng.standard_normal(30)[clinic] + rng.standard_normal(1200)
+    w = clinic % 2 if is_randomised else rng.integers(2, size=1200)
+    return pd.DataFrame({"clinic": clinic, "band": rng.integers(4, size=1200), "w": w, "y": y})
+
+
+@pytest.mark.parametrize("is_randomised", [False, True])
+def test_clinics_that_cross_strata_are_refused(is_randomised):
+    people = clinics(0, is_randomised=is_randomised)
+    with pytest.raises(CMCError, match=r"'clinic' occur in several strata of 'band'"):
+        CMC.from_formula("y ~ 1 | w", people, groups="clinic", strata="band")
+
+
+@pytest.mark.parametrize("n_strata", [2, 3, 15])
+def test_units_that_are_numbered_within_strata_are_not(n_strata):
+    for seed in range(10):
+        people = clinics(seed, is_randomised=n_strata == 15)
+        people["stratum"], people["unit"] = np.divmod(people["clinic"], 30 // n_strata)
+        model = CMC.from_formula("y ~ 1 | w", people, groups="unit", strata="stratum")
+        assert model._cohort.study.sampling.df == 30 - n_strata

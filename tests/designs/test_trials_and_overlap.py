@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.designs import overlap_effect, poor_overlap
-from cmcstats import CMCError, OverlapWarning, cmc
+from cmcstats import CMCError, CMCWarning, OverlapWarning, cmc, datasets, weighted_conformal
 from tests.conftest import make_cohort, quick
 
 
@@ -78,3 +78,17 @@ def test_balance_for_the_treated_leaves_them_as_they_are(df):
     )
     with pytest.raises(CMCError, match="'ATO'"):
         res.average("ate")
+
+
+def test_new_people_get_their_propensities_from_a_dict_of_columns():
+    old, new = (datasets.simulate("nie_wager_a", 500, random_state=seed) for seed in (0, 1))
+    old, new = (people.assign(other=1 - people["propensity"]) for people in (old, new))
+    by_column, by_level = (
+        weighted_conformal("y ~ x0 | w", old, estimator="linear", adaptive=False, propensity=given)
+        for given in ("propensity", {0: "other", 1: "propensity"})
+    )
+    np.testing.assert_allclose(by_level.interval(new, 0.8), by_column.interval(new, 0.8))
+    with pytest.warns(CMCWarning, match="Add 'other', 'propensity'"):
+        by_level.interval(new.drop(columns="other"), 0.8)
+    with pytest.raises(CMCError, match="must sum to 1"):
+        by_level.interval(new.assign(other=0.99), 0.8)

@@ -296,9 +296,7 @@ def test_the_projection_allows_for_leverage():
         projection = res.heterogeneity().projection
         rejections += projection["pvalue"].item() < 0.05
     assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
-    control, treated = as_given(res, res._fit.nuisance.scores.means).T
-    correction = np.where(people["w"], people["y"] - treated, control - people["y"]) / 0.5
-    people["score"] = treated - control + correction
+    people["score"] = res.scores["treated"] - res.scores["control"]
     ols = smf.ols("score ~ x", people).fit(cov_type="HC3")
     assert list(projection.loc[0, ["estimate", "std_err"]]) == pytest.approx(
         [ols.params["x"], ols.bse["x"]]

@@ -95,7 +95,7 @@ def test_a_time_may_come_from_either_of_two_columns():
 def test_a_status_that_is_blank_for_survivors_is_refused(status, options, mark):
     people = REGISTER.assign(disease=CAUSES.map({1: "cancer", 2: "other"}))
     formula, name = f"Surv(time, {status}) ~ x0 | w", status.split()[0]
-    with pytest.raises(CMCError, match=f"with a time have no '{name}'.*fill it with 0"):
+    with pytest.raises(CMCError, match=f"people have no '{name}'.*fill it with 0"):
         read(people, formula, **options)
     kinds = read(people.fillna({name: mark}), formula, event=1)[:, 1]
     np.testing.assert_array_equal(kinds, CAUSES if options else CAUSES == 1)
@@ -124,3 +124,15 @@ def test_new_covariates_are_read_alike(missing):
     assert_same(res, clean)
     for people in (smokers(1), {"age": 50, "smoker": 0, "cigarettes": None, "daily": 0}):
         np.testing.assert_allclose(res.predict(people), clean.predict(people))
+
+
+def test_survivors_with_a_blank_cause_and_no_time_are_not_lost():
+    df = make_cohort()
+    df["cause"] = pd.Series(np.arange(300) // 2 % 4).replace(0, np.nan)
+    with pytest.raises(CMCError, match="76 of 300 people have no 'cause'"):
+        CMC.from_formula("I(cause == 1) ~ age | w", df)
+    df["days"] = df["y"].where(df["cause"].notna())
+    with pytest.raises(CMCError, match="neither a time nor"):
+        CMC.from_formula("Surv(days, cause == 1) ~ age | w", df, horizon=7)
+    marked = CMC.from_formula("I(cause == 1) ~ age | w", df.fillna({"cause": 0}))
+    assert marked.endog.mean() == (df["cause"] == 1).mean()

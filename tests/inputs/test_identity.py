@@ -56,17 +56,25 @@ def test_the_fits_own_rows_get_their_held_out_predictions(df, folds):
     own, strangers = treated_means(res), treated_means(res, others.set_axis(others.index + 1000))
     for rows in (df, df[::-1], df[7:8], df[["age", "site"]], df.assign(w=1), df.assign(y="?")):
         np.testing.assert_array_equal(treated_means(res, rows), own[rows.index])
-    renumbered = df[::-1].reset_index(drop=True)
-    np.testing.assert_array_equal(treated_means(res, renumbered), own[::-1])
     mixed = treated_means(pickle.loads(pickle.dumps(res)), pd.concat([others, df]))
     np.testing.assert_allclose(mixed, np.r_[strangers, own], rtol=1e-12)
 
 
-def test_covariates_alone_identify_people_where_they_are_unique(trial):
+def test_arrays_are_labelled_by_their_positions(trial):
     people = trial[0][:400]
     x = people[["x0", "x1"]].to_numpy()
     res = CMC(people["y"].to_numpy(), x, people["w"].to_numpy(), estimator="linear").fit()
-    np.testing.assert_array_equal(res.interval(x[::-1]), res.interval()[::-1])
+    np.testing.assert_array_equal(res.interval(x), res.interval())
+
+
+def test_strangers_with_the_values_of_someone_in_the_fit_are_new(df):
+    df = df.assign(age=df["age"] + np.linspace(0, 0.9, len(df)))
+    res = quick(df)
+    strangers = df.set_axis(df.index + 1000)
+    nudged = treated_means(res, strangers.assign(age=strangers["age"] * (1 + 1e-12)))
+    np.testing.assert_allclose(treated_means(res, strangers), nudged)
+    assert not np.allclose(nudged, treated_means(res))
+    assert treated_means(res, df.iloc[7].to_dict()).item() == pytest.approx(nudged.iloc[7])
 
 
 def test_strangers_who_share_a_label_and_a_few_categories_are_new():
@@ -135,4 +143,4 @@ def test_an_outcome_that_seldom_changes_is_no_repeat():
 def test_other_covariates_identify_people_for_a_model_of_few_modifiers(df):
     df = df.assign(age=df["age"] + np.linspace(0, 0.9, len(df)), y=df["y"] > 7)
     res = quick(df, learner="X", modifiers="site")
-    np.testing.assert_array_equal(res.predict(df[::-1].reset_index(drop=True)), res.predict()[::-1])
+    np.testing.assert_array_equal(res.predict(df[::-1]), res.predict()[::-1])

@@ -39,7 +39,7 @@ def test_a_constant_effect_among_many_confounders_is_one_number(learner):
     assert pd.concat([res.predict(), res.predict(new)]).nunique() == 1
     assert res.predict()[0] == pytest.approx(res.params["ATE"])
     assert error(res, case.train) < 3 * res.bse["ATE"]
-    printed = str(res.summary())
+    printed = " ".join(str(res.summary()).split())
     assert "No variation in the effect was found" in printed
     assert "Centile" not in printed
 

@@ -319,6 +319,7 @@ def test_late_entrants_are_warned_of_and_get_no_subgroup():
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_an_arm_with_no_events():
     people = trial(400).assign(status=lambda df: df["status"] * ~df["w"])
     res = fit(people)

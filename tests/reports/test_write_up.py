@@ -180,3 +180,34 @@ def test_the_summary_and_the_test_of_variation_give_one_p_value(df):
     res = quick(df, repeats=2)
     assert res.heterogeneity().pvalue == res._fit.variation.pvalue
     assert f"(p = {res.heterogeneity().pvalue:.3f})" in flat(res.summary())
+
+
+def test_a_failed_write_keeps_the_old_report(clean, tmp_path, monkeypatch):
+    def fail_midway(document, path):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("cmcstats.results.write_up.write_word", fail_midway)
+    monkeypatch.setattr("cmcstats.results.write_up.WriteUp.two_arms", lambda *given: None)
+    path = tmp_path / "study.docx"
+    path.write_text("old")
+    with pytest.raises(OSError, match="No space"):
+        clean.report(path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("study.docx", "old")]
+    with pytest.raises(CMCError, match="is a folder"):
+        clean.report(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options", "unused"),
+    [
+        ("I(y > 7)", {"method": "mc", "adaptive": False}, "method=, n_draws= and adaptive="),
+        ("I(y > 7)", {"method": "mc", "learner": "X"}, "n_draws="),
+        ("I(y.clip(7))", {"method": "convolution"}, "method= and n_draws="),
+        ("y", {"method": "convolution"}, "n_draws="),
+        ("y", {"method": "mc"}, None),
+    ],
+)
+def test_the_summary_names_options_that_had_no_part(df, outcome, options, unused):
+    printed = flat(quick(df, f"{outcome} ~ age | w", **{"adaptive": True} | options).summary())
+    assert f", {unused} not used" in printed if unused else "not used" not in printed

@@ -57,3 +57,59 @@ def test_nothing_is_fitted_after_the_fit(df, monkeypatch):
 def test_a_lazy_prediction_will_not_carry_the_study_away(clean, df):
     with pytest.raises(CMCError, match="everyone's data"):
         pickle.dumps(clean.get_prediction(dd.from_pandas(df[:3])))
+
+
+@pytest.mark.parametrize("formula", ["y ~ age | w", "Surv(y, ended) ~ age | w"])
+def test_a_pickled_report_prints_and_plots_and_holds_nobodys_row(formula):
+    df = make_cohort(300).rename(lambda row: f"ID{row}")
+    df = df.assign(age=df["age"] + np.linspace(0.1, 0.9, 300), ended=df["site"] != "East")
+    res = quick(df, formula, propensity=None, **({"horizon": 8} if "Surv" in formula else {}))
+    reports = [res.explain({"age": 50}), res.explain("ID3"), res.balance(), res.importance()]
+    reports += [res.policy("higher"), res.policy("higher", threshold=2, max_depth=1)]
+    reports += [res.subgroups(["site"]), res.sensitivity(), res.coverage(), res.heterogeneity()]
+    ages = [age.tobytes() for age in df["age"].to_numpy()]
+    for report in reports:
+        stored = pickle.dumps(report)
+        assert b"ID1" not in stored
+        # A range, a median and the quartiles are some people's values.
+        assert sum(age in stored for age in ages) < 8
+        loaded = pickle.loads(stored)
+        assert str(loaded) == str(report)
+        assert loaded.plot().axes
+
+
+def test_a_pickled_tree_still_recommends(clean, df):
+    tree = clean.policy("higher", threshold=2, max_depth=1)
+    loaded = pickle.loads(pickle.dumps(tree))
+    assert loaded.recommend(df).equals(tree.recommend(df))
+    for rule, newdata in ((tree, None), (clean.policy("higher"), df)):
+        with pytest.raises(CMCError, match="pickle the fit"):
+            pickle.loads(pickle.dumps(rule)).recommend(newdata)
+
+
+@pytest.mark.parametrize("kind", ["text", "category", "levels"])
+def test_a_pickled_fit_has_no_label_from_outside_its_subset(df, kind):
+    kept = df["site"] != "East"
+    labels = [f"{'in' if is_kept else 'OUT'}{row}" for row, is_kept in kept.items()]
+    df.index = {
+        "text": pd.Index(labels),
+        "category": pd.CategoricalIndex(labels),
+        "levels": pd.MultiIndex.from_arrays([labels, df["w"]]),
+    }[kind]
+    res = quick(df, subset=kept.to_numpy())
+    stored = pickle.dumps(res)
+    assert b"OUT" not in stored + pickle.dumps(res.get_prediction())
+    ours = pickle.loads(stored).get_prediction(which="treated").mean()
+    theirs = res.get_prediction(which="treated").mean().dropna()
+    assert list(ours.items()) == list(theirs.items())
+
+
+def test_a_frame_in_the_wrong_place_is_not_printed(clean, df):
+    df = df.assign(name="Secret")
+    calls = [clean.summary, clean.average, clean.policy, clean.get_prediction(df[:1]).with_rho]
+    for option in ("learner", "estimator", "treated", "limits", "random_state", "progress"):
+        calls.append(lambda frame, option=option: cmc(FORMULA, frame, **{option: frame}))
+    for call in calls:
+        with pytest.raises(CMCError, match="<DataFrame>") as caught:
+            call(df)
+        assert "Secret" not in str(caught.value)

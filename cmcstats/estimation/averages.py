@@ -95,24 +95,27 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
     arm_df = (np.array(sizes) - 1).clip(1)
     df = _satterthwaite(study, weights, residuals, extra, arm_df)
 
-    def estimate(value: float, influence: Floats, added: float, df: float) -> Estimate:
-        std_err = (sampling.variance(influence) + added) ** 0.5
+    def estimate(value: float, slopes: Floats, added: Floats, df: float) -> Estimate:
+        """Of a function of the two means that has these `slopes`, by the delta method."""
+        influence = slopes[0] * control.influence + slopes[1] * treated.influence
+        outside = slopes[0] * control.from_outside + slopes[1] * treated.from_outside
+        variance = sampling.variance(influence) + outside @ outside + added @ slopes**2
         # Only shared clusters make two groups' estimates covary.
-        return Estimate(value, std_err, df, None if sampling.clusters is None else influence[None])
+        by_cluster = None if sampling.clusters is None else influence[None]
+        return Estimate(value, float(variance**0.5), df, by_cluster)
 
-    influence = treated.influence - control.influence
-    difference = estimate(treated.value - control.value, influence, extra.sum(), df)
-    log_ratio = UNKNOWN
+    signs = np.array([-1.0, 1.0])
     values = np.array([control.value, treated.value])
+    difference = estimate(treated.value - control.value, signs, extra, df)
+    log_ratio = UNKNOWN
     has_ratio = possible.low >= 0 and all(study.y[rows].any() for rows in study.arms)
     if has_ratio and values.min() > 0:
         # The logarithm of a count of events is cautious enough about rare values already.
         added = extra if study.outcome.link.is_linear else for_extrapolation
-        influence = treated.influence / treated.value - control.influence / control.value
-        log_ratio = estimate(np.log(values[1] / values[0]), influence, added @ values**-2, df)
+        log_ratio = estimate(np.log(treated.value / control.value), signs / values, added, df)
     by_arm = [
-        estimate(mean.value, mean.influence, added, min(own_df, max(sampling.df, 1)))
-        for mean, added, own_df in zip(means, extra, arm_df, strict=True)
+        estimate(value, slopes, extra, min(own_df, max(sampling.df, 1)))
+        for value, slopes, own_df in zip(values, np.eye(len(means)), arm_df, strict=True)
     ]
     by_arm = [mean.within(possible) for mean in by_arm]
     return Contrast(by_arm, difference.within(possible.differences), log_ratio)

@@ -62,6 +62,8 @@ def _scores_at(scores: RobustScores, leaving: Leaving, times: Floats) -> Iterato
         ]
         means += (scores.means - at_horizon) * run
         adjustment = replace(scores.adjustment, model_errors=model_errors(cell, share))
+        if adjustment.shifts is not None:
+            adjustment = replace(adjustment, shifts=adjustment.shifts * run)
         at_time = replace(scores, means=means, adjustment=adjustment)
         yield at_time.with_outcome(np.where(study.seen, y, np.nan))
 

@@ -16,12 +16,13 @@ from cmcstats.inputs.labels import label
 from cmcstats.inputs.study import CENSORED
 
 # What mice, SPSS, SAS, Stata and NHANES call the number of an imputation.
-_IMPUTATION = re.compile(r"x?\.imp|_?imputation_|_mi_m|_mj|_mult_", re.IGNORECASE)
+_IMPUTATION = re.compile(r"x?\.imp|x?_?imputation_|_mi_m|_mj|_mult_", re.IGNORECASE)
 # These may also name a flag or a drug, so the copies must be of about one size.
 _PERHAPS_IMPUTATION = re.compile(
-    r"_?(imp|imputation|mi_m)([_. ]?(id|no|num|number))?", re.IGNORECASE
+    r"_?(imp|imputation|mi_m)([_. ]?(id|index|no|num|number))?", re.IGNORECASE
 )
 _START = re.compile(r"start|begin|ent(ry|er)|from|t(ime)?[_.]?[01]$", re.IGNORECASE)
+_STOP = re.compile(r"stop|(?<![a-z])end|exit|t(ime)?[_.]?2$", re.IGNORECASE)
 _LEAST_CONTINUED = 5
 # Rows that were dropped leave some breaks.
 _MOSTLY = 0.8
@@ -58,13 +59,16 @@ def refuse_start_stop_rows(
 ) -> None:
     """`follow_up` and `clusters` are those of the frame's `rows`, in its order."""
     has_event = follow_up[:, 1] != CENSORED
-    starts = [name for name in frame.columns if name in time.columns or _START.search(name)]
-    columns = dict(_times(frame, starts, rows))
-    for stop in columns.keys() & time.columns.keys():
-        for start in columns.keys() - {stop}:
+    starts = [name for name in frame.columns if _START.search(name)]
+    stops = [*time.columns, *(name for name in frame.columns if _STOP.search(name))]
+    columns = dict(_times(frame, [*starts, *stops], rows))
+    for stop in columns.keys() & stops:
+        for start in (columns.keys() & {*starts, *time.columns}) - {stop}:
             continued = _continued(columns[start], columns[stop], clusters)
             # The time from one event to the next is a spell of its own.
-            is_gap_time = start in time.columns and has_event[continued].all()
+            is_gap_time = (start in time.columns or stop not in time.columns) and has_event[
+                continued
+            ].all()
             if len(continued) and not is_gap_time:
                 raise CMCError(
                     f"In {len(continued)} rows, {start!r} is the {stop!r} of the row before, so "
@@ -87,7 +91,7 @@ def _times(frame: Frame, names: list[str], rows: Ints) -> Iterator[tuple[str, Fl
         if column.dtype.kind == "M":
             column = column - pd.Timestamp(0, tz=column.dt.tz)
         if column.dtype.kind == "m":
-            column = column.dt.total_seconds()
+            column = column / pd.Timedelta(days=1)
         if not is_categorical(column):
             yield name, column.to_numpy()
 
@@ -101,7 +105,8 @@ def _continued(start: Floats, stop: Floats, clusters: Ints | None) -> Ints:
     for order, is_later in arrangements:
         before = order[:-1][is_later]
         after = order[1:][is_later]
-        joins = (start[after] == stop[before]) & (start[after] < stop[after])
+        # Claims files count both ends, so the next row starts a day later.
+        joins = np.isin(start[after] - stop[before], [0, 1]) & (start[after] < stop[after])
         if joins.sum() >= max(_LEAST_CONTINUED, _MOSTLY * len(joins)):
             return before[joins]
     return np.empty(0, dtype=int)

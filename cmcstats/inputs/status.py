@@ -17,15 +17,20 @@ from cmcstats.inputs.responses import describe_levels, pick_level
 from cmcstats.inputs.study import CENSORED, COMPETING, EVENT
 
 # As in CNSR, os_cens, is_censored and alive, but not in census or licensed.
-_SAYS_CENSORING = re.compile(r"cnsr|cens(?!us|e|i)|alive|survived", re.IGNORECASE)
-_SAYS_CAUSE = re.compile(r"cause|icd|(?<![a-z])u?cod(?![a-z])", re.IGNORECASE)
+_SAYS_CENSORING = re.compile(
+    r"cnsr|cens(?!us|e|i)|(?<![a-z])cen(?![a-z])|alive|survived", re.IGNORECASE
+)
+_SAYS_CAUSE = re.compile(
+    r"caus|icd|(?<![a-z])u?cod(?![a-z])|(death|dth).?(type|reason)", re.IGNORECASE
+)
+_CAST = re.compile(r"[\w.]+\.astype\(.*\)")
 _NO_EVENT = re.compile(r"^(0|none|no event)$|censor|alive|living|surviv", re.IGNORECASE)
 # Fewer people with a time and no status, in number or as a share, cannot move a risk by much.
 _LEAST_BLANK = 5
 _LEAST_BLANK_SHARE = 0.01
 # Those marked as censored, for each person with no status.
 _HARDLY_ANY = 0.2
-_MANY_BLANK = 0.1
+_MANY_BLANK = 0.2
 
 
 def learn_kinds(
@@ -37,7 +42,7 @@ def learn_kinds(
         raise CMCError(f"{found} The time comes first: write Surv(time, status).")
     if absent := _absent_levels(status, counts, frame):
         found += f" Nobody in the fit has {listing(absent)}."
-    is_uncoded = status.is_column or bool(status.vouched)
+    is_uncoded = status.is_column or bool(status.vouched or _CAST.fullmatch(status.name))
     says_censoring = is_uncoded and bool(_SAYS_CENSORING.search(status.name))
     if says_censoring and options.event is None and options.censored is None:
         raise CMCError(
@@ -79,7 +84,8 @@ def refuse_blank_for_survivors(status: Expression, data: pd.DataFrame, censored:
     if n_blank < max(_LEAST_BLANK, _LEAST_BLANK_SHARE * len(data)):
         return
     n_marked = _most_marked(status, data, censored)
-    if n_marked >= _HARDLY_ANY * n_blank:
+    # The zeros of a flag for one cause may be the other deaths, so many blanks are refused anyway.
+    if n_marked >= _HARDLY_ANY * n_blank and n_blank < _MANY_BLANK * len(data):
         return
     name = gaps.sum().idxmax()
     other_way = "name the level that means no event with censored=, or " if status.is_column else ""

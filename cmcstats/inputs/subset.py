@@ -35,13 +35,15 @@ def refuse_uneven_subset(
     in_subset: Mask, frame: Frame, treatment: Response, study: Study, options: Options
 ) -> None:
     """What was known at randomisation takes the same share of each arm, but for chance."""
-    if in_subset.all() or _follows_known_allocation(study):
+    if in_subset.all():
         return
     everyone = _randomised_arms(in_subset, frame, treatment)
     rows = np.flatnonzero(~np.isnan(everyone))
     if not len(rows):
         return
     arms = everyone[rows].astype(int)
+    if _has_own_allocation(study, arms):
+        return
     kept = in_subset[rows]
     n_randomised = np.bincount(arms)
     n_kept = np.bincount(arms[kept], minlength=len(n_randomised))
@@ -67,14 +69,18 @@ def refuse_uneven_subset(
         )
 
 
-def _follows_known_allocation(study: Study) -> bool:
-    """Whether chances that differ between people account for the arms' sizes in the subset."""
+def _has_own_allocation(study: Study, everyone: Ints) -> bool:
+    """Whether known chances account for the arms' sizes in the subset, and not for `everyone`'s."""
     chances = study.known_propensity
     if chances is None:
         return False
-    units = np.arange(len(study))
-    excess = [assigned - chances[:, arm] for arm, assigned in enumerate(study.assigned)]
-    return not any(_is_beyond_chance(part, units) for part in excess)
+    typical = np.tile(chances.mean(axis=0), (len(everyone), 1))
+    return _match(study.arm, chances) and not _match(everyone, typical)
+
+
+def _match(arms: Ints, chances: Floats) -> bool:
+    excess = (np.eye(chances.shape[1])[arms] - chances).T
+    return not any(_is_beyond_chance(part, np.arange(len(arms))) for part in excess)
 
 
 def _randomised_arms(in_subset: Mask, frame: Frame, treatment: Response) -> Floats:

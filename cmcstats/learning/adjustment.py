@@ -1,15 +1,17 @@
 """An estimand's weights, and what the scores need beyond them for an honest mean and variance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Mask
 from cmcstats.inputs.study import Study
+from cmcstats.learning.crossfit import CrossFit
 from cmcstats.learning.propensity import least_propensity
-from cmcstats.learning.rebalancing import Rebalancer
+from cmcstats.learning.rebalancing import Baseline, Rebalancer
+from cmcstats.learning.weight_cap import weight_caps
 
 # From the weights in each arm's mean, each person's influence on it through a model that made the
 # outcomes. Both are people x arms.
@@ -51,15 +53,16 @@ class Adjustment:
 
     `moves` times the person's residual, and `model_errors`, are added to their scores. The latter
     have a mean of 0, so they only add to the variance. `extrapolated` is the share of each person
-    for which no weight in the arm stands.
+    for which no weight in the arm stands. `shifts` are added to everyone's scores.
     """
 
     moves: Floats | None = None
     model_errors: Floats | None = None
     extrapolated: Floats | None = None
+    shifts: Floats | None = None
 
     def __getitem__(self, part: Any) -> "Adjustment":
-        arrays = self.moves, self.model_errors, self.extrapolated
+        arrays = self.moves, self.model_errors, self.extrapolated, self.shifts
         return Adjustment(*(None if each is None else each[part] for each in arrays))
 
 
@@ -67,13 +70,29 @@ class Adjustment:
 class Adjuster:
     """Makes the `Adjustment` for any estimand.
 
-    With `trusts_propensity`, as in a trial, chance imbalances stay. Only those that loss or the cap
-    on weights made are evened out.
+    With `trusts_propensity`, as in a trial, chance imbalances stay. Only those that loss made are
+    evened out.
     """
 
     rebalancer: Rebalancer
     trusts_propensity: bool
     model_influence: ModelInfluence | None = None
+    baseline: Baseline | None = None
+
+    @classmethod
+    def of(cls, study: Study, *, is_trial: bool) -> "Adjuster":
+        known = study.known_propensity
+        if known is None or (known * weight_caps(study) >= 1).all():
+            return cls(Rebalancer(study, study.x), is_trial or known is not None)
+        # Capped weights no longer balance whatever set the known chances, and the covariates may
+        # not hold it. The chances themselves stand for it.
+        log_odds = np.log(known[:, 1:] / known[:, :1])
+        return cls(Rebalancer(study, np.hstack([study.x, log_odds])), trusts_propensity=False)
+
+    def of_models(self, arms: CrossFit, influence: ModelInfluence | None) -> "Adjuster":
+        """For the scores that these models of the `arms` give."""
+        baseline = None if self.trusts_propensity else self.rebalancer.baseline(arms)
+        return replace(self, model_influence=influence, baseline=baseline)
 
     def __call__(self, weighting: Weighting) -> Adjustment:
         weights = weighting.study.weights
@@ -82,15 +101,19 @@ class Adjuster:
         per_share = weights.sum() / weights[:, None]
         moves = None
         wanted = self._wanted_shares(weighting)
-        if weighting.study.x.shape[1] and not np.allclose(wanted, shares, atol=0, rtol=1e-9):
-            moves = self.rebalancer.moves(wanted - shares)
+        if self.rebalancer.x.shape[1] and not np.allclose(wanted, shares, atol=0, rtol=1e-9):
+            moves = self.rebalancer.moves(wanted, shares, self.baseline)
             moves *= per_share
             most = weighting.caps / np.average(weighting.tilt, weights=weights)
             np.clip(moves, -most, most, out=moves)
+        shifts = None
+        if moves is not None and self.baseline is not None:
+            by_arm = self.baseline.fold_noise @ (shares + moves / per_share)
+            shifts = np.broadcast_to(by_arm, shares.shape)
         model_errors = None
         if self.model_influence is not None:
             model_errors = per_share * self.model_influence(shares)
-        return Adjustment(moves, model_errors, self._extrapolated(weighting))
+        return Adjustment(moves, model_errors, self._extrapolated(weighting), shifts)
 
     def _wanted_shares(self, weighting: Weighting) -> Floats:
         """Weights that give the covariate means which each arm should have."""

@@ -25,11 +25,14 @@ class ArmMean(NamedTuple):
     """The mean outcome under an arm, with each unit's `influence` on it.
 
     `extrapolation` is the variance that no unit shows, from people who have no counterparts there.
+    For a subgroup, `from_outside` has the influences of the units outside it, through any model
+    that made its outcomes.
     """
 
     value: float
     influence: Floats
     extrapolation: float = 0.0
+    from_outside: Floats = np.zeros(1)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class RobustScores:
     Where people were lost, `followed` has the chance of an outcome under each arm. The other fields
     are set by `stabilised`: `caps` on each arm's weights, the ATE's `adjustment`, an `adjuster` for
     the other estimands, and the `hidden_residuals` of people in arms that are out of view.
+    A `subgroup` may have influences `from_outside`: units x arms.
     """
 
     study: Study
@@ -49,6 +53,7 @@ class RobustScores:
     adjustment: Adjustment = field(default_factory=Adjustment)
     adjuster: Adjuster | None = None
     hidden_residuals: Floats | None = None
+    from_outside: Floats | None = None
 
     def stabilised(self, adjuster: Adjuster) -> "RobustScores":
         """The scores that averages use: no weight is huge, and every covariate is balanced."""
@@ -64,6 +69,21 @@ class RobustScores:
             adjuster=None,
             hidden_residuals=None if hidden is None else hidden[rows],
         )
+
+    def subgroup(self, rows: Ints) -> "RobustScores":
+        """The same for people who may lean more on a model than the others do, or less."""
+        part = self.take(rows)
+        if self.adjuster is None or self.adjuster.model_influence is None:
+            return part
+        shares = np.zeros(self.means.shape)
+        shares[rows] = part.weighting("ATE").shares
+        influence = self.adjuster.model_influence(shares)
+        weights = part.study.weights
+        errors = influence[rows] * weights.sum() / weights[:, None] - influence[rows].sum(axis=0)
+        influence[rows] = 0
+        outside = np.column_stack([self.study.sampling.by_unit(each) for each in influence.T])
+        adjustment = replace(part.adjustment, model_errors=errors)
+        return replace(part, adjustment=adjustment, from_outside=outside)
 
     def between(self, pair: Pair) -> "RobustScores":
         study = self.study.between(pair)
@@ -157,7 +177,10 @@ class RobustScores:
             if adjustment.extrapolated is not None:
                 share = weighted_mean(adjustment.extrapolated[:, arm], members)
                 error = _EXTRAPOLATION_ERROR * share * weighted_sd(residuals, weights * rows)
-            means.append(ArmMean(sum(values), np.sum(influences, axis=0), error**2))
+            mean = ArmMean(sum(values), np.sum(influences, axis=0), error**2)
+            if self.from_outside is not None:
+                mean = mean._replace(from_outside=self.from_outside[:, arm])
+            means.append(mean)
         return means
 
     def _tilt(self, estimand: str) -> Floats:
@@ -188,8 +211,9 @@ class RobustScores:
         additions = np.zeros(self.means.shape)
         if adjustment.moves is not None:
             additions += adjustment.moves * self._every_residual[:, None]
-        if adjustment.model_errors is not None:
-            additions += adjustment.model_errors
+        for part in adjustment.model_errors, adjustment.shifts:
+            if part is not None:
+                additions += part
         return additions
 
     def _part(self, part: Any) -> "RobustScores":
@@ -226,6 +250,10 @@ class PooledScores:
         """A list has each imputation's own rows."""
         by_repeat = rows if isinstance(rows, list) else [rows] * len(self.repeats)
         return replace(self, repeats=list(map(RobustScores.take, self.repeats, by_repeat)))
+
+    def subgroup(self, rows: Ints | list[Ints]) -> "PooledScores":
+        by_repeat = rows if isinstance(rows, list) else [rows] * len(self.repeats)
+        return replace(self, repeats=list(map(RobustScores.subgroup, self.repeats, by_repeat)))
 
     def imputations(self, name: str) -> list[pd.Series]:
         """Of a covariate. People who have it on record may differ in their outcomes."""

@@ -12,12 +12,15 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import brentq
 
-from cmcstats.arrays import Floats, effective_size, subsample
+from cmcstats.arrays import Floats, Ints, centre_within, effective_size, subsample, weighted_mean
 from cmcstats.inputs.study import Study
-from cmcstats.learning.crossfit import chunks
+from cmcstats.learning.crossfit import CrossFit, chunks
 from cmcstats.learning.scaling import Scaler
+from cmcstats.learning.workers import Workers
 
 _ROWS_TO_SCALE = 100_000
+# For each person. With fewer, the outcome models' linear parts are hardly shrunk.
+_FEW_COLUMNS = 0.02
 # Least squares on nearly as many columns as people would take wild weights, so a ridge penalty
 # holds its degrees of freedom to this share of the people.
 _MOST_DF_SHARE = 0.5
@@ -45,6 +48,17 @@ class _Ridge:
             penalty = brentq(excess_df, penalty, variances.sum())
         return cls(axes, variances, penalty)
 
+    @property
+    def exactness(self) -> float:
+        """1 for least squares, falling to 0 where the penalty takes half of its freedom."""
+        kept = self.variances / (self.variances + self.penalty)
+        rank = np.count_nonzero(self.variances > 1e-9 * self.variances.max())
+        return max(2 * kept.sum() / max(rank, 1) - 1, 0.0)
+
+    def slopes(self, moments: Floats) -> Floats:
+        """Of each target whose products with the covariates are a column of `moments`."""
+        return self.axes @ (self.axes.T @ moments / (self.variances + self.penalty)[:, None])
+
     def solve(self, imbalance: Floats) -> Floats:
         """The coefficients, columns x arms, of the move that removes an `imbalance`.
 
@@ -56,35 +70,81 @@ class _Ridge:
         removed = kept @ ((self.axes.T @ between_arms) ** 2).sum(axis=1)
         most = _MOST_STRETCH * len(self.axes) / max(kept.sum(), 1)
         stretch = min((between_arms**2).sum() / removed, most) if removed > 0 else 1.0
-        along_axes = self.axes.T @ imbalance / (self.variances + self.penalty)[:, None]
-        return stretch * self.axes @ along_axes
+        return stretch * self.slopes(imbalance)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the outcome models of a study with many columns need from the balance.
+
+    Each arm's model is shrunk by its own amount, so the arms are also balanced on the `held_out`
+    prediction of the outcome. And the balance cancels one linear model, but not a different one in
+    each fold: `fold_noise` is the linear part of those differences, which would make it overshoot.
+    """
+
+    held_out: Floats
+    fold_noise: Floats
 
 
 @dataclass(frozen=True)
 class Rebalancer:
-    """For one study's covariates. It factorises them once, on first use."""
+    """Balances the columns `x` of a study's people. It factorises them once, on first use."""
 
     study: Study
+    x: Floats
 
-    def moves(self, shortfall: Floats) -> Floats:
-        """What to add to each person's weight in each arm's mean: people x arms.
+    def moves(self, wanted: Floats, shares: Floats, baseline: Baseline | None) -> Floats:
+        """What to add to each person's `shares` in each arm's mean. All are people x arms.
 
-        `shortfall` has the same shape. It is the weights whose covariate means are wanted, less
-        those in use. The moves sum to 0 within every arm, and are 0 for people with no outcome.
+        The `wanted` weights give the means to reach. The moves sum to 0 within every arm, and are 0
+        for people with no outcome.
         """
+        shortfall = wanted - shares
         imbalance = sum(x.T @ shortfall[rows] for rows, x in self._standardised())
-        coefficients = self._ridge.solve(np.asarray(imbalance))
-        moves = np.empty_like(shortfall)
-        for rows, x in self._within_arms():
-            moves[rows] = x @ coefficients
+        moves = self._fitted(self._ridge.solve(np.asarray(imbalance)))
         moves *= self._weights[:, None]
+        if baseline is not None:
+            arms = self.study.arm[shares.argmax(axis=0)]
+            moves += self._moves_along(baseline.held_out, arms, shortfall, moves)
         return moves
+
+    def baseline(self, arms: CrossFit) -> Baseline | None:
+        """From the `arms`' models. None where the columns are too few for it to matter."""
+        study = self.study
+        if study.x.shape[1] < _FEW_COLUMNS * len(study):
+            return None
+        by_fold = study.shares @ arms.by_fold(study.x, Workers())
+        own_fold = np.arange(len(study)), arms.folds.labels
+        linear = self._fitted(self._slopes(by_fold - by_fold.mean(axis=1, keepdims=True)))
+        return Baseline(by_fold[own_fold], self._ridge.exactness * linear[own_fold])
+
+    def _moves_along(self, index: Floats, arms: Ints, shortfall: Floats, moves: Floats) -> Floats:
+        """Further moves that give each of the `arms` the wanted mean of an `index` too."""
+        study = self.study
+        weights = self._weights
+        index = index - weighted_mean(index, study.weights)
+        contrasts = (np.eye(study.n_arms) - study.shares)[:, 1:]
+        products = contrasts[study.arm] * index[:, None]
+        products = np.column_stack([centre_within(each, study.arm, weights) for each in products.T])
+        imbalance = contrasts[arms].T * (index @ shortfall) - products.T @ moves
+        # Only the part that the covariates do not explain leaves their balance as it is.
+        directions = weights[:, None] * (products - self._fitted(self._slopes(products)))
+        return directions @ np.linalg.lstsq(products.T @ directions, imbalance, rcond=1e-9)[0]
+
+    def _slopes(self, targets: Floats) -> Floats:
+        """Of each column of `targets` on the covariates, within the arms."""
+        weighted = self._weights[:, None] * targets
+        moments = sum(x.T @ weighted[rows] for rows, x in self._within_arms())
+        return self._ridge.slopes(np.asarray(moments))
+
+    def _fitted(self, slopes: Floats) -> Floats:
+        return np.vstack([x @ slopes for _, x in self._within_arms()])
 
     @cached_property
     def _ridge(self) -> _Ridge:
         root = np.sqrt(self._weights)[:, None]
         blocks = (root[rows] * x for rows, x in self._within_arms())
-        if self.study.x.shape[1] > len(self.study):
+        if self.x.shape[1] > len(self.study):
             _, singular, axes = np.linalg.svd(np.vstack(list(blocks)), full_matrices=False)
             return _Ridge.of(axes.T, singular**2, effective_size(self._weights))
         variances, axes = np.linalg.eigh(np.asarray(sum(x.T @ x for x in blocks)))
@@ -96,8 +156,7 @@ class Rebalancer:
 
     @cached_property
     def _scaler(self) -> Scaler:
-        x = self.study.x
-        return Scaler.standard(x[subsample(np.arange(len(x)), _ROWS_TO_SCALE)])
+        return Scaler.standard(self.x[subsample(np.arange(len(self.x)), _ROWS_TO_SCALE)])
 
     @cached_property
     def _arm_means(self) -> Floats:
@@ -108,7 +167,7 @@ class Rebalancer:
     def _standardised(self) -> Iterator[tuple[slice, Floats]]:
         """The covariates in blocks of rows, since a whole copy would set the peak of memory."""
         for rows in chunks(len(self.study)):
-            yield rows, self._scaler(self.study.x[rows])
+            yield rows, self._scaler(self.x[rows])
 
     def _within_arms(self) -> Iterator[tuple[slice, Floats]]:
         for rows, x in self._standardised():

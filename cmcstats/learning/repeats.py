@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import Generic, Protocol, TypeVar
@@ -12,13 +12,12 @@ import pandas as pd
 from cmcstats.arrays import derive_seed, repeat_seed
 from cmcstats.inputs.cohort import Cohort
 from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import Study
 from cmcstats.learning.adjustment import Adjuster, ModelInfluence
 from cmcstats.learning.assignment import Assignment
 from cmcstats.learning.doubly_robust import PooledScores, RobustScores
 from cmcstats.learning.gap_weights import for_prediction
 from cmcstats.learning.imputation import impute
-from cmcstats.learning.rebalancing import Rebalancer
+from cmcstats.learning.nuisance import Repeat
 from cmcstats.learning.trial import check_randomised
 from cmcstats.learning.variation import CROSS_FIT_INFLATION
 from cmcstats.learning.workers import Workers
@@ -57,12 +56,12 @@ class Repeats(Generic[AnyRepeat]):
     drawn: Sequence[pd.DataFrame] = ()
 
     def pooled(
-        self, scores: Iterable[RobustScores], influences: Iterable[ModelInfluence | None] = ()
+        self, repeats: Iterable[Repeat], influences: Iterable[ModelInfluence | None] = ()
     ) -> PooledScores:
-        """From the `scores` of each repeat for the averages, with any `influences` of its model."""
+        """From the arms' models in each repeat for the averages, with any other's `influences`."""
         stabilised = [
-            each.stabilised(replace(adjuster, model_influence=influence))
-            for each, adjuster, influence in zip_longest(scores, self.adjusters, influences)
+            each.scores.stabilised(adjuster.of_models(each.arms.fit, influence))
+            for each, adjuster, influence in zip_longest(repeats, self.adjusters, influences)
         ]
         return PooledScores(stabilised, self.drawn)
 
@@ -80,20 +79,17 @@ def run_repeats(
         else:
             most = 1 if options.is_split or not study.x.shape[1] else most
             repeats = _until_steady(fit_one, cohort, options.seed, most, workers)
-        return Repeats(repeats, repeats, [_adjuster(study, options)] * len(repeats))
+        return Repeats(
+            repeats, repeats, [Adjuster.of(study, is_trial=options.trial)] * len(repeats)
+        )
     places, seed = range(options.repeats or _IMPUTATIONS), derive_seed(options.seed, "imputed")
     results = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
     imputed, drawn = (list(part) for part in zip(*results, strict=True))
     weighted = for_prediction(cohort, [each.assignment for each in imputed], options, workers)
     most = min(most, len(imputed), _MOST_FOR_PREDICTION)
     for_people = _run(fit_one, weighted, options.seed, range(most), workers)
-    adjusters = [_adjuster(each.scores.study, options) for each in imputed]
+    adjusters = [Adjuster.of(each.scores.study, is_trial=options.trial) for each in imputed]
     return Repeats(for_people, imputed, adjusters, drawn)
-
-
-def _adjuster(study: Study, options: Options) -> Adjuster:
-    is_known = options.trial or study.known_propensity is not None
-    return Adjuster(Rebalancer(study), trusts_propensity=is_known)
 
 
 def _run(fit_one: Callable, cohort: Cohort, seed: int, places: range, workers: Workers) -> list:

@@ -263,7 +263,7 @@ def _pool_scale(
     cohort = replace(cohort, study=replace(cohort.study, y=study.y, outcome=study.outcome))
     values = repeats.for_averages[0].leaving.timeline.event_values[:, [SCALES.index(name)]]
     pooled = repeats.pooled(
-        [each.scales[name].scores for each in repeats.for_averages],
+        [each.scales[name] for each in repeats.for_averages],
         [
             HazardInfluence.of(each.leaving, cohort.study.weights, values)
             for each in repeats.for_averages

@@ -94,7 +94,7 @@ def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -
         repeats = run_repeats(partial(fit_repeat, "T", options), cohort, once, workers)
         nuisance = pool_nuisance(repeats.for_people, cohort)
         warn_of_leak(cohort, nuisance.scores)
-        pooled = repeats.pooled([nuisance.scores])
+        pooled = repeats.pooled(repeats.for_averages)
         tasks = [(cohort, nuisance, options, *part) for part in parts]
         model, *refits = workers.map(build, tasks, counted=True)
     return IntervalFit(cohort, options, nuisance, pooled, method, model, refits, folds)

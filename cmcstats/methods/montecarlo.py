@@ -83,7 +83,7 @@ def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> JointFit:
     with start_workers(options.n_jobs, options.progress) as workers:
         repeats = run_repeats(partial(fit_repeat, learner, options), cohort, options, workers)
         nuisance = pool_nuisance(repeats.for_people, cohort)
-        pooled = repeats.pooled(repeat.scores for repeat in repeats.for_averages)
+        pooled = repeats.pooled(repeats.for_averages)
         # Whether an outcome's limits matter depends on how well it can be predicted.
         outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)
         cohort = replace(cohort, study=replace(cohort.study, outcome=outcome))

@@ -51,7 +51,7 @@ class Endpoint:
         if surv.levels_of(COMPETING):
             event = f"{names(status.name)}: {surv.levels[0]}"
         censoring = " or ".join(surv.levels_of(CENSORED)) or "nobody"
-        coding = f"{names(status.name)}: {surv.levels[0]} is the event; {censoring} is censored"
+        coding = f"{names(status.name)} = {surv.levels[0]} is the event; {censoring} is censored"
         if surv.levels[0] == "1" and not status.expression.is_column:
             coding = f"{names(status.name)} is the event; any other is censored"
         return cls(names(surv.time.name), event, coding, surv.levels_of(COMPETING), surv.horizon)

@@ -33,7 +33,7 @@ def overlap_answer(fit: Fit, alpha: float, among: str = "the arms overlap") -> s
     """The average effect in the overlap population, in the units of the ATE's own sentence."""
     gap = fit.overlap_average.difference
     if fit.outcome.has_intervals:
-        scale = 10 * gap.std_err
+        scale = 10 * fit.averages["ATE"].difference.std_err
         value = number(gap.value, scale)
         ends = span(*gap.interval(alpha), scale)
     else:

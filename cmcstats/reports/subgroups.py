@@ -57,8 +57,8 @@ class SubgroupReport(Report):
         self.cautions = [caveat, fit.outcome.caution]
         if self.frame["estimate"].hasnans:
             self.cautions.append(
-                f"An empty row has too few people: each arm needs {LEAST_IN_GROUP_ARM}, "
-                "someone followed to any horizon, and two of any clusters."
+                f"A row is empty unless each arm has {LEAST_IN_GROUP_ARM} people, someone who was "
+                "followed to any horizon, and two of any clusters."
             )
         notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
         super().__init__(f"{fit.outcome.effect_axis}, by {self.by}", [self._table()], notes)
@@ -107,7 +107,9 @@ def subgroup_effects(
     records, contrasts, outcome = [], [], cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
-        contrast = _effect_in(part, scores.study)
+        contrast = (
+            _effect_in(scores.subgroup(rows), scores.study) if _is_estimable(part) else _TOO_SMALL
+        )
         record, events = {"group": label, "n": len(part.study)}, outcome.events(part.study)
         for arm, members, n_seen in zip(ARMS, part.study.assigned, part.study.sizes, strict=True):
             record[f"n_{arm}"] = int(members.sum())
@@ -161,8 +163,6 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
 
 
 def _effect_in(part: PooledScores, everyone: Study) -> Contrast:
-    if not _is_estimable(part):
-        return _TOO_SMALL
     contrast = average_effect(part)
     own = part.study.observed
     if cast(Outcome, own.outcome).events(own) is not None or np.ptp(own.y):

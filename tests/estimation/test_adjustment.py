@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 from benchmarks.extrapolation import late_third
 from cmcstats import CMCWarning, OverlapWarning, cmc
@@ -16,8 +17,11 @@ from cmcstats.inputs.possible import Possible
 from cmcstats.inputs.sampling import Sampling
 from cmcstats.inputs.study import Study, both_arms
 from cmcstats.learning.adjustment import Adjuster
+from cmcstats.learning.arms import t_learner
 from cmcstats.learning.doubly_robust import RobustScores
-from cmcstats.learning.rebalancing import Rebalancer
+from cmcstats.learning.folds import Folds
+from cmcstats.learning.supplied import Supplied
+from cmcstats.learning.workers import Workers
 from cmcstats.outcomes.continuous import Continuous
 from tests.conftest import binomial_margin, make_cohort, quick
 
@@ -41,7 +45,7 @@ def unlearned(study, *, trusts_propensity=False):
     """The scores of models that learned nothing, as when they are shrunk all the way."""
     means = np.tile([study.y[rows].mean() for rows in study.arms], (len(study), 1))
     scores = RobustScores(study, means, np.tile(study.shares, (len(study), 1)))
-    return scores.stabilised(Adjuster(Rebalancer(study), trusts_propensity))
+    return scores.stabilised(Adjuster.of(study, is_trial=trusts_propensity))
 
 
 @pytest.mark.parametrize("n_arms", [2, 3])
@@ -97,7 +101,7 @@ def test_one_control_among_the_treated_cannot_decide_the_average():
     def effect(outcome):
         y = np.where(np.arange(1000) == person, outcome, study.y)
         scores = RobustScores(replace(study, y=y), np.zeros((1000, 2)), both_arms(propensity))
-        return one_average(scores.stabilised(Adjuster(Rebalancer(study), True))).difference
+        return one_average(scores.stabilised(Adjuster.of(study, is_trial=True))).difference
 
     assert abs(effect(2.0).value - effect(0.0).value) < effect(0.0).std_err
 
@@ -207,3 +211,50 @@ def test_confidence_limits_stop_at_what_is_possible():
     assert res.average("ATO")["ci_upper"] == res.subgroups("site").frame["ci_upper"].max() == 1
     rule = res.policy("higher")
     assert rule.gain["ci_upper"].max() == rule.curve["ci_upper"].max() == 1
+
+
+@pytest.mark.parametrize("offset", [0, 1.5], ids=["equal arms", "rare treatment"])
+def test_shrunken_fold_models_leave_no_bias(offset):
+    errors = []
+    for seed in range(25):
+        study = confounded(seed, 500, 100)
+        burden = study.x.sum(axis=1) / 10
+        arm = np.random.default_rng(seed).binomial(1, expit(burden - offset))
+        # With no noise, the whole error is bias. Least squares would have an error of 0.11.
+        study = replace(study, arm=arm, y=burden + 0.5 * arm)
+        folds = Folds.cross_fitting(np.arange(500) % 5)
+        arms = t_learner(study, Supplied(Ridge(100), []), folds, 0, Workers())
+        scores = RobustScores(study, arms.held_out, np.tile(study.shares, (500, 1)))
+        adjuster = Adjuster.of(study, is_trial=False).of_models(arms.fit, None)
+        errors.append(one_average(scores.stabilised(adjuster)).difference.value - 0.5)
+    assert abs(np.mean(errors)) < 0.03
+
+
+def test_capping_a_known_propensity_leaves_no_bias():
+    errors = []
+    for seed in range(60):
+        study = confounded(seed, 600, 1)
+        rng = np.random.default_rng(seed)
+        is_rare = study.x[:, 0] > 0
+        known = both_arms(np.where(is_rare, 0.025, 0.5))
+        y = 3 * is_rare + rng.standard_normal(600)
+        arm = rng.binomial(1, known[:, 1])
+        study = replace(study, x=study.x[:, :0], y=y, arm=arm, known_propensity=known)
+        scores = RobustScores(study, np.zeros((600, 2)), known)
+        errors.append(one_average(scores.stabilised(Adjuster.of(study, is_trial=True))).difference)
+    values = [each.value for each in errors]
+    assert abs(np.mean(values)) < 3 * np.std(values) / 60**0.5
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_people_who_were_followed_do_not_share_the_late_entrants_doubt():
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 1000))
+    columns = late_third(rng, a + 0.7, b)[0]
+    people = pd.DataFrame({"late": columns["unreachable"], "b": b} | columns)
+    formula = "Surv(y, status) ~ late + b | w"
+    res = quick(people, formula, horizon=1)
+    alone = quick(people, formula, horizon=1, subset=~people["late"])
+    assert res.subgroups("late").frame["std_err"][0] == pytest.approx(alone.bse["ATE"], rel=0.1)
+    everyone = res.subgroups(np.zeros(1000)).frame["std_err"].item()
+    assert everyone == pytest.approx(res.bse["ATE"])

@@ -136,3 +136,10 @@ def test_survivors_with_a_blank_cause_and_no_time_are_not_lost():
         CMC.from_formula("Surv(days, cause == 1) ~ age | w", df, horizon=7)
     marked = CMC.from_formula("I(cause == 1) ~ age | w", df.fillna({"cause": 0}))
     assert marked.endog.mean() == (df["cause"] == 1).mean()
+
+
+def test_a_flag_for_one_cause_that_only_the_dead_have_is_refused():
+    df = make_cohort()
+    df["cardiac"] = pd.Series(np.arange(300) // 2 % 2).where(df["site"] == "East")
+    with pytest.raises(CMCError, match="have no 'cardiac'"):
+        CMC.from_formula("Surv(y, cardiac) ~ age | w", df, horizon=7)

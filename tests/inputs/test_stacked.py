@@ -76,3 +76,11 @@ def test_stacked_imputations_are_refused(df, name):
 def test_a_flag_or_a_drug_is_no_imputation(df, clean):
     assert_same(quick(df.assign(imputation=df.index % 2, imp=df["w"] + 1)), clean)
     assert quick(df.assign(imp=df.index % 3 + 1), "y ~ C(imp) | w").nobs == 300
+
+
+def test_rows_that_start_a_day_after_the_last_stop_are_refused():
+    rows = start_stop_rows()
+    rows = rows.assign(first_day_from=100 * rows["tstart"] + 1, stop=np.ceil(100 * rows["time"]))
+    rows = rows.assign(days=rows["stop"] - rows["first_day_from"] + 1).drop(columns="tstart")
+    with pytest.raises(CMCError, match="start-stop rows"):
+        read(rows, "Surv(days, status) ~ 1 | w", groups="id")

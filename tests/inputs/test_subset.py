@@ -56,3 +56,8 @@ def test_a_stratum_may_have_its_own_allocation(people):
     with pytest.raises(CMCError, match="cut the data first"):
         n_used(people, late)
     assert n_used(people[late], None) == 600
+
+
+def test_a_known_allocation_does_not_excuse_a_per_protocol_subset(people):
+    with pytest.raises(CMCError, match="not randomised"):
+        n_used(people, (people["w"] == 0) | (people.index % 6 > 0), propensity=0.5)

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 
 from benchmarks.runner import run_tasks, show
 from cmcstats import cmc, datasets
-from cmcstats.inputs.study import both_arms
+from cmcstats.data.study import both_arms
 from cmcstats.reports.balance import balance_frame
 
 _RHC_NOT_BASELINE = [

@@ -12,11 +12,11 @@ from cmcstats.errors import (
     OverlapWarning,
     SmallSampleWarning,
 )
+from cmcstats.papers.results import MetaResults, WeightedResults
 from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
-from cmcstats.results.interval_results import MetaResults, WeightedResults
 from cmcstats.results.prediction import Prediction
 
 __version__ = version("cmcstats")

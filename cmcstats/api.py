@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from cmcstats.data import prepare
+from cmcstats.data.options import Options
+from cmcstats.data.study import ARMS, FIRST_PAIR
 from cmcstats.errors import CMCError, check_choice
-from cmcstats.inputs import prepare
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import ARMS, FIRST_PAIR
-from cmcstats.methods.censored import fit_censored
-from cmcstats.methods.intervals import fit_intervals
-from cmcstats.methods.meta import build_meta_learner
-from cmcstats.methods.montecarlo import fit_monte_carlo
-from cmcstats.methods.weighted import build_weighted
+from cmcstats.fitting.censored import fit_censored
+from cmcstats.fitting.montecarlo import fit_monte_carlo
 from cmcstats.outcomes import kind_of
+from cmcstats.papers.intervals import fit_intervals
+from cmcstats.papers.meta import build_meta_learner
+from cmcstats.papers.results import MetaResults, WeightedResults
+from cmcstats.papers.weighted import build_weighted
 from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
 from cmcstats.results.base import Model
 from cmcstats.results.censored_results import CensoredResults
 from cmcstats.results.cmc_results import CMCResults
-from cmcstats.results.interval_results import MetaResults, WeightedResults
 
 
 def cmc(
@@ -191,10 +191,12 @@ class CMC(Model):
 
     def fit(self) -> Any:
         """Fit and calibrate the models. The results are those of `cmc`."""
-        cohort, options = self._cohort, self._options
+        cohort = self._cohort
+        options = self._options
         has_several = cohort.study.n_arms > len(ARMS)
         if cohort.formula.surv is not None:
-            fits, scale = fit_censored(cohort, self.learner, options), options.scale or "risk"
+            fits = fit_censored(cohort, self.learner, options)
+            scale = options.scale or "risk"
             if has_several:
                 return CensoredArmsResults(self, fits, scale)
             pairs = {name: fit.between(FIRST_PAIR) for name, fit in fits.items()}
@@ -204,7 +206,8 @@ class CMC(Model):
 
     def _check(self, learner: str, given: dict[str, Any]) -> Options:
         check_choice("learner", learner, ("T", "S", "X", "auto"))
-        self.learner, options = learner, Options.checked(given)
+        self.learner = learner
+        options = Options.checked(given)
         if options.modifiers is not None and learner != "X":
             raise CMCError(f"modifiers= needs learner='X', not {learner!r}.")
         return options
@@ -242,7 +245,8 @@ def conformal_meta(
     check_choice("learner", learner, ("DR", "IPW", "X"))
     check_choice("score", score, ("quantile", "absolute"))
     model = _interval_model(formula, data, options, "adaptive")
-    name, build = f"{learner}-learner, {score} score", partial(build_meta_learner, (learner, score))
+    name = f"{learner}-learner, {score} score"
+    build = partial(build_meta_learner, (learner, score))
     return MetaResults(model, fit_intervals(model._cohort, model._options, name, build))
 
 

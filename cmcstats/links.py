@@ -63,4 +63,5 @@ class Logit(Link):
         return brentq(lambda shift: weighted_mean(expit(linked + shift), weights) - risk, *ends)
 
 
-IDENTITY, LOGIT = Link(), Logit()
+IDENTITY = Link()
+LOGIT = Logit()

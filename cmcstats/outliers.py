@@ -7,7 +7,8 @@ from cmcstats.arrays import Floats, Mask, effective_size, weighted_mean, weighte
 # The Laplace distribution's. Heavier tails than that are taken for rare values.
 _ORDINARY_KURTOSIS = 6.0
 # Outliers are judged by the third most extreme value, and by one further in for each 500 rows.
-_EXTREME_RANK, _ROWS_PER_RANK = 3, 500
+_EXTREME_RANK = 3
+_ROWS_PER_RANK = 500
 # In multiples of that value's distance from the median. Skewed outcomes seldom go so far.
 _OUTLIER_REACH = 4
 

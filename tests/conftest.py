@@ -9,7 +9,8 @@ import pytest
 from scipy.special import expit
 
 from cmcstats import cmc, datasets
-from cmcstats.learning import noise, repeats
+from cmcstats.heads.location_scale import noise
+from cmcstats.nuisance import repeats
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -10,14 +10,20 @@ from cmcstats import datasets
 ROOT = Path(__file__).parent.parent
 STAGES = [
     "display",
-    "inputs",
-    "learning",
-    "conformal",
+    "data",
+    "learners",
+    "regressions",
+    "nuisance",
+    "effects",
+    "censoring",
+    "distributions",
+    "heads",
     "estimation",
     "outcomes",
-    "methods",
+    "fitting",
     "reports",
     "results",
+    "papers",
 ]
 
 

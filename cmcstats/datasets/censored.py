@@ -11,7 +11,8 @@ from scipy.special import expit, ndtr
 
 from cmcstats.arrays import Floats
 
-_N_COVARIATES, _NODES = 15, 48
+_N_COVARIATES = 15
+_NODES = 48
 
 
 def _bump(x: Floats) -> Floats:
@@ -39,13 +40,16 @@ class Setting:
 
     def simulate(self, n: int, rho: float, rng: np.random.Generator) -> pd.DataFrame:
         x = rng.random((_N_COVARIATES, n))
-        propensity, horizon = self.propensity(x), self.horizon
+        propensity = self.propensity(x)
+        horizon = self.horizon
         w = (rng.random(n) < propensity).astype(int)
         rank, fresh = rng.standard_normal((2, n))
         ranks = rank, rho * rank + np.sqrt(1 - rho**2) * fresh
         t0, t1 = (self.event(x, arm).ppf(ndtr(each)) for arm, each in enumerate(ranks))
-        event, censoring = np.where(w, t1, t0), self.censoring(x, w).rvs(n, random_state=rng)
-        y0, y1 = t0.clip(max=horizon), t1.clip(max=horizon)
+        event = np.where(w, t1, t0)
+        censoring = self.censoring(x, w).rvs(n, random_state=rng)
+        y0 = t0.clip(max=horizon)
+        y1 = t1.clip(max=horizon)
         frame = pd.DataFrame(x.T).add_prefix("x")
         frame = frame.assign(
             w=w, time=np.minimum(event, censoring), status=1 * (event <= censoring)
@@ -57,7 +61,8 @@ class Setting:
 
 
 def _log_normal(x: Floats, arm: Any) -> Any:
-    is_low, root = x[0] < 0.5, np.sqrt(x[1])
+    is_low = x[0] < 0.5
+    root = np.sqrt(x[1])
     effect = 0.7 - 0.4 * is_low - 0.4 * root
     mean = -1.85 - 0.8 * is_low + 0.7 * root + 0.2 * x[2] + effect * arm
     return stats.lognorm(1, scale=np.exp(mean))

@@ -43,7 +43,8 @@ def _nie_wager_c(x: Floats) -> Surfaces:
 
 
 def _nie_wager_d(x: Floats) -> Surfaces:
-    treated, control = (x[0] + x[1] + x[2]).clip(0), (x[3] + x[4]).clip(0)
+    treated = (x[0] + x[1] + x[2]).clip(0)
+    control = (x[3] + x[4]).clip(0)
     return control, treated - control, 1 / (1 + np.exp(-x[0]) + np.exp(-x[1]))
 
 
@@ -113,7 +114,8 @@ def simulate(
     noise1 = rho * noise0 + np.sqrt(1 - rho**2) * fresh
     if unequal_noise:
         noise1 *= np.sqrt(-np.log(x[0]))
-    y0, y1 = control_mean + noise0, control_mean + cate + noise1
+    y0 = control_mean + noise0
+    y1 = control_mean + cate + noise1
     observed = {f"x{j}": column for j, column in enumerate(x)} | {"w": w, "y": np.where(w, y1, y0)}
     hidden = {"y0": y0, "y1": y1, "ite": y1 - y0, "cate": cate, "propensity": propensity}
     return pd.DataFrame(observed | hidden)

@@ -54,7 +54,8 @@ class Document:
         """The `caption` serves where the table has no title."""
         if not table.rows:
             return
-        title, self._n_tables = table.title or caption, self._n_tables + is_numbered
+        title = table.title or caption
+        self._n_tables = self._n_tables + is_numbered
         title = f"Table {self._n_tables}. {title}" if is_numbered else title
         self.blocks.append(replace(table, title=title))
 
@@ -90,7 +91,8 @@ def _as_html(block: Heading | Paragraph | Table | Picture) -> str:
     if isinstance(block, Paragraph):
         opening = '<p class="note">' if block.is_note else "<p>"
         return f"{opening}{html.escape(block.text)}</p>"
-    caption, source = html.escape(block.caption), figures.as_data_url(block.png)
+    caption = html.escape(block.caption)
+    source = figures.as_data_url(block.png)
     return (
         f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
     )

@@ -19,7 +19,11 @@ else:  # matplotlib is slow to import, so wait for the first plot.
     Axes = Figure = Any
 
 # From Okabe and Ito's palette. They differ in lightness, and markers differ too, for greyscale.
-BLUE, ORANGE, PALE, INK, GREY = "#0072B2", "#E69F00", "#BBDDF2", "#222222", "#777777"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+PALE = "#BBDDF2"
+INK = "#222222"
+GREY = "#777777"
 SERIES: dict[str, dict[str, Any]] = {
     "control": {"color": ORANGE, "marker": "s"},
     "treated": {"color": BLUE, "marker": "o"},
@@ -128,7 +132,8 @@ def as_png(draw: Callable[..., Figure], *, has_title: bool = True) -> bytes:
     import matplotlib.pyplot as plt
 
     with plt.ioff():
-        figure, buffer = draw(ax=None), io.BytesIO()
+        figure = draw(ax=None)
+        buffer = io.BytesIO()
     for ax in () if has_title else figure.axes:
         ax.set_title("", loc="left")
     figure.savefig(buffer, format="png", dpi=200)

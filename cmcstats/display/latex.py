@@ -32,7 +32,8 @@ _ACCENTS = {
     **{"\u0307": ".", "\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0342": "~"},
 }
 _BELOW = {"\u0323": "d", "\u0326": "textcommabelow", "\u0327": "c", "\u0328": "k", "\u0331": "b"}
-_HORN, _HOOK = "\u031b", "\u0309"
+_HORN = "\u031b"
+_HOOK = "\u0309"
 _NEEDS_T1 = re.compile(
     r"\\(k|dh|DH|dj|DJ|ng|NG|th|TH|guil\w+|quote(singl|dbl)base|textquotedbl)(?![a-zA-Z])"
 )
@@ -85,7 +86,8 @@ def _with_marks(letter: str, marks: list[str]) -> str | None:
         drawn = rf"\{_BELOW[mark]}{{{drawn}}}"
     layers = [drawn]
     # In ex: a capital is this much taller than a small letter, and a mark this tall.
-    capital, mark_height = 0.55 if letter.isupper() else 0.0, 0.45
+    capital = 0.55 if letter.isupper() else 0.0
+    mark_height = 0.45
     for level, mark in enumerate(above):
         glyph = r"\raise1ex\hbox{\tiny'}" if mark == _HOOK else rf"\{_ACCENTS[mark]}{{}}"
         height = capital + level * mark_height

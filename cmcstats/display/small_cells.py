@@ -13,7 +13,8 @@ import pandas as pd
 from cmcstats.arrays import Mask
 
 FEWEST = 5
-FEW, HIDDEN = f"<{FEWEST}", "*"
+FEW = f"<{FEWEST}"
+HIDDEN = "*"
 NOTE = (
     f"Counts from 1 to {FEWEST - 1} are shown as {FEW}. A figure that would reveal one is left "
     f"out, or shown as {HIDDEN}."

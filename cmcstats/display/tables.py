@@ -18,7 +18,8 @@ from cmcstats.display.figures import Axes, Figure
 
 _WIDTH = 78
 # In points: the line of the article class, and a footnote-size digit.
-_LATEX_LINE, _LATEX_DIGIT = 345, 4.4
+_LATEX_LINE = 345
+_LATEX_DIGIT = 4.4
 _LATEX_ROWS = 40
 # Colours are inherited, so that light and dark themes both work.
 TABLE_STYLE = """<style>
@@ -138,10 +139,8 @@ class Summary:
         rows = [[wording.spreadsheet(text)] for text in (self.title, *self.lead)]
         for table in self.tables:
             header, body = table.cells(wording.spreadsheet)
-            title, note = (
-                _escape_title(table, wording.spreadsheet),
-                wording.spreadsheet(table.note),
-            )
+            title = _escape_title(table, wording.spreadsheet)
+            note = wording.spreadsheet(table.note)
             rows += [[], *(row for row in ([title], header, *body, [note]) if any(row))]
         rows += [[], *([wording.spreadsheet(note)] for note in self.notes)]
         buffer = io.StringIO()
@@ -161,7 +160,8 @@ def _escape_title(table: Table, escape: Callable[[str], str]) -> str:
 
 def _latex_parts(table: Table) -> Iterator[str]:
     """A tabular cannot break across pages or wrap its cells, so cut and wrap it ourselves."""
-    columns, depth = r"{lp{0.78\linewidth}}", 1
+    columns = r"{lp{0.78\linewidth}}"
+    depth = 1
     if table.header:
         first, *rest = _sizes(table)
         taken = min(sum(_LATEX_DIGIT * size + 6 for size in rest) + 6, 300)

@@ -15,10 +15,14 @@ from cmcstats.display.tables import Table
 from cmcstats.display.wording import one_line
 from cmcstats.errors import CMCError
 
-_LINE_INCHES, _TALLEST_INCHES = 6.5, 7.5
-_TEXT_POINTS, _TABLE_POINTS, _WIDE_TABLE_POINTS = 10, 9, 7.5
+_LINE_INCHES = 6.5
+_TALLEST_INCHES = 7.5
+_TEXT_POINTS = 10
+_TABLE_POINTS = 9
+_WIDE_TABLE_POINTS = 7.5
 # In inches: a character for each point of its size, and a cell's margins.
-_CHARACTER, _PADDING = 0.0076, 0.18
+_CHARACTER = 0.0076
+_PADDING = 0.18
 _ROWS_KEPT_TOGETHER = 25
 
 
@@ -41,7 +45,9 @@ def write_word(document: Document, path: Path) -> None:
         # A theme's font would override the name.
         for fonts in file.styles[name].element.xpath(".//w:rFonts"):
             fonts.attrib.clear()
-        font.name, font.size, font.color.rgb = "Arial", Pt(size), RGBColor(0, 0, 0)
+        font.name = "Arial"
+        font.size = Pt(size)
+        font.color.rgb = RGBColor(0, 0, 0)
     file.add_heading(document.title, 0)
     for block in document.blocks:
         if isinstance(block, Heading):
@@ -75,9 +81,11 @@ def _add_picture(file: Any, picture: Picture) -> None:
 
     shape = file.add_picture(io.BytesIO(picture.png))
     factor = min(1, Inches(_LINE_INCHES) / shape.width, Inches(_TALLEST_INCHES) / shape.height)
-    shape.width, shape.height = round(factor * shape.width), round(factor * shape.height)
+    shape.width = round(factor * shape.width)
+    shape.height = round(factor * shape.height)
     layout = file.paragraphs[-1].paragraph_format
-    layout.keep_with_next, layout.alignment = True, 1
+    layout.keep_with_next = True
+    layout.alignment = 1
     file.add_paragraph(picture.caption, "Caption")
 
 
@@ -87,7 +95,9 @@ def _add_table(file: Any, table: Table) -> None:
     from docx.shared import Inches, Pt
 
     caption = file.add_paragraph(one_line(table.title), "Caption").paragraph_format
-    caption.keep_with_next, caption.space_before, caption.space_after = True, Pt(10), Pt(3)
+    caption.keep_with_next = True
+    caption.space_before = Pt(10)
+    caption.space_after = Pt(3)
     header, body = table.cells(str)
     rows = [header, *body] if header else body
     widths, points = _layout(header, body)
@@ -96,17 +106,20 @@ def _add_table(file: Any, table: Table) -> None:
     for column, width in zip(grid.columns, widths, strict=True):
         column.width = Inches(width)
     for place, texts in enumerate(rows):
-        row, is_header, is_last = grid.add_row(), bool(header) and not place, place == len(rows) - 1
+        row = grid.add_row()
+        is_header = bool(header) and not place
+        is_last = place == len(rows) - 1
         for mark in ["w:cantSplit", *(["w:tblHeader"] if is_header else [])]:
             row._tr.get_or_add_trPr().append(OxmlElement(mark))
         for cell, text, side in zip(row.cells, texts, table.alignment, strict=True):
-            run, layout = (
-                cell.paragraphs[0].add_run(_with_minus(text)),
-                cell.paragraphs[0].paragraph_format,
-            )
-            run.bold, run.font.size = is_header, Pt(points)
-            layout.alignment, layout.space_before = 2 if side == "right" else 0, Pt(1)
-            layout.space_after, layout.line_spacing = Pt(1), 1
+            run = cell.paragraphs[0].add_run(_with_minus(text))
+            layout = cell.paragraphs[0].paragraph_format
+            run.bold = is_header
+            run.font.size = Pt(points)
+            layout.alignment = 2 if side == "right" else 0
+            layout.space_before = Pt(1)
+            layout.space_after = Pt(1)
+            layout.line_spacing = 1
             layout.keep_with_next = is_header or (
                 len(rows) <= _ROWS_KEPT_TOGETHER and (bool(table.note) or not is_last)
             )

@@ -7,16 +7,17 @@ import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, Mask, effective_size
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import FIRST_PAIR, Study
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import FIRST_PAIR, Study
-from cmcstats.learning.doubly_robust import ArmMean, PooledScores, RobustScores
+from cmcstats.nuisance.scores.doubly_robust import ArmMean, PooledScores, RobustScores
 
 
 def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, float]:
     """A share with its 95% interval: Wilson's, on the effective number of people."""
     share, influence = sampling.mean(events, sampling.weights)
-    share, size = min(share, 1.0), effective_size(sampling.weights)
+    share = min(share, 1.0)
+    size = effective_size(sampling.weights)
     variance = sampling.variance(influence)
     if sampling.clusters is not None and variance > 1e-20 and 0 < share < 1:
         size = min(size, share * (1 - share) / variance)
@@ -66,7 +67,8 @@ def pooled_mean(
     scores: PooledScores, by_repeat: Iterable[Floats], among: Mask | bool = True
 ) -> Estimate:
     """The population's mean of a number that each repeat gives for every person."""
-    sampling, estimates = scores.study.sampling, []
+    sampling = scores.study.sampling
+    estimates = []
     weights = sampling.weights * among
     df = max(min(sampling.df, effective_size(sampling.by_unit(weights)) - 1), 1)
     for values in by_repeat:
@@ -76,7 +78,8 @@ def pooled_mean(
 
 
 def crude_effect(study: Study) -> Contrast:
-    y, weights = np.nan_to_num(study.y), study.weights * study.seen
+    y = np.nan_to_num(study.y)
+    weights = study.weights * study.seen
     means = [ArmMean(*study.sampling.mean(y, weights * rows)) for rows in study.arms]
     return _contrast(study, means, weights, y)
 
@@ -84,7 +87,7 @@ def crude_effect(study: Study) -> Contrast:
 def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Floats) -> Contrast:
     """`weights` are those on the `residuals`."""
     sampling = study.sampling
-    possible = study.outcome.possible
+    support = study.outcome.support
     control, treated = means
     for_rare_values = np.array(
         [study.outcome.extra_variance(study, arm, weights, residuals) for arm in FIRST_PAIR]
@@ -108,7 +111,7 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
     values = np.array([control.value, treated.value])
     difference = estimate(treated.value - control.value, signs, extra, df)
     log_ratio = UNKNOWN
-    has_ratio = possible.low >= 0 and all(study.y[rows].any() for rows in study.arms)
+    has_ratio = support.low >= 0 and all(study.y[rows].any() for rows in study.arms)
     if has_ratio and values.min() > 0:
         # The logarithm of a count of events is cautious enough about rare values already.
         added = extra if study.outcome.link.is_linear else for_extrapolation
@@ -117,15 +120,16 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
         estimate(value, slopes, extra, min(own_df, max(sampling.df, 1)))
         for value, slopes, own_df in zip(values, np.eye(len(means)), arm_df, strict=True)
     ]
-    by_arm = [mean.within(possible) for mean in by_arm]
-    return Contrast(by_arm, difference.within(possible.differences), log_ratio)
+    by_arm = [mean.within(support) for mean in by_arm]
+    return Contrast(by_arm, difference.within(support.differences), log_ratio)
 
 
 def _satterthwaite(
     study: Study, weights: Floats, residuals: Floats, extra: Floats, arm_df: Floats
 ) -> float:
     """Degrees of freedom: the arm with the larger variance counts for more."""
-    sampling, by_arm = study.sampling, [weights * rows for rows in study.arms]
+    sampling = study.sampling
+    by_arm = [weights * rows for rows in study.arms]
     variances = extra + [sampling.variance(sampling.mean(residuals, own)[1]) for own in by_arm]
     shares = variances / variances.sum() if variances.any() else np.full(len(extra), 1 / len(extra))
     df = float(1 / (shares**2 / arm_df).sum())

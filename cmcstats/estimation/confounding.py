@@ -11,16 +11,16 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from cmcstats.arrays import Floats, Ints, subsample
-from cmcstats.conformal.distributions import Distribution
+from cmcstats.data.study import CONTROL, TREATED, Pair, difference
+from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.study import CONTROL, TREATED, Pair, difference
-from cmcstats.learning.crossfit import Predictor
-from cmcstats.learning.doubly_robust import PooledScores
-from cmcstats.learning.unique_part import unique_parts
+from cmcstats.learners.crossfit import Predictor
+from cmcstats.learners.unique_part import unique_parts
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
+from cmcstats.sizes import LARGE_SAMPLE
 
 MOST_GAMMA = 100.0
-_MOST_ROWS = 50_000
 # Even steps on the normal scale, for each person's mean loss.
 _EDGES = np.r_[0, ndtr(np.linspace(-3, 3, 41)), 1]
 _ROWS_TO_COMPARE = 1_000
@@ -41,10 +41,12 @@ class ConfoundingBounds:
         known: tuple[Floats, Floats],
         outcomes: Callable[[Ints, int], Distribution],
     ) -> None:
-        rows = subsample(np.arange(len(scores.study)), _MOST_ROWS)
-        self._scores, self._average = scores.take(rows), average
+        rows = subsample(np.arange(len(scores.study)), LARGE_SAMPLE)
+        self._scores = scores.take(rows)
+        self._average = average
         self._share = len(rows) / len(scores.study)
-        self._y, self._known = np.nan_to_num(known[0][rows]), known[1][rows]
+        self._y = np.nan_to_num(known[0][rows])
+        self._known = known[1][rows]
         self._outcomes = [outcomes(rows, arm) for arm in (CONTROL, TREATED)]
         levels = np.tile((_EDGES[1:] + _EDGES[:-1]) / 2, (len(rows), 1))
         self._draws = [outcome.invert(levels) for outcome in self._outcomes]
@@ -52,10 +54,12 @@ class ConfoundingBounds:
 
     def bound(self, gamma: float, side: int) -> Estimate:
         """The upper for a `side` of 1, and the lower for -1."""
-        scores, average = self._scores, self._average
+        scores = self._scores
+        average = self._average
         parts = self._margins(TREATED, gamma, side), self._margins(CONTROL, gamma, -side)
         margins = [side * (treated + control) for treated, control in zip(*parts, strict=True)]
-        margin, plain = pooled_mean(scores, margins), pooled_mean(scores, self._effects)
+        margin = pooled_mean(scores, margins)
+        plain = pooled_mean(scores, self._effects)
         moved = pooled_mean(scores, map(np.add, self._effects, margins))
         # The margin comes from a sample of a large study, and the ATE from all of it.
         variance = average.std_err**2 + self._share * (moved.std_err**2 - plain.std_err**2)

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.censoring.exit_hazards import ExitHazards
+from cmcstats.censoring.extrapolation import HazardInfluence
+from cmcstats.data.read.surv import TIME_SLACK
+from cmcstats.data.study import EVENT, Pair
 from cmcstats.estimation.averages import Contrast, one_average, pool_contrasts
-from cmcstats.inputs.study import EVENT, Pair
-from cmcstats.inputs.surv import TIME_SLACK
-from cmcstats.learning.censoring import Leaving
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
-from cmcstats.learning.extrapolation import HazardInfluence
+from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class OverTime:
     """Every arm's `scores` for the risk by the horizon, with each repeat's model of leaving."""
 
     scores: PooledScores
-    leaving: list[Leaving]
+    exit_hazards: list[ExitHazards]
 
     def contrasts(self, times: Floats, pairs: Sequence[Pair]) -> list[list[Contrast]]:
         """For each pair of arms and each time. That at the horizon is the fit's own."""
         by_repeat = [
             [[one_average(at.between(pair)) for pair in pairs] for at in _scores_at(*each, times)]
-            for each in zip(self.scores.repeats, self.leaving, strict=True)
+            for each in zip(self.scores.repeats, self.exit_hazards, strict=True)
         ]
         pooled = partial(pool_contrasts, is_imputed=self.scores.is_imputed)
         return [
@@ -35,10 +35,15 @@ class OverTime:
         ]
 
 
-def _scores_at(scores: RobustScores, leaving: Leaving, times: Floats) -> Iterator[RobustScores]:
-    study, timeline, parts = scores.study, leaving.timeline, leaving.parts()
-    time, is_event = study.follow_up[:, 0], leaving.exits.kinds == EVENT
-    own = leaving.capped_weights() * is_event
+def _scores_at(
+    scores: RobustScores, exit_hazards: ExitHazards, times: Floats
+) -> Iterator[RobustScores]:
+    study = scores.study
+    timeline = exit_hazards.timeline
+    parts = exit_hazards.parts()
+    time = study.follow_up[:, 0]
+    is_event = exit_hazards.exits.kinds == EVENT
+    own = exit_hazards.capped_weights() * is_event
     # By person and cell, so single precision: the corrections, and each arm's modelled risks.
     corrections = _joined([part.corrections().cumsum(axis=1) for part in parts])
     risks = [_joined([part.risks(arm) for part in parts]) for arm in range(study.n_arms)]

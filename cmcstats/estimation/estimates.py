@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from cmcstats.arrays import Floats
-from cmcstats.inputs.possible import Possible
+from cmcstats.data.support import Support
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Estimate:
     def widened(self, variance: float) -> "Estimate":
         return replace(self, std_err=(self.std_err**2 + variance) ** 0.5)
 
-    def within(self, possible: Possible) -> "Estimate":
-        """Of a mean of values that are `possible`."""
-        limits = possible.low, possible.high
+    def within(self, support: Support) -> "Estimate":
+        """Of a mean of values that are `support`."""
+        limits = support.low, support.high
         return replace(self, value=float(np.clip(self.value, *limits)), limits=limits)
 
     @property
@@ -65,7 +65,8 @@ def pool(repeats: Sequence[Estimate], *, is_imputed: bool) -> Estimate:
     if len(repeats) == 1:
         return repeats[0]
     values, errors, dfs = np.array([(e.value, e.std_err, e.df) for e in repeats]).T
-    count, df = len(repeats), float(dfs.mean())
+    count = len(repeats)
+    df = float(dfs.mean())
     between = values.var(ddof=1) * (is_imputed + 1 / count)
     variance = (errors**2).mean() + between
     if is_imputed and variance > 0:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ends, Floats, Ints, weighted_mean
+from cmcstats.data.read.columns import is_categorical, read_column
+from cmcstats.data.read.numbers import MOST_EXACT
+from cmcstats.data.study import Study
 from cmcstats.errors import CMCError
-from cmcstats.inputs.columns import is_categorical, read_column
-from cmcstats.inputs.numbers import MOST_EXACT
-from cmcstats.inputs.study import Study
 
 MOST_GROUPS = 200
 MOST_NUMERIC_LEVELS = 10
@@ -47,7 +47,8 @@ def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
 
 def imputed_groups(name: str, imputations: list[pd.Series]) -> list[tuple[Any, list[Ints]]]:
     """The same groups in every imputation, with each one's own rows."""
-    n_people, places = len(imputations[0]), np.arange(len(imputations))
+    n_people = len(imputations[0])
+    places = np.arange(len(imputations))
     groups = groups_of(name, pd.concat(imputations, ignore_index=True))
     return [
         (label, [rows[rows // n_people == k] % n_people for k in places]) for label, rows in groups

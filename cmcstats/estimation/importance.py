@@ -5,24 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, average, repeat_seed, subsample
+from cmcstats.data.study import difference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.study import difference
-from cmcstats.learning.base_learners import EFFECT_BLEND
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
-from cmcstats.learning.folds import Folds, assign_folds
-from cmcstats.learning.unique_part import unique_parts
-from cmcstats.learning.workers import Workers
+from cmcstats.learners.base_learners import EFFECT_BLEND
+from cmcstats.learners.folds import Folds, assign_folds
+from cmcstats.learners.unique_part import unique_parts
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
+from cmcstats.sizes import LARGEST_SAMPLE
 
-_FOLDS, _MOST_REPEATS = 5, 3
-_MOST_ROWS, _ROWS_TO_PROJECT = 100_000, 2_000
+_FOLDS = 5
+_MOST_REPEATS = 3
+_ROWS_TO_PROJECT = 2_000
 # In variances of the ATE. Near 0 the usual error vanishes, and one of about this size is left.
 _SECOND_ORDER = 6.0
 
 
 def importances(
     scores: PooledScores,
-    blind: RobustScores,
+    unimputed: RobustScores,
     x: Floats,
     blocks: list[Ints],
     seed: int,
@@ -30,20 +32,22 @@ def importances(
 ) -> list[Estimate]:
     """For each block of columns, the rise in the scores' squared error without it.
 
-    `blind` has the two arms' scores from covariates that were not imputed.
+    `unimputed` has the two arms' scores from covariates that were not imputed.
     """
-    rows = subsample(np.arange(len(x)), _MOST_ROWS)
-    scores, blind, x = scores.take(rows), blind.take(rows), x[rows]
-    effects, study = [difference(each.balanced) for each in scores.repeats], scores.study
-    problem, by_repeat = blind.effect_problem(x, average(effects)), []
+    rows = subsample(np.arange(len(x)), LARGEST_SAMPLE)
+    scores = scores.take(rows)
+    unimputed = unimputed.take(rows)
+    x = x[rows]
+    effects = [difference(each.balanced) for each in scores.repeats]
+    study = scores.study
+    problem = unimputed.effect_problem(x, average(effects))
+    by_repeat = []
     for repeat in range(min(len(effects), _MOST_REPEATS)):
         own_seed = repeat_seed(seed, repeat)
         labels = assign_folds(study.arm, study.sampling.clusters, _FOLDS, own_seed)
         fit = EFFECT_BLEND.cross_fit(problem, Folds.cross_fitting(labels), own_seed, workers)
-        sample, unique = (
-            x[subsample(np.arange(len(x)), _ROWS_TO_PROJECT)],
-            np.empty((len(x), len(blocks))),
-        )
+        sample = x[subsample(np.arange(len(x)), _ROWS_TO_PROJECT)]
+        unique = np.empty((len(x), len(blocks)))
         tasks = [(m.predict, x[labels == k], sample, blocks) for k, m in enumerate(fit.models)]
         for fold, parts in enumerate(workers.map(unique_parts, tasks)):
             unique[labels == fold] = parts

@@ -9,11 +9,12 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
 from cmcstats.arrays import Floats
+from cmcstats.data.study import CONTROL, Pair
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.study import CONTROL, Pair
 
 # Even points for the integral over the statistics. These fix a critical value to about 0.005.
-_LOG_POINTS, _SLACK = 16, 5
+_LOG_POINTS = 16
+_SLACK = 5
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Comparisons:
     def pvalue(self) -> float:
         """A Wald test that all arms have one mean, with Hotelling's correction."""
         values, df = np.array([(each.value, each.df) for each in self.estimates]).T
-        wald, count = values @ np.linalg.pinv(self.covariance) @ values, len(values)
+        wald = values @ np.linalg.pinv(self.covariance) @ values
+        count = len(values)
         if (spare := df.min() - count + 1) <= 0:
             return np.nan
         return float(stats.f.sf(wald * spare / (df.min() * count), count, spare))
@@ -51,7 +53,8 @@ class Comparisons:
 
     @property
     def pvalues(self) -> list[float]:
-        plain, null = np.array([each.pvalue for each in self.estimates]), self._smallest_pvalues
+        plain = np.array([each.pvalue for each in self.estimates])
+        null = self._smallest_pvalues
         # Beyond the points' reach this is Bonferroni's, which is nearly exact so far out.
         found = (np.searchsorted(null, plain) + _SLACK) / (len(null) + _SLACK)
         return np.clip(found, plain, plain * len(plain)).tolist()

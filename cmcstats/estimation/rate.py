@@ -8,37 +8,42 @@ import numpy as np
 from scipy.special import xlogy
 
 from cmcstats.arrays import Floats, Ints, average, centre_within, repeat_seed, subsample
+from cmcstats.data.study import difference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate, pool
 from cmcstats.estimation.grouping import rank_ranges
-from cmcstats.inputs.study import difference
-from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import Problem, predict_in_chunks
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
-from cmcstats.learning.folds import assign_folds
-from cmcstats.learning.members.additive import interacting, linear
-from cmcstats.learning.scaling import round_off
-from cmcstats.learning.workers import Workers
+from cmcstats.learners.blend import Blend
+from cmcstats.learners.crossfit import Problem, predict_in_chunks
+from cmcstats.learners.folds import assign_folds
+from cmcstats.learners.members.additive import interacting, linear
+from cmcstats.learners.scaling import round_off
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
 _BLEND = Blend((linear, interacting), most_rows=10_000)
 _N_PARTS = 5
-_MOST_ORDERS, _MOST_ROWS = 3, 250_000
+_MOST_ORDERS = 3
+_MOST_ROWS = 250_000
 
 
 def rate(
-    scores: PooledScores, blind: RobustScores, x: Floats, seed: int, workers: Workers
+    scores: PooledScores, unimputed: RobustScores, x: Floats, seed: int, workers: Workers
 ) -> dict[str, Estimate]:
-    """`blind` has the two arms' scores from covariates that were not imputed."""
+    """`unimputed` has the two arms' scores from covariates that were not imputed."""
     sample = subsample(np.arange(len(x)), _MOST_ROWS)
-    scores, blind, x = scores.take(sample), blind.take(sample), x[sample]
+    scores = scores.take(sample)
+    unimputed = unimputed.take(sample)
+    x = x[sample]
     effects = [difference(each.balanced) for each in scores.repeats]
-    problem, study = blind.effect_problem(x, average(effects)), scores.study
+    problem = unimputed.effect_problem(x, average(effects))
+    study = scores.study
     seeds = [repeat_seed(seed, order) for order in range(min(len(effects), _MOST_ORDERS))]
     by_order: dict[str, list[Estimate]] = {"AUTOC": [], "Qini": []}
     for own_seed in seeds:
         parts = assign_folds(study.arm, study.sampling.clusters, _N_PARTS, own_seed)
         tasks = [(problem, parts, part, own_seed) for part in range(1, parts.max() + 1)]
-        start, end = np.zeros(len(x)), np.ones(len(x))
+        start = np.zeros(len(x))
+        end = np.ones(len(x))
         for part, predicted in enumerate(workers.map(_predict_part, tasks), start=1):
             rows = parts == part
             start[rows], end[rows] = rank_ranges(predicted, study.weights[rows])

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.data.study import CONTROL, against_control
+from cmcstats.data.support import Support
 from cmcstats.estimation.averages import average_effect, pooled_mean
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import rank_ranges
-from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.study import CONTROL, against_control
-from cmcstats.learning.doubly_robust import PooledScores
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
 
 # A slope that one fold changes by more than this is too unsure to take from the others.
 _SLOPE_LIMITS = 0.0, 2.0
@@ -29,9 +29,9 @@ class Goal:
         costs = self.threshold * (np.arange(by_arm.shape[1]) != CONTROL)
         return self.sign * against_control(by_arm) - costs
 
-    def possible_gains(self, scores: PooledScores) -> Possible:
-        most = scores.study.outcome.possible.differences.high + abs(self.threshold)
-        return Possible(-most, most)
+    def gain_support(self, scores: PooledScores) -> Support:
+        most = scores.study.outcome.support.differences.high + abs(self.threshold)
+        return Support(-most, most)
 
     def pick(self, effects: Floats) -> Ints:
         return self.gains(effects).argmax(axis=1)
@@ -39,9 +39,11 @@ class Goal:
 
 def without_own_fold(effects: Floats, scores: PooledScores, folds: Ints, varies: Mask) -> Floats:
     """Held-out effects share a centre and a slope that saw everyone. Leave each fold out."""
-    weights, observed = scores.study.weights, against_control(scores.balanced)
+    weights = scores.study.weights
+    observed = against_control(scores.balanced)
     centres = np.average(effects, axis=0, weights=weights)
-    spread, honest = effects - centres, effects.copy()
+    spread = effects - centres
+    honest = effects.copy()
 
     def line(rows: Mask) -> tuple[Floats, Floats]:
         """How far the scores lie above the effects, and their slope on them."""
@@ -72,13 +74,13 @@ def gain_over(scores: PooledScores, goal: Goal, picks: Ints, arm: int) -> Estima
     if np.ptp(picks):
         gains = (goal.gains(each.balanced) for each in scores.repeats)
         gain = pooled_mean(scores, (_picked(each, picks) - each[:, arm] for each in gains))
-        return gain.within(goal.possible_gains(scores))
+        return gain.within(goal.gain_support(scores))
     if (picked := int(picks[0])) == arm:
         return Estimate(0.0, 0.0)
     effect = average_effect(scores.between((arm, picked))).difference
     cost = goal.threshold * ((picked != CONTROL) - (arm != CONTROL))
     return Estimate(goal.sign * effect.value - cost, effect.std_err, effect.df).within(
-        goal.possible_gains(scores)
+        goal.gain_support(scores)
     )
 
 
@@ -92,7 +94,7 @@ def gain_curve(scores: PooledScores, goal: Goal, effects: Floats) -> dict[float,
     def at(share: float) -> Estimate:
         treated = ((share - start) / (end - start).clip(1e-300)).clip(0, 1)
         return pooled_mean(scores, (treated * each for each in gains)).within(
-            goal.possible_gains(scores)
+            goal.gain_support(scores)
         )
 
     return {share: at(share) for share in _SHARES}

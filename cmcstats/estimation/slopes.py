@@ -6,28 +6,32 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from cmcstats.arrays import Floats, Ints, centre_within, effective_size, weighted_mean
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.study import difference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
-from cmcstats.inputs.study import difference
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
-from cmcstats.learning.variation import CROSS_FIT_INFLATION
+from cmcstats.heads.system import Forecast
+from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
+from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
 _MARGIN_ALPHA = 0.05
 # A spline along a covariate: the quantiles at its ends, its knots, and the places that are drawn.
-_ENDS, _KNOT_LIMITS, _PLACES = (0.025, 0.975), (3, 7), 60
+_ENDS = (0.025, 0.975)
+_KNOT_LIMITS = (3, 7)
+_PLACES = 60
 
 
 def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
     """A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom."""
-    study, units = scores.study, np.r_[1, x.std(axis=0)]
+    study = scores.study
+    units = np.r_[1, x.std(axis=0)]
     root = np.sqrt(study.weights)
     y = root * difference(scores.balanced)
     design = np.column_stack([np.ones(len(y)), x]) * (root[:, None] / units)
     influences = design @ np.linalg.inv(design.T @ design)
     values = y @ influences
     covariance, most_df = study.sampling.regression_covariance(design, y - design @ values)
-    noise, std_errs = scores.residual_weights() / root, np.sqrt(np.diag(covariance))
+    noise = scores.residual_weights() / root
+    std_errs = np.sqrt(np.diag(covariance))
     df = [effective_size(study.sampling.by_unit((noise * each) ** 2)) for each in influences.T]
     return list(map(Estimate, values / units, std_errs / units, np.minimum(df, most_df)))[1:]
 
@@ -45,27 +49,28 @@ def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> E
 def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats, list[Estimate]]:
     """Places along a number, and the average effect at each (Semenova and Chernozhukov, 2021)."""
     known = ~np.isnan(by_repeat[0])
-    first, sampling = by_repeat[0][known], scores.study.sampling.take(known)
+    first = by_repeat[0][known]
+    sampling = scores.study.sampling.take(known)
     levels = np.linspace(*_ENDS, int(np.clip(np.log10(len(first)) * 1.5, *_KNOT_LIMITS)))
     knots = np.unique(np.quantile(first, levels))
     knots = knots if len(knots) > 1 else np.array([first.min(), first.max()])
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    places, root, estimates = (
-        np.linspace(knots[0], knots[-1], _PLACES),
-        np.sqrt(sampling.weights),
-        [],
-    )
+    places = np.linspace(knots[0], knots[-1], _PLACES)
+    root = np.sqrt(sampling.weights)
+    estimates = []
     for each, values in zip(scores.repeats, by_repeat, strict=True):
-        inside, at = values[known].clip(knots[0], knots[-1]), spline(places)
+        inside = values[known].clip(knots[0], knots[-1])
+        at = spline(places)
         # A natural spline runs straight beyond its last knots.
         basis = spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)
-        design, y = basis * root[:, None], root * difference(each.balanced)[known]
+        design = basis * root[:, None]
+        y = root * difference(each.balanced)[known]
         heights = np.linalg.solve(design.T @ design, y @ design)
         covariance, df = sampling.regression_covariance(design, y - design @ heights)
         errors = np.sqrt(np.einsum("ij,jk,ik->i", at, covariance, at))
         estimates.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
     pooled = [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
-    return places, [each.within(scores.study.outcome.possible.differences) for each in pooled]
+    return places, [each.within(scores.study.outcome.support.differences) for each in pooled]
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,8 @@ class Margins:
 
     @classmethod
     def of(cls, scores: PooledScores, held_out: Forecast, slope: Floats, folds: Ints) -> "Margins":
-        average, unit = (
-            average_effect(scores).difference,
-            weighted_mean(slope, scores.study.weights),
-        )
+        average = average_effect(scores).difference
+        unit = weighted_mean(slope, scores.study.weights)
         least_slope = calibration_slope(scores, held_out.effect, folds).interval(_MARGIN_ALPHA)[0]
         margin = average.interval(_MARGIN_ALPHA)[1] - average.value
         doubtful = 1 - float(np.clip(np.nan_to_num(least_slope), 0, 1))

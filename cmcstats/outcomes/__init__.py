@@ -1,13 +1,13 @@
 """One class for each kind of outcome. Nothing else but the learners asks which kind it is."""
 
 from cmcstats.arrays import Floats
+from cmcstats.data.naming import Names
+from cmcstats.data.options import Options
+from cmcstats.data.read.responses import Response
+from cmcstats.data.read.surv import Surv
+from cmcstats.data.study import ARMS
+from cmcstats.data.support import Support
 from cmcstats.errors import CMCError
-from cmcstats.inputs.naming import Names
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.responses import Response
-from cmcstats.inputs.study import ARMS
-from cmcstats.inputs.surv import Surv
 from cmcstats.outcomes.binary import Binary
 from cmcstats.outcomes.censored import Endpoint
 from cmcstats.outcomes.continuous import Continuous
@@ -25,7 +25,8 @@ def kind_of(
     as_published: bool = False,
 ) -> Outcome:
     """The split and the methods `as_published` infer no limits for their predictions."""
-    name, limits = names(outcome.name), options.limits
+    name = names(outcome.name)
+    limits = options.limits
     arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded)
     if len(arm_names) > len(ARMS) and (as_published or options.is_split):
         raise CMCError(
@@ -44,13 +45,13 @@ def kind_of(
                 "categories. Use the default folds, or score them yourself."
             )
         return Ordered(
-            name, arm_names, Possible(1.0, len(outcome.levels), 1.0), levels=outcome.levels
+            name, arm_names, Support(1.0, len(outcome.levels), 1.0), levels=outcome.levels
         )
     if outcome.levels:
         event = outcome.levels[1]
-        return Binary(names.level(outcome.name, event), arm_names, Possible(0.0, 1.0, 1.0))
+        return Binary(names.level(outcome.name, event), arm_names, Support(0.0, 1.0, 1.0))
     kind = Continuous if options.is_split or as_published else Limited
-    return kind(name, arm_names, Possible.inferred(y, limits), limits)
+    return kind(name, arm_names, Support.inferred(y, limits), limits)
 
 
 def _refuse_for_censored(options: Options, *, as_published: bool) -> None:

@@ -6,20 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
-from cmcstats.conformal.binary_system import BinarySystem
-from cmcstats.conformal.distributions import Distribution, signs
-from cmcstats.conformal.system import Forecast, HeldOut, System
-from cmcstats.display import figures
-from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
-from cmcstats.display.small_cells import FEWEST, is_masked
-from cmcstats.display.tables import Table
-from cmcstats.display.wording import ci, percent, percent_span
-from cmcstats.errors import SmallSampleWarning, counted, warn
-from cmcstats.estimation.averages import Contrast, share_interval
-from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import (
+from cmcstats.data.options import Options
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import (
     ARMS,
     CONTROL,
     TREATED,
@@ -27,8 +16,19 @@ from cmcstats.inputs.study import (
     against_control,
     arm_title,
 )
-from cmcstats.learning.arms import with_effects
+from cmcstats.display import figures
+from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
+from cmcstats.display.small_cells import FEWEST, is_masked
+from cmcstats.display.tables import Table
+from cmcstats.display.wording import ci, percent, percent_span
+from cmcstats.distributions.basic import Distribution, signs
+from cmcstats.errors import SmallSampleWarning, counted, warn
+from cmcstats.estimation.averages import Contrast, share_interval
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.heads.location_scale.binary import BinarySystem
+from cmcstats.heads.system import Forecast, HeldOut, System
 from cmcstats.links import LOGIT, Link
+from cmcstats.nuisance.arms import with_effects
 from cmcstats.outcomes.outcome import Outcome, Words
 
 # The usual rule of thumb for a normal approximation to a count.
@@ -42,7 +42,8 @@ _BARS = [
 
 class Binary(Outcome):
     link: ClassVar[Link] = LOGIT
-    mean_limits, printed_errors = (1e-6, 1 - 1e-6), 10
+    mean_limits = (1e-6, 1 - 1e-6)
+    printed_errors = 10
     is_binary = tabulates_ratio = always_checks_leak = True
     has_intervals = False
     words = Words(
@@ -75,9 +76,9 @@ class Binary(Outcome):
         return risks, against_control(risks)
 
     def system(
-        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
     ) -> System:
-        return BinarySystem.of(people, served)
+        return BinarySystem.of(people, marginal)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         return share_interval(sampling, y)
@@ -98,7 +99,8 @@ class Binary(Outcome):
         return any(map(is_masked, np.bincount(self.fold_strata(study))))
 
     def answer(self, everyone: Contrast, alpha: float) -> str:
-        (control, treated), gap = (percent(m.value) for m in everyone.means), everyone.difference
+        control, treated = (percent(m.value) for m in everyone.means)
+        gap = everyone.difference
         return (
             f"The adjusted risk of {self.name} is {treated} with {self.arm_names[TREATED]}, and "
             f"{control} with {self.arm_names[CONTROL]}: a difference of {100 * gap.value:z.1f} "

@@ -10,16 +10,16 @@ from typing import ClassVar
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
+from cmcstats.censoring.kaplan_meier import ProductLimit
+from cmcstats.data.naming import Names
+from cmcstats.data.options import Options
+from cmcstats.data.read.surv import Surv
+from cmcstats.data.study import CENSORED, COMPETING, EVENT, TREATED, Study
+from cmcstats.data.support import Support
 from cmcstats.display.small_cells import is_masked
 from cmcstats.errors import listing
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
-from cmcstats.estimation.kaplan_meier import ProductLimit
-from cmcstats.inputs.naming import Names
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, TREATED, Study
-from cmcstats.inputs.surv import Surv
 from cmcstats.links import IDENTITY
 from cmcstats.outcomes.binary import Binary, padding, warn_of_few_events
 from cmcstats.outcomes.horizon import HARDLY_ANY, check_horizon
@@ -47,7 +47,8 @@ class Endpoint:
 
     @classmethod
     def of(cls, surv: Surv, names: Names) -> "Endpoint":
-        status, event = surv.status, names.level(surv.status.name, surv.levels[0])
+        status = surv.status
+        event = names.level(surv.status.name, surv.levels[0])
         if surv.levels_of(COMPETING):
             event = f"{names(status.name)}: {surv.levels[0]}"
         censoring = " or ".join(surv.levels_of(CENSORED)) or "nobody"
@@ -72,9 +73,9 @@ class Endpoint:
     def outcome(self, scale: str, arm_names: tuple[str, ...]) -> "Censored":
         if scale == "risk":
             name = f"{self.event} {self.by_horizon}"
-            return Risk(name, arm_names, Possible(0.0, 1.0, 1.0), endpoint=self)
+            return Risk(name, arm_names, Support(0.0, 1.0, 1.0), endpoint=self)
         name = f"{self._unit or 'time'} free of {self.event} (up to {self.horizon:g})"
-        return TimeFree(name, arm_names, Possible(0.0, self.horizon), endpoint=self)
+        return TimeFree(name, arm_names, Support(0.0, self.horizon), endpoint=self)
 
     def had(self, kind: int, follow_up: Floats) -> Mask:
         """Who left in that way, and so was not followed to the horizon without it."""
@@ -206,7 +207,8 @@ class TimeFree(Censored, Gridded):
 
     def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:
         """The E-value holds for any ratio of means that cannot be negative."""
-        note, difference = " This one is for the ratio of time lost.", contrast.difference
+        note = " This one is for the ratio of time lost."
+        difference = contrast.difference
         lost = np.array([self.endpoint.horizon - mean.value for mean in contrast.means])
         if lost.min() <= 0:
             return UNKNOWN, note

@@ -7,27 +7,27 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, derive_seed, effective_size, weighted_sd
-from cmcstats.conformal.arm_tables import ArmTables
-from cmcstats.conformal.continuous_system import ContinuousSystem
-from cmcstats.conformal.distributions import Distribution, interval
-from cmcstats.conformal.effect_tables import PseudoEffects, draws_per_person
-from cmcstats.conformal.system import HeldOut, System
+from cmcstats.data.options import Options
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import CONTROL, TREATED, Study, difference
+from cmcstats.data.support import Limits, Support
 from cmcstats.display import figures
 from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import ci, level, number, percent, span
+from cmcstats.distributions.basic import Distribution, interval
 from cmcstats.errors import CMCWarning, warn
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.possible import Limits, Possible
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import CONTROL, TREATED, Study, difference
-from cmcstats.learning.crossfit import HeldOutFit
-from cmcstats.learning.noise import Noise, fit_noise
-from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.workers import Workers
+from cmcstats.heads.location_scale.arm_tables import ArmTables
+from cmcstats.heads.location_scale.continuous import ContinuousSystem
+from cmcstats.heads.location_scale.effect_tables import PseudoEffects, draws_per_person
+from cmcstats.heads.location_scale.noise import Noise, fit_noise
+from cmcstats.heads.system import HeldOut, System
+from cmcstats.learners.crossfit import HeldOutFit
+from cmcstats.learners.workers import Workers
 from cmcstats.links import IDENTITY
+from cmcstats.nuisance.models import Nuisance
 from cmcstats.outcomes.outcome import Outcome, Words
 from cmcstats.outcomes.person_plot import draw_effect
 from cmcstats.outliers import has_dominant_outlier, rare_value_variance
@@ -59,9 +59,9 @@ class Continuous(Outcome):
     )
 
     @property
-    def enforced(self) -> Possible:
+    def enforced(self) -> Support:
         """The papers' methods know of no limits, so they keep only to those that were given."""
-        return Possible(*self.limits or ())
+        return Support(*self.limits or ())
 
     def check(self, study: Study) -> None:
         if has_dominant_outlier(study.y):
@@ -103,14 +103,14 @@ class Continuous(Outcome):
         return totals / counts.clip(1)
 
     def system(
-        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
     ) -> System:
-        return ContinuousSystem.of(self._pseudo_effects(people, noise_share, options), served)
+        return ContinuousSystem.of(self._pseudo_effects(people, noise_share, options), marginal)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         mean, influence = sampling.mean(y, sampling.weights)
         return mean, *Estimate(mean, sampling.variance(influence) ** 0.5).within(
-            self.possible
+            self.support
         ).interval(0.05)
 
     def log_risk_ratio(self, study: Study, contrast: Contrast) -> tuple[Estimate, str]:
@@ -120,13 +120,14 @@ class Continuous(Outcome):
         return estimate, " This one is approximate, from the standardised difference."
 
     def facts(self, study: Study) -> dict[str, str]:
-        if self.enforced == Possible() and self.limits is None:
+        if self.enforced == Support() and self.limits is None:
             return {}
         source = "inferred" if self.limits is None else "limits as given"
         return {"Outcome": f"{self.name}: {self.enforced} ({source})"}
 
     def answer(self, everyone: Contrast, alpha: float) -> str:
-        gap, scale = everyone.difference, 10 * everyone.difference.std_err
+        gap = everyone.difference
+        scale = 10 * everyone.difference.std_err
         control, treated = (number(mean.value, scale) for mean in everyone.means)
         return (
             f"The adjusted mean of {self.name} is {treated} with {self.arm_names[TREATED]}, and "
@@ -156,7 +157,8 @@ class Continuous(Outcome):
         )
 
     def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        scale, rows = by_rho["width"].max() / 4, []
+        scale = by_rho["width"].max() / 4
+        rows = []
         for label, row in zip(labels, by_rho.to_dict("records"), strict=True):
             shares = percent(row["p_positive"]), percent(row["p_negative"])
             rows.append((label, span(row["pi_lower"], row["pi_upper"], scale), *shares))
@@ -197,5 +199,6 @@ class Continuous(Outcome):
     def _pseudo_effects(
         self, people: HeldOut, noise_share: float, options: Options
     ) -> PseudoEffects:
-        arms, seed = ArmTables.of(people, self.enforced), derive_seed(options.seed, "draws")
+        arms = ArmTables.of(people, self.enforced)
+        seed = derive_seed(options.seed, "draws")
         return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise_share)

@@ -5,14 +5,16 @@ from decimal import ROUND_FLOOR, Context
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints
+from cmcstats.censoring.kaplan_meier import ProductLimit
+from cmcstats.data.study import ARMS, CENSORED, EVENT, Study, arm_title
 from cmcstats.errors import CMCError, counted
-from cmcstats.estimation.kaplan_meier import ProductLimit
-from cmcstats.inputs.study import ARMS, CENSORED, EVENT, Study, arm_title
 
 # In each arm: the people still followed, and the share who would be but for events.
-LEAST_FOLLOWED, _LEAST_UNCENSORED = 5, 0.05
+LEAST_FOLLOWED = 5
+_LEAST_UNCENSORED = 0.05
 # Where so few are left free of events, little is unknown, and the horizon may go this much further.
-HARDLY_ANY, _FURTHER = 0.05, 1.5
+HARDLY_ANY = 0.05
+_FURTHER = 1.5
 
 
 def check_horizon(study: Study, horizon: float, arm_names: tuple[str, ...]) -> None:

@@ -6,16 +6,16 @@ from typing import ClassVar
 import pandas as pd
 
 from cmcstats.arrays import weighted_sd
+from cmcstats.data.options import Options
+from cmcstats.data.study import Study
+from cmcstats.data.support import Support
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import percent
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.study import Study
-from cmcstats.learning.doubly_robust import RobustScores
-from cmcstats.learning.grid import Grid, needs_grid
+from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.outliers import winsorize, without_outlier
+from cmcstats.regressions.grid import Grid, needs_grid
 
 _TIES_TO_SHOW = 0.0005
 
@@ -25,16 +25,16 @@ class Limited(Continuous):
     """A number under cross-fitting, whose predictions are all possible values."""
 
     @property
-    def enforced(self) -> Possible:
-        return self.possible
+    def enforced(self) -> Support:
+        return self.support
 
     def settled(self, scores: RobustScores) -> Outcome:
         study = scores.study.observed
         error = weighted_sd(winsorize(scores.residuals[scores.study.seen]), study.weights)
-        if not needs_grid(study.y, self.possible, error):
+        if not needs_grid(study.y, self.support, error):
             return self
-        grid = Grid.of(without_outlier(study.y), self.possible, error)
-        return Gridded(self.name, self.arm_names, self.possible, self.limits, grid=grid)
+        grid = Grid.of(without_outlier(study.y), self.support, error)
+        return Gridded(self.name, self.arm_names, self.support, self.limits, grid=grid)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Gridded(Limited):
 
     def calibration_sentence(self, options: Options) -> str:
         return (
-            f"Each person's distribution of the outcome ({self.possible}) came from an ordered "
+            f"Each person's distribution of the outcome ({self.support}) came from an ordered "
             "probit model of held-out predictions, was conformally recalibrated, and was joined "
             "across the arms by a Gaussian copula."
         )
@@ -74,11 +74,12 @@ class Ordered(Gridded):
 
     levels: tuple[str, ...] = field(kw_only=True)
 
-    leads_with_chances, has_ratio = True, False
+    leads_with_chances = True
+    has_ratio = False
     words = replace(Gridded.words, effect_axis="Effect on {}, in categories")
 
     def settled(self, scores: RobustScores) -> Outcome:
-        return replace(self, grid=Grid.of(scores.study.observed.y, self.possible))
+        return replace(self, grid=Grid.of(scores.study.observed.y, self.support))
 
     def facts(self, study: Study) -> dict[str, str]:
         return {"Outcome": f"{self.name} (ordered), scored {self._scores}"}

@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
-from cmcstats.conformal.distributions import Distribution
-from cmcstats.conformal.system import Forecast, HeldOut, System
+from cmcstats.data.options import Options
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import ARMS, TREATED, Family, Pair, Study
+from cmcstats.data.support import Support
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import percent
+from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.possible import Possible
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, TREATED, Family, Pair, Study
-from cmcstats.learning.crossfit import HeldOutFit
-from cmcstats.learning.doubly_robust import RobustScores
-from cmcstats.learning.grid import Grid
-from cmcstats.learning.noise import CONSTANT_SPREAD, Noise
-from cmcstats.learning.nuisance import Nuisance
-from cmcstats.learning.workers import Workers
+from cmcstats.heads.location_scale.noise import CONSTANT_SPREAD, Noise
+from cmcstats.heads.system import Forecast, HeldOut, System
+from cmcstats.learners.crossfit import HeldOutFit
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.models import Nuisance
+from cmcstats.nuisance.scores.doubly_robust import RobustScores
+from cmcstats.regressions.grid import Grid
 
 # A person's effect is "likely" on one side of 0 beyond this probability.
 LIKELY = 0.8
@@ -55,7 +55,7 @@ class Outcome(Family):
 
     name: str
     arm_names: tuple[str, ...]
-    possible: Possible
+    support: Support
     grid: Grid | None = field(default=None, kw_only=True)
 
     words: ClassVar[Words]
@@ -76,7 +76,7 @@ class Outcome(Family):
     @property
     def has_ratio(self) -> bool:
         """Whether reports also compare the arms' means by their ratio."""
-        return self.possible.low >= 0
+        return self.support.low >= 0
 
     def between(self, pair: Pair) -> Self:
         return replace(self, arm_names=tuple(self.arm_names[arm] for arm in pair))
@@ -112,9 +112,9 @@ class Outcome(Family):
 
     @abstractmethod
     def system(
-        self, people: HeldOut, served: HeldOut, noise_share: float, options: Options
+        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
     ) -> System:
-        """`served` are the same `people`, as forecast by the covariates that predict the effect."""
+        """`marginal` are the same `people`, forecast by the covariates that predict the effect."""
 
     # Scales.
 
@@ -193,7 +193,8 @@ class Outcome(Family):
         self, title: str, names: list[str], by_rho: pd.DataFrame, labels: list[str]
     ) -> Table:
         """The expected shares with an effect below, at and above 0."""
-        below, above = by_rho["p_negative"], by_rho["p_positive"]
+        below = by_rho["p_negative"]
+        above = by_rho["p_positive"]
         columns = [map(percent, shares) for shares in (below, (1 - below - above).clip(0), above)]
         return Table(title, ["Noise correlation", *names], list(zip(labels, *columns, strict=True)))
 

@@ -7,20 +7,23 @@ import numpy as np
 from scipy.stats import norm
 
 from cmcstats.arrays import Floats
-from cmcstats.conformal.distributions import Distribution, interval, signs
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, Axes
 from cmcstats.display.wording import level, number
+from cmcstats.distributions.basic import Distribution, interval, signs
 
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 # Values are drawn as bars if there are no more than this. Otherwise only large masses stand apart.
-_MOST_BARS, _LEAST_MASS = 120, 0.02
+_MOST_BARS = 120
+_LEAST_MASS = 0.02
 _HATCHED: dict[str, Any] = {"facecolor": "none", "edgecolor": BLUE, "hatch": "///", "linewidth": 0}
 
 
 def draw_effect(ax: Axes, person: Distribution, alpha: float, step: float) -> str:
     """Returns the label of the y-axis."""
-    [mean], [above], draws = person.mean(), signs(person)[1], person.invert(_LEVELS[None])[0]
+    [mean] = person.mean()
+    [above] = signs(person)[1]
+    draws = person.invert(_LEVELS[None])[0]
     spread = max(np.ptp(np.quantile(draws, [0.1, 0.9])), draws.std() / 10, 1e-9 * abs(mean), 1e-300)
     lower, upper, unbounded = figures.within_view(*interval(person, alpha), draws)
     span = unbounded or f": {number(lower[0], spread)} to {number(upper[0], spread)}"
@@ -29,7 +32,8 @@ def draw_effect(ax: Axes, person: Distribution, alpha: float, step: float) -> st
     ax.axvline(mean, color=INK, linestyle=":", label=f"Expected effect: {number(mean, spread)}")
     if len(values) <= _MOST_BARS and (step or counts[counts > 1].sum() > 0.95 * len(draws)):
         width = 0.8 * (step or (np.diff(values).min() if len(values) > 1 else 1))
-        chances, inside = _masses(person, values), (lower <= values) & (values <= upper)
+        chances = _masses(person, values)
+        inside = (lower <= values) & (values <= upper)
         ax.bar(values, chances, width, color="#E4E4E4")
         ax.bar(values[inside], chances[inside], width, color=PALE, label=labels[0])
         ax.bar(values, chances * (values > 0), width, label=labels[1], **_HATCHED)
@@ -55,7 +59,8 @@ def _draw_density(
     spread = np.ptp(np.quantile(draws, [0.1, 0.9])) or scale
     # Show the interval, and all but the outer 0.4% of each tail.
     start, stop = np.quantile(draws, [0.004, 0.996])
-    start, stop = min(start, ends[0]) - spread / 5, max(stop, ends[1]) + spread / 5
+    start = min(start, ends[0]) - spread / 5
+    stop = max(stop, ends[1]) + spread / 5
     grid = np.union1d(np.linspace(start, stop, 400), [*ends, np.clip(0, start, stop)])
     # A fourteenth of the middle 80% is about 0.2 standard deviations.
     density = norm.pdf(grid[:, None], draws, spread / 14).sum(axis=1) / len(_LEVELS)

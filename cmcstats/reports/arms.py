@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import weighted_quantiles
+from cmcstats.data.study import CONTROL, TREATED
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Summary, Table
@@ -21,8 +22,7 @@ from cmcstats.display.wording import (
 )
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.multiple import Comparisons
-from cmcstats.inputs.study import CONTROL, TREATED
-from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
+from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.extrapolated import cautions, overlap_answer, overlaps_poorly
 from cmcstats.reports.settings import causal_assumptions, facts_table
 from cmcstats.reports.summary import checks_table
@@ -46,7 +46,8 @@ def arms_summary(
 def arms_answer(
     fit: JointFit, pairs: Sequence[MonteCarloFit], tests: Comparisons, alpha: float
 ) -> str:
-    outcome, scale = fit.outcome, 10 * min(each.std_err for each in tests.estimates)
+    outcome = fit.outcome
+    scale = 10 * min(each.std_err for each in tests.estimates)
     factor, scale, unit = (1, scale, "") if outcome.has_intervals else (100, 10.0, " in points")
     parts = [
         f"{_cell(each.times(factor), alpha, scale)} for {name}"
@@ -78,7 +79,8 @@ def arm_means(pairs: Sequence[MonteCarloFit], alpha: float) -> pd.DataFrame:
 
 def draw_arms(fit: JointFit, tests: Comparisons, alpha: float, ax: Axes | None = None) -> Figure:
     control, *others = fit.outcome.arm_names
-    ax, rows = figures.row_axes(ax, others), range(len(others))
+    ax = figures.row_axes(ax, others)
+    rows = range(len(others))
     lower, upper = np.transpose([each.interval(alpha) for each in tests.estimates])
     ax.hlines(rows, lower, upper, BLUE, linewidth=3, label=f"{level(alpha)} confidence interval")
     lower, upper = np.transpose(tests.intervals(alpha))
@@ -89,7 +91,9 @@ def draw_arms(fit: JointFit, tests: Comparisons, alpha: float, ax: Axes | None =
 
 
 def _means_table(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) -> Table:
-    study, outcome, means = fit.study, fit.outcome, arm_means(pairs, alpha)
+    study = fit.study
+    outcome = fit.outcome
+    means = arm_means(pairs, alpha)
     columns = {"people": [str(rows.sum()) for rows in study.assigned]}
     if any(study.n_lost):
         columns["no outcome"] = list(map(small_cells.shown, study.n_lost))
@@ -101,7 +105,9 @@ def _means_table(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) ->
 
 
 def effects_table(fit: JointFit, tests: Comparisons, alpha: float) -> Table:
-    outcome, rows, scale = fit.outcome, [], 10 * min(each.std_err for each in tests.estimates)
+    outcome = fit.outcome
+    rows = []
+    scale = 10 * min(each.std_err for each in tests.estimates)
     parts = outcome.arm_names[1:], tests.estimates, tests.intervals(alpha), tests.pvalues
     for name, estimate, ends, adjusted in zip(*parts, strict=True):
         plain = _cell(estimate, alpha, scale), pvalue(estimate.pvalue)
@@ -117,7 +123,8 @@ def _cell(estimate: Estimate, alpha: float, scale: float) -> str:
 
 
 def arms_variation_table(fit: JointFit, pairs: Sequence[MonteCarloFit]) -> Table:
-    rows, scale = [], pairs[0].known_outcomes.std()
+    rows = []
+    scale = pairs[0].known_outcomes.std()
     for pair in pairs if fit.study.x.shape[1] else ():
         centiles = weighted_quantiles(pair.effects.reported, fit.study.weights, (0.05, 0.5, 0.95))
         test = pvalue(pair.variation.pvalue), "yes" if pair.variation.found else "no"

@@ -14,17 +14,17 @@ from cmcstats.arrays import (
     subsample,
     weighted_quantiles,
 )
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.read.columns import is_categorical
+from cmcstats.data.read.labels import label, to_number
+from cmcstats.data.study import ARMS, CONTROL, TREATED
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import FEWEST, HIDDEN
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined, number, percent
 from cmcstats.estimation.grouping import MISSING
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.columns import is_categorical
-from cmcstats.inputs.labels import label, to_number
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
-from cmcstats.methods.fit import Analysis
+from cmcstats.fitting.fit import Analysis
 from cmcstats.reports.flow import has_masked_loss
 
 _SMDS = ["smd_before", "smd_after"]
@@ -40,7 +40,8 @@ class BalanceReport(Report):
     """`sample_sizes` has each arm's people, their effective number, and its largest weight."""
 
     def __init__(self, fit: Analysis, estimand: str = "ATE") -> None:
-        cohort, weights = fit.cohort, fit.scores.residual_weights(estimand)
+        cohort = fit.cohort
+        weights = fit.scores.residual_weights(estimand)
         self._fit = fit
         self._arms = cohort.arm_labels
         self._estimand = estimand
@@ -74,7 +75,8 @@ class BalanceReport(Report):
         kept = gaps.max(axis=1).nlargest(_MOST_PLOTTED_ROWS).index
         order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
         ax = figures.row_axes(ax, self._names[order].tolist())
-        (before, after), rows = gaps.loc[order].to_numpy().T, range(len(order))
+        before, after = gaps.loc[order].to_numpy().T
+        rows = range(len(order))
         ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
         ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
         ax.axvline(0.1, **REFERENCE)
@@ -85,7 +87,9 @@ class BalanceReport(Report):
         return figures.finish(ax, title, "Absolute standardised mean difference", "")
 
     def _baseline_table(self) -> Table:
-        fit, arms, sizes = self._fit, self._arms, self.sample_sizes
+        fit = self._fit
+        arms = self._arms
+        sizes = self.sample_sizes
         weighted = fit.study.sampling.is_weighted
         has_gaps = self.frame[[f"missing_{arm}" for arm in arms]].to_numpy().any()
         header = ["", *fit.cohort.arm_headings, *(["missing"] if has_gaps else []), "SMD"]
@@ -110,7 +114,9 @@ class BalanceReport(Report):
         return Table("", header, rows, note=note)
 
     def _weighted_table(self) -> Table:
-        study, arms, rows = self._fit.study, self._arms, []
+        study = self._fit.study
+        arms = self._arms
+        rows = []
         if not has_masked_loss(study):
             sizes = (f"{size:.0f}" for size in self.sample_sizes["effective_after"])
             rows.append(["Effective size", *sizes, "", ""])
@@ -133,7 +139,9 @@ class BalanceReport(Report):
         return Table(f"Means and shares after {weighting}", header, rows, note=note)
 
     def _name(self, row: dict) -> str:
-        cohort, name, level = self._fit.cohort, row["variable"], row["level"]
+        cohort = self._fit.cohort
+        name = row["variable"]
+        level = row["level"]
         if not level:
             return cohort.label(name)
         is_alone = name in cohort.label.labels and (self.frame["variable"] == name).sum() == 1
@@ -148,15 +156,19 @@ def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
 
     The `n_` columns count the people who have the number, or the level.
     """
-    study, records, weights = cohort.study, [], cohort.study.weights
+    study = cohort.study
+    records = []
+    weights = cohort.study.weights
     members = [np.flatnonzero(rows) for rows in study.assigned]
     for name, level, values in _variables(cohort):
         arms = [rows[~np.isnan(values[rows])] for rows in members]
         before, after = (
             np.array([_moments(values[r], w[r]) for r in arms]).T for w in (weights, balancing)
         )
-        (means, sds), counts = before, [int(values[r].sum() if level else len(r)) for r in arms]
-        spreads, is_skewed = np.full((4, len(arms)), np.nan), False
+        means, sds = before
+        counts = [int(values[r].sum() if level else len(r)) for r in arms]
+        spreads = np.full((4, len(arms)), np.nan)
+        is_skewed = False
         if not level:
             sizes = np.array([effective_size(weights[r]) if len(r) else 1 for r in arms])
             sds = sds * np.sqrt(sizes / (sizes - 1).clip(1))
@@ -255,7 +267,8 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
 
 def _among_recorded(frame: pd.DataFrame, arms: Sequence[str]) -> pd.DataFrame:
     """Leave a masked number of gaps out of the shares, which then cannot reveal it."""
-    frame, gaps = frame.copy(), frame[frame["level"] == MISSING].set_index("variable")
+    frame = frame.copy()
+    gaps = frame[frame["level"] == MISSING].set_index("variable")
     for arm in arms:
         few = gaps.loc[[small_cells.is_masked(count) for count in gaps[f"n_{arm}"]]]
         for column in arm, f"{arm}_weighted":

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.data.sampling import Sampling
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, level, number, percent, percent_span
 from cmcstats.estimation.averages import share_interval
-from cmcstats.inputs.sampling import Sampling
 from cmcstats.reports.coverage import SHARE_COLUMNS, Check
 
 _CRPS_LEVELS = (np.arange(200) + 0.5) / 200
@@ -23,7 +23,9 @@ class ComparisonReport(Report):
 
     def __init__(self, outcome: str, scores: dict[str, dict[str, float]], alpha: float) -> None:
         frame = self.frame = pd.DataFrame.from_dict(scores, orient="index").rename_axis("fit")
-        self._alpha, self._subject, notes = alpha, "true individual effects", []
+        self._alpha = alpha
+        self._subject = "true individual effects"
+        notes = []
         if "effect_width" in frame:
             self._subject = "observed outcomes"
             notes.append(
@@ -39,7 +41,8 @@ class ComparisonReport(Report):
         if frame["n"].nunique() > 1:
             notes.append("The fits are judged on different people.")
         losses = {name: title for name, title in _LOSSES.items() if name in frame}
-        scale, rows = frame["width"][np.isfinite(frame["width"])].min() / 4, []
+        scale = frame["width"][np.isfinite(frame["width"])].min() / 4
+        rows = []
         for name, row in frame.iterrows():
             cells = [
                 percent(row["coverage"]),
@@ -52,7 +55,8 @@ class ComparisonReport(Report):
         super().__init__(f"Comparison of fits for {outcome}", [table], notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        frame, bars = self.frame, figures.error_bars(self.frame, "coverage")
+        frame = self.frame
+        bars = figures.error_bars(self.frame, "coverage")
         labels = [n if np.isnan(w) else f"{n} (width {w:.3g})" for n, w in frame["width"].items()]
         ax = figures.row_axes(ax, labels)
         ax.errorbar(frame["coverage"], range(len(frame)), xerr=bars, fmt="o", color=BLUE)
@@ -79,7 +83,8 @@ def score_checks(checks: Sequence[Check], alpha: float, sampling: Sampling) -> d
 
 def _losses(check: Check, alpha: float) -> Floats:
     lower, upper = check.interval(alpha)
-    values, unknown = check.values, np.full(len(check.values), np.nan)
+    values = check.values
+    unknown = np.full(len(check.values), np.nan)
     squares = unknown if check.mean is None else (values - check.mean) ** 2
     crps = unknown
     if check.distribution is not None:

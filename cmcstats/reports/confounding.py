@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ints
-from cmcstats.conformal.distributions import Distribution
+from cmcstats.data.study import TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import level, number
+from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.confounding import MOST_GAMMA, ConfoundingBounds, measured_strengths
-from cmcstats.inputs.study import TREATED
-from cmcstats.learning.workers import on_one_thread
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.learners.workers import on_one_thread
 
 GAMMAS = (1, 1.25, 1.5, 2, 3)
-_MOST_COMPARED, _MOST_SHOWN = 300, 5
+_MOST_COMPARED = 300
+_MOST_SHOWN = 5
 
 
 class HiddenConfounding:
@@ -34,14 +35,16 @@ class HiddenConfounding:
             return fit.system.arms.outcome(forecast.take(rows), arm)
 
         bounds = ConfoundingBounds(fit.scores, fit.averages["ATE"].difference, fit.known, outcomes)
-        records, most = [], fit.outcome.possible.differences.high
+        records = []
+        most = fit.outcome.support.differences.high
         for gamma in gammas:
             lower, upper = (bounds.bound(gamma, side) for side in (-1, 1))
             ends = lower.value, upper.value, lower.interval(alpha)[0], upper.interval(alpha)[1]
             records.append([gamma, *np.clip(ends, -most, most)])
         columns = ["gamma", "lower", "upper", "ci_lower", "ci_upper"]
         self.frame = pd.DataFrame(records, pd.Index(gammas, dtype=float), columns)
-        self.breakdown, self.strengths = bounds.breakdown(alpha), _strengths(fit)
+        self.breakdown = bounds.breakdown(alpha)
+        self.strengths = _strengths(fit)
 
     @property
     def verdict(self) -> str:
@@ -74,8 +77,10 @@ class HiddenConfounding:
         ]
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        ax, frame = figures.axes(ax, 4.4), self.frame.sort_index()
-        gammas, label = frame["gamma"], f"With {level(self._alpha)} confidence"
+        ax = figures.axes(ax, 4.4)
+        frame = self.frame.sort_index()
+        gammas = frame["gamma"]
+        label = f"With {level(self._alpha)} confidence"
         ax.fill_between(gammas, frame["ci_lower"], frame["ci_upper"], color=PALE, label=label)
         ax.fill_between(gammas, frame["lower"], frame["upper"], color=BLUE, label="Bounds")
         ax.axhline(0, **REFERENCE | {"zorder": 3})

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, weighted_mean
-from cmcstats.conformal.distributions import Distribution
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import ARMS
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, level, number, percent, percent_span, span
+from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import CMCError
 from cmcstats.estimation.averages import share_interval
 from cmcstats.estimation.grouping import equal_parts
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS
-from cmcstats.learning.grid import needs_grid
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
+from cmcstats.regressions.grid import needs_grid
 from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.probabilities import (
     COLUMNS,
@@ -84,7 +84,8 @@ class CoverageReport(Report):
     ) -> None:
         outcome = self._outcome = fit.outcome
         self._names = dict(zip(ARMS, fit.cohort.arm_headings, strict=True))
-        self._by, groups = fit.cohort.label(by[0]) if by else None, by[1] if by else []
+        self._by = fit.cohort.label(by[0]) if by else None
+        groups = by[1] if by else []
         self.frame = _coverage(checks, alphas, sampling, groups)
         if self.frame.empty:
             raise CMCError(
@@ -94,7 +95,8 @@ class CoverageReport(Report):
         self._shares = small_cells.without_small_means(self.frame, [*SHARE_COLUMNS, "width"])
         self._means = small_cells.without_small_means(self.calibration, _MEAN_COLUMNS)
         self._leads_with_means = not (outcome.has_intervals or self.calibration.empty)
-        tables, printed = [self._coverage_table()], [self.frame]
+        tables = [self._coverage_table()]
+        printed = [self.frame]
         notes = [f"Contrast: {outcome.contrast}."]
         if "effect" not in set(self.frame["target"]):
             notes.append(
@@ -106,12 +108,13 @@ class CoverageReport(Report):
                 + (" A group is left out if too few in it reach the horizon." if by else "")
             )
         if self._leads_with_means:
-            tables, printed = [self._calibration_table(), *tables], [*printed, self.calibration]
+            tables = [self._calibration_table(), *tables]
+            printed = [*printed, self.calibration]
             notes.append(
                 "Intervals on 0 and 1 mostly over-cover, so judge the risks by calibration."
             )
         elif len(self.probabilities) and (
-            outcome.grid or needs_grid(fit.known_outcomes, outcome.possible, 0.0)
+            outcome.grid or needs_grid(fit.known_outcomes, outcome.support, 0.0)
         ):
             tables.append(
                 probabilities_table(self._named(self.probabilities), self._by or "fifth of mean")
@@ -138,7 +141,8 @@ class CoverageReport(Report):
         ax = figures.axes(ax)
         ax.axline((0.5, 0.5), slope=1, **REFERENCE)
         for target, part in self._shares.sort_values("nominal").groupby("target"):
-            bars, look = figures.error_bars(part, "coverage"), self._look(target)
+            bars = figures.error_bars(part, "coverage")
+            look = self._look(target)
             ax.errorbar(part["nominal"], part["coverage"], bars, markersize=4, linewidth=1, **look)
         title = f"Coverage for {self._outcome.name}"
         return figures.finish(ax, title, "Nominal coverage", _COVERAGE_AXIS, columns=3)
@@ -163,17 +167,20 @@ class CoverageReport(Report):
         ax = figures.axes(ax)
         ax.axline((middle, middle), slope=1, **REFERENCE)
         for target, part in frame.groupby("target"):
-            bars, look = figures.error_bars(part, "observed"), self._look(target)
+            bars = figures.error_bars(part, "observed")
+            look = self._look(target)
             ax.errorbar(part["predicted"], part["observed"], bars, ls="", markersize=size, **look)
         return ax
 
     def _plot_by_group(self, by: str, ax: Axes | None) -> Figure:
         nominal = self.frame["nominal"].iloc[(self.frame["nominal"] - 0.9).abs().argmin()]
         frame = self._shares[self.frame["nominal"] == nominal]
-        groups, targets = list(frame["group"].unique()), list(frame["target"].unique())
+        groups = list(frame["group"].unique())
+        targets = list(frame["target"].unique())
         ax = figures.row_axes(ax, groups, len(targets))
         for place, target in enumerate(targets):
-            part, nudge = frame[frame["target"] == target], 0.22 * (place - (len(targets) - 1) / 2)
+            part = frame[frame["target"] == target]
+            nudge = 0.22 * (place - (len(targets) - 1) / 2)
             rows = [groups.index(group) + nudge for group in part["group"]]
             bars = figures.error_bars(part, "coverage")
             ax.errorbar(part["coverage"], rows, xerr=bars, linestyle="", **self._look(target))
@@ -192,7 +199,8 @@ class CoverageReport(Report):
             {"target": "target"} if self._by is None else {"target": "target", "group": self._by}
         )
         widths = self._shares["width"]
-        scale, rows = widths[np.isfinite(widths)].max(), []
+        scale = widths[np.isfinite(widths)].max()
+        rows = []
         for row in self._named(self._shares).to_dict("records"):
             cells = [*(str(row[name]) for name in labels), level(1 - row["nominal"])]
             cells += [percent(row["coverage"]), percent_span(row["ci_lower"], row["ci_upper"])]
@@ -213,11 +221,13 @@ class CoverageReport(Report):
 def _coverage(
     checks: Sequence[Check], alphas: Sequence[float], sampling: Sampling, groups: Groups
 ) -> pd.DataFrame:
-    membership, records = np.zeros(sampling.n_people, dtype=int), []
+    membership = np.zeros(sampling.n_people, dtype=int)
+    records = []
     for place, (_, rows) in enumerate(groups):
         membership[rows] = place
     for check in checks:
-        usable, places = check.usable(sampling), membership[check.rows]
+        usable = check.usable(sampling)
+        places = membership[check.rows]
         weighted = check.weighted(sampling)
         for alpha in alphas:
             lower, upper = check.interval(alpha)
@@ -227,10 +237,8 @@ def _coverage(
                     continue
                 part = usable & (places == place)
                 own = weighted.take(check.rows[part])
-                group, share = (
-                    groups[place][0] if groups else None,
-                    share_interval(own, inside[part]),
-                )
+                group = groups[place][0] if groups else None
+                share = share_interval(own, inside[part])
                 width = weighted_mean((upper - lower)[part], own.weights)
                 records.append((check.target, group, 1 - alpha, *share, width, own.n_people))
     columns = ["target", "group", "nominal", *SHARE_COLUMNS, "width", "n"]
@@ -242,7 +250,9 @@ def _calibration(
     fit: Fit, checks: Sequence[Check], sampling: Sampling, groups: Groups
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of the means, and of the chances."""
-    means, chances, events = [], [], events_to_check(fit.known_outcomes)
+    means = []
+    chances = []
+    events = events_to_check(fit.known_outcomes)
     for check in checks:
         if check.target == "effect" or check.mean is None or not check.usable(sampling).any():
             continue

@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.conformal.risk_curves import RiskCurves
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.read.surv import TIME_SLACK
+from cmcstats.data.study import ARMS, CONTROL, TREATED
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import level, percent, plot_label
 from cmcstats.errors import CMCError, echo, is_number
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
-from cmcstats.inputs.surv import TIME_SLACK
-from cmcstats.learning.timeline import Timeline
-from cmcstats.methods.censored import CensoredFit, JointCensoredFit
+from cmcstats.fitting.censored import CensoredFit, JointCensoredFit
+from cmcstats.heads.hazard.risk_curves import RiskCurves
+from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.censored import Censored
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.regressions.timeline import Timeline
 from cmcstats.reports.flow import has_masked_loss
 
-_EVEN_STEPS, _MOST_TIMES = 60, 2_000
+_EVEN_STEPS = 60
+_MOST_TIMES = 2_000
 
 
 class CurvesReport(Report):
@@ -33,8 +34,11 @@ class CurvesReport(Report):
     def __init__(
         self, fit: CensoredFit | JointCensoredFit, times: Sequence[float] | None, alpha: float
     ) -> None:
-        outcome, timeline = cast(Censored, fit.outcome), fit.curves.timeline
-        self._outcome, self._alpha, self._arms = outcome, alpha, fit.cohort.arm_labels
+        outcome = cast(Censored, fit.outcome)
+        timeline = fit.curves.timeline
+        self._outcome = outcome
+        self._alpha = alpha
+        self._arms = fit.cohort.arm_labels
         self._headings = dict(zip(self._arms, fit.cohort.arm_headings, strict=True))
         self._shows_counts = not (
             outcome.has_masked_follow_up(fit.study.observed) or has_masked_loss(fit.study)
@@ -58,10 +62,12 @@ class CurvesReport(Report):
         super().__init__(f"Adjusted risk of {endpoint.event} over time", [table], notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        ax, endpoint = figures.axes(ax, 4.6), self._outcome.endpoint
+        ax = figures.axes(ax, 4.6)
+        endpoint = self._outcome.endpoint
         shade = 0.4 / len(self._arms)
         for code, arm in enumerate(self._arms):
-            part, look = self._every[self._every["arm"] == arm], arm_line(self._outcome, code)
+            part = self._every[self._every["arm"] == arm]
+            look = arm_line(self._outcome, code)
             lower, risk, upper = 100 * part[["ci_lower", "estimate", "ci_upper"]].to_numpy().T
             ax.fill_between(
                 part.index, lower, upper, step="post", color=look["color"], alpha=shade, linewidth=0
@@ -88,7 +94,8 @@ class CurvesReport(Report):
 
     def _at_risk(self, arm: str, times: Floats) -> list[str]:
         """Two counts that differ by a masked one would give it away, so the later is left out."""
-        shown, before = [], np.inf
+        shown = []
+        before = np.inf
         for count in self._every.loc[self._every["arm"] == arm, "at_risk"][times]:
             is_hidden = small_cells.is_masked(before - count)
             shown.append(small_cells.HIDDEN if is_hidden else small_cells.shown(count))
@@ -128,7 +135,9 @@ def _estimates(
     fit: CensoredFit | JointCensoredFit, times: Floats, drawn: Floats, alpha: float
 ) -> pd.DataFrame:
     """No risk may exceed one at a later time that is `drawn`, nor so the horizon's."""
-    (control, *others), arms, study = fit.cohort.codes, fit.cohort.arm_labels, fit.study
+    control, *others = fit.cohort.codes
+    arms = fit.cohort.arm_labels
+    study = fit.study
     contrasts = fit.over_time.contrasts(times, [(control, arm) for arm in others])
     means = [[each.means[CONTROL] for each in contrasts[0]]]
     means += [[each.means[TREATED] for each in by_time] for by_time in contrasts]

@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, subsample
-from cmcstats.conformal.distributions import interval, signs
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.study import ARMS, CONTROL, TREATED, difference
 from cmcstats.display import figures
 from cmcstats.display.figures import INK, PALE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined, number, plot_label
+from cmcstats.distributions.basic import interval, signs
 from cmcstats.errors import counted
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, difference
-from cmcstats.learning.arms import common_rows
-from cmcstats.learning.scaling import Scaler
-from cmcstats.learning.workers import Workers
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.heads.system import Forecast
+from cmcstats.learners.scaling import Scaler
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.arms import common_rows
+from cmcstats.sizes import ROUGH_SAMPLE
 
 _RHOS = (-0.5, 0, 0.5, 0.8, 1)
 # The range of outcomes that is told: 8 people in 10.
 _ALPHA = 0.2
-_ROWS_TO_COMPARE, _NORMAL_LIMIT = 5_000, 1.96
+_NORMAL_LIMIT = 1.96
 _GREY = "#D9D9D9"
 
 
@@ -55,7 +56,8 @@ class Explanation(Report):
         self._forecast = person.forecast
         self._sign = sign
         self._draw = draw
-        self._is_event, self._scale = not fit.outcome.has_intervals, fit.known_outcomes.std() * 3
+        self._is_event = not fit.outcome.has_intervals
+        self._scale = fit.known_outcomes.std() * 3
         self.frame = pd.DataFrame(self._rows(person), ["estimate", "lower", "upper"]).T
         unlike = _why_unlike(fit, person)
         self.is_unusual = bool(unlike)
@@ -93,15 +95,18 @@ class Explanation(Report):
         return ("better", "worse") if self._sign > 0 else ("worse", "better")
 
     def _rows(self, person: Person) -> dict[str, Any]:
-        fit, forecast, system = self._fit, self._forecast, self._fit.system
+        fit = self._fit
+        forecast = self._forecast
+        system = self._fit.system
         rows: dict[str, Any] = {}
         for arm, name in enumerate(ARMS):
-            ends = np.ravel(interval(system.served_arms.outcome(forecast, arm), _ALPHA))
+            ends = np.ravel(interval(system.marginal_arms.outcome(forecast, arm), _ALPHA))
             rows[name] = forecast.means[0, arm], *([np.nan] * 2 if self._is_event else ends)
-        effect, margin = forecast.effect[0], fit.margins(forecast, system.slope(forecast))[0]
+        effect = forecast.effect[0]
+        margin = fit.margins(forecast, system.slope(forecast))[0]
         if fit.variation.found or fit.variation.inherits or not fit.variation.calibrated:
             margin = np.hypot(margin, _NORMAL_LIMIT * _model_error(fit, person))
-        most = fit.outcome.possible.differences.high
+        most = fit.outcome.support.differences.high
         rows["difference"] = effect, *np.clip([effect - margin, effect + margin], -most, most)
         by_rho = [signs(system.effect(forecast, rho)) for rho in (fit.options.rho, *_RHOS)]
         below, above = np.array(by_rho)[..., 0].T
@@ -118,7 +123,8 @@ class Explanation(Report):
         return in_hundred(value) if self._is_event else number(value, self._scale)
 
     def _outcomes(self) -> str:
-        names, frame = self._outcome.arm_names, self.frame
+        names = self._outcome.arm_names
+        frame = self.frame
         control, treated = (self._amount(frame.loc[arm, "estimate"]) for arm in ARMS)
         if self._is_event:
             return (
@@ -134,10 +140,8 @@ class Explanation(Report):
         )
 
     def _difference(self) -> str:
-        (effect, lower, upper), needed = (
-            self.frame.loc["difference"],
-            self.frame.loc["nnt", "estimate"],
-        )
+        effect, lower, upper = self.frame.loc["difference"]
+        needed = self.frame.loc["nnt", "estimate"]
         words = ("fewer", "more") if self._is_event else ("lower", "higher")
         told, low, high = (
             f"{self._amount(abs(v))} {words[int(v > 0)]}" for v in (effect, lower, upper)
@@ -167,7 +171,8 @@ class Explanation(Report):
         )
 
     def _basis(self) -> str:
-        variation, what = self._fit.variation, self._outcome.words.linked_effect
+        variation = self._fit.variation
+        what = self._outcome.words.linked_effect
         if variation.found:
             return "The effect differs between people, and this is the estimate for this one."
         if variation.inherits or not variation.calibrated:
@@ -192,13 +197,15 @@ class Explanation(Report):
         return Table(title, ["", "estimate", "range"], rows)
 
     def _draw_people(self, ax: Axes | None) -> Figure:
-        ax, risks = figures.axes(ax, 4.2), self._forecast.means[0]
+        ax = figures.axes(ax, 4.2)
+        risks = self._forecast.means[0]
         # A rare event needs more people to show.
         side = 10 if risks.max() >= 0.02 else 32
         total = 100 if side == 10 else 1000
         down, across = np.divmod(np.arange(total), side)
         for arm, name in enumerate(self._outcome.arm_names):
-            left, count = 1.2 * side * arm, round(total * risks[arm])
+            left = 1.2 * side * arm
+            count = round(total * risks[arm])
             colours = np.where(np.arange(total) < count, figures.arm_line(arm)["color"], _GREY)
             ax.scatter(left + across, -down, (135 / side) ** 2, colours, linewidths=0)
             caption = f"{plot_label(name)}\n{count} in {total:,}"
@@ -209,7 +216,8 @@ class Explanation(Report):
         return figures.finish(ax, f"People like this one with {self._outcome.name}", "", "")
 
     def _draw_ranges(self, ax: Axes | None) -> Figure:
-        ax, frame = figures.row_axes(ax, self._outcome.arm_names), self.frame.loc[list(ARMS)]
+        ax = figures.row_axes(ax, self._outcome.arm_names)
+        frame = self.frame.loc[list(ARMS)]
         means, lower, upper = frame.to_numpy().T
         lower, upper, unbounded = figures.within_view(lower, upper, means)
         ax.hlines([0, 1], lower, upper, PALE, linewidth=18, label=f"Eight people in ten{unbounded}")
@@ -226,7 +234,8 @@ def in_hundred(chance: float) -> str:
 
 def _model_error(fit: MonteCarloFit, person: Person) -> float:
     """By a delete-a-fold jackknife. One person's is noisy, so it is averaged with a typical one."""
-    x, models = fit.study.x[common_rows(len(fit.study))], fit.nuisance.arms.fit
+    x = fit.study.x[common_rows(len(fit.study))]
+    models = fit.nuisance.arms.fit
     own = person.x if fit.study.modifiers is None else x[:0]
     effects = difference(models.by_fold(np.vstack([x, own]), Workers()), fit.pair)
     variances = (effects.shape[1] - 1) * effects.var(axis=1)
@@ -236,7 +245,7 @@ def _model_error(fit: MonteCarloFit, person: Person) -> float:
 def _likeness(fit: MonteCarloFit) -> str:
     if fit.study.modifiers is None:
         return ""
-    used = joined([fit.cohort.label(name) for name in fit.served[0].covariates.columns])
+    used = joined([fit.cohort.label(name) for name in fit.marginal[0].covariates.columns])
     return (
         f'"Like this one" here means alike in {used} alone, since the fit has modifiers=. This '
         "person's own outlook may be much better or worse, for their other covariates."
@@ -252,10 +261,10 @@ def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
         if fit.study.modifiers is None and fit.is_unfollowed(person.x):
             return "hardly anyone like them was followed for so long"
         return "hardly anyone like them was seen under one of the two options"
-    x = fit.served[1]
+    x = fit.marginal[1]
     if not x.shape[1]:
         return ""
-    sample = x[subsample(np.arange(len(x)), _ROWS_TO_COMPARE)]
+    sample = x[subsample(np.arange(len(x)), ROUGH_SAMPLE)]
     scaler = Scaler.standard(sample)
     others = scaler(sample)
     # The small ridge keeps a rare level from counting as an impossible one.

@@ -2,8 +2,8 @@
 
 from cmcstats.display.small_cells import shown
 from cmcstats.display.wording import ci, number, percent_span, span
-from cmcstats.methods.cautions import are_many, has_poor_overlap
-from cmcstats.methods.fit import Analysis, Fit
+from cmcstats.fitting.cautions import are_many, has_poor_overlap
+from cmcstats.fitting.fit import Analysis, Fit
 
 
 def overlaps_poorly(fit: Analysis) -> bool:

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.study import ARMS, CONTROL, TREATED, Study
 from cmcstats.display import figures
 from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.small_cells import FEWEST, HIDDEN, is_masked, shown, shown_parts
 from cmcstats.display.wording import capitalised, plot_label
 from cmcstats.errors import counted
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
 
 # The height at which the diagram divides into the arms.
 _FORK = 0.39
 
 
 def flow_paragraph(cohort: Cohort) -> str:
-    study, given = cohort.study, _steps(cohort)[0]
+    study = cohort.study
+    given = _steps(cohort)[0]
     sizes = [str(rows.sum()) for rows in study.assigned]
     by_arm = _by_arm(cohort, sizes)
     if n_others := int((study.arm == study.n_arms).sum()):
@@ -35,7 +36,8 @@ def flow_paragraph(cohort: Cohort) -> str:
 
 
 def draw_flow(cohort: Cohort, ax: Axes | None = None) -> Figure:
-    study, (given, left_out) = cohort.study, _steps(cohort)
+    study = cohort.study
+    given, left_out = _steps(cohort)
     ax = figures.axes(ax, 3.4, 7.2)
     ax.set_axis_off()
     ax.set(xlim=(0, 1), ylim=(0.02 if any(study.n_lost) else 0.1, 1))
@@ -87,8 +89,10 @@ def _steps(cohort: Cohort) -> tuple[str, list[tuple[str, str]]]:
 
 def flow_facts(cohort: Cohort) -> dict[str, str]:
     """For the head of a summary."""
-    study, facts = cohort.study, {}
-    n_seen, n_lost = sum(study.sizes), sum(study.n_lost)
+    study = cohort.study
+    facts = {}
+    n_seen = sum(study.sizes)
+    n_lost = sum(study.n_lost)
     if has_masked_loss(study):
         sizes = [members.sum() for members in study.assigned]
         facts["People used"] = f"{sum(sizes)}{_in_brackets(cohort, sizes)}"
@@ -106,7 +110,8 @@ def flow_facts(cohort: Cohort) -> dict[str, str]:
 
 def flow_sentences(cohort: Cohort) -> Iterator[str]:
     """For the methods paragraph."""
-    flow, study = cohort.flow, cohort.study
+    flow = cohort.flow
+    study = cohort.study
     if left_out := [f"{people(count)} {why}" for why, count in _left_out(cohort).items()]:
         yield f"We left out {' and '.join(left_out)}."
     if n_dropped := flow.dropped.sum():

@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import weighted_mean, weighted_sd
+from cmcstats.censoring.kaplan_meier import ProductLimit
+from cmcstats.data.study import CENSORED, COMPETING, EVENT, Study
 from cmcstats.display.small_cells import FEW, HIDDEN, is_masked, shown_parts
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import ci, number, with_interval
-from cmcstats.estimation.kaplan_meier import ProductLimit
-from cmcstats.inputs.study import CENSORED, COMPETING, EVENT, Study
-from cmcstats.methods.censored import CensoredFit
-from cmcstats.methods.fit import Analysis
+from cmcstats.fitting.censored import CensoredFit
+from cmcstats.fitting.fit import Analysis
 from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.reports.flow import has_masked_loss
 
 
 def outcome_rows(fit: Analysis) -> list[tuple[str, ...]]:
     """Events and follow-up, with a cell for each arm. A measurement has no such rows."""
-    study, events = fit.study, fit.outcome.events(fit.study)
+    study = fit.study
+    events = fit.outcome.events(fit.study)
     if events is None:
         return []
     if study.censored_times is not None:
@@ -35,7 +36,8 @@ def _follow_up_rows(study: Study, endpoint: Endpoint) -> list[tuple[str, ...]]:
     kinds = {"Events": EVENT, "competing": COMPETING, "censored": CENSORED}
     if not endpoint.competing:
         del kinds["competing"]
-    counts, medians = [], []
+    counts = []
+    medians = []
     for members in study.arms:
         follow_up = study.follow_up[members]
         parts = [endpoint.had(kind, follow_up).sum() for kind in kinds.values()]
@@ -48,13 +50,12 @@ def _follow_up_rows(study: Study, endpoint: Endpoint) -> list[tuple[str, ...]]:
 
 def outcomes_table(fit: Analysis, means: pd.DataFrame, alpha: float) -> Table:
     """`means` are the adjusted ones, with a row for each arm."""
-    study, outcome = fit.study, fit.outcome
+    study = fit.study
+    outcome = fit.outcome
     rows = [] if has_masked_loss(study) else [("People with an outcome", *map(str, study.sizes))]
     rows += outcome_rows(fit)
-    scale, ends = (
-        10 * means["std_err"].min(),
-        means[["estimate", "ci_lower", "ci_upper"]].to_numpy(),
-    )
+    scale = 10 * means["std_err"].min()
+    ends = means[["estimate", "ci_lower", "ci_upper"]].to_numpy()
     cells = [with_interval(value, lower, upper, scale) for value, lower, upper in ends]
     if outcome.events(study) is None:
         parts = [(study.y[own], study.weights[own]) for own in study.arms]

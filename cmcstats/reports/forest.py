@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmcstats.data.study import ARMS, CONTROL, TREATED
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, plot_label, pvalue, with_interval
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
 from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.subgroups import SubgroupReport, subgroup_effects
 
 # In inches.
-_CHARACTER, _ROW, _FOREST = 0.075, 0.24, 2.4
+_CHARACTER = 0.075
+_ROW = 0.24
+_FOREST = 2.4
 # The forest stands after this many columns of text.
 _BEFORE = 3
 
@@ -45,7 +47,8 @@ class ForestReport(Report):
         self._has_events = "events_treated" in frame and not (
             fit.has_masked_counts or has_masked_loss(fit.study)
         )
-        header, self._rows = self._header(), list(self._lines())
+        header = self._header()
+        self._rows = list(self._lines())
         notes = [
             f"P tests whether the {fit.outcome.words.effect} differs between the groups, with no "
             "allowance for the several tests. Read it before any one row.",
@@ -67,7 +70,8 @@ class ForestReport(Report):
         ]
         widths.insert(_BEFORE, _FOREST)
         depth = 0.7 * max(text.count("\n") + 1 for text in header) + 0.3
-        edges, n_rows = np.r_[0, np.cumsum(widths)] / sum(widths), len(self._rows)
+        edges = np.r_[0, np.cumsum(widths)] / sum(widths)
+        n_rows = len(self._rows)
         ax = figures.axes(ax, 1.0 + _ROW * (n_rows + depth), sum(widths) + 0.2)
         ax.set_axis_off()
         top = n_rows / (n_rows + depth)
@@ -142,8 +146,10 @@ class ForestReport(Report):
     def _counts(self, frame: pd.DataFrame, arm: str) -> list[str]:
         if not self._has_events:
             return small_cells.shown_parts(frame[f"n_{arm}"].tolist())
-        events, people = frame[f"events_{arm}"], frame[f"with_outcome_{arm}"]
-        sizes, rest = small_cells.shown_parts(people.tolist()), people - events
+        events = frame[f"events_{arm}"]
+        people = frame[f"with_outcome_{arm}"]
+        sizes = small_cells.shown_parts(people.tolist())
+        rest = people - events
         hidden = small_cells.hidden_parts(events.tolist()) | small_cells.hidden_parts(rest.tolist())
         cells = [
             small_cells.HIDDEN if hide else str(n) for n, hide in zip(events, hidden, strict=True)

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import stats
 
 from cmcstats.arrays import Floats, derive_seed, weighted_mean
+from cmcstats.data.study import Study
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
@@ -13,15 +14,15 @@ from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.estimation.rate import rate
 from cmcstats.estimation.slopes import calibration_slope, regress_scores
-from cmcstats.inputs.study import Study
-from cmcstats.learning.doubly_robust import PooledScores, RobustScores
-from cmcstats.learning.scaling import Scaler
-from cmcstats.learning.workers import start_workers
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
+from cmcstats.learners.scaling import Scaler
+from cmcstats.learners.workers import start_workers
+from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.outcomes import Outcome
 from cmcstats.reports.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
 
-_MOST_PROJECTED_TERMS, _PEOPLE_PER_TERM = 300, 5
+_MOST_PROJECTED_TERMS = 300
+_PEOPLE_PER_TERM = 5
 _MOST_PRINTED = 20
 
 
@@ -29,7 +30,9 @@ class HeterogeneityReport(Report):
     """`pvalue` tests one difference for everyone, and `ratio_pvalue` one standardised effect."""
 
     def __init__(self, fit: Fit, alpha: float) -> None:
-        self._outcome, self._alpha, variation = fit.outcome, alpha, fit.variation
+        self._outcome = fit.outcome
+        self._alpha = alpha
+        variation = fit.variation
         self._label = fit.cohort.label
         slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
         # One-sided: only a positive slope is evidence of variation.
@@ -37,15 +40,17 @@ class HeterogeneityReport(Report):
         self.frame = pd.DataFrame(
             [slope.row(alpha) | {"pvalue": slope_pvalue}], ["calibration_slope"]
         )
-        self.slope, self.pvalue = slope.value, fit.constant_difference_pvalue
+        self.slope = slope.value
+        self.pvalue = fit.constant_difference_pvalue
         words = fit.outcome.words
         is_relative = variation.calibrated and words.linked_effect != words.effect
         self.ratio_pvalue = variation.pvalue if is_relative else np.nan
         self.fifths = effect_by_fifths(fit, alpha)
         self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)
-        blind, seed = fit.nuisance.scores.between(fit.pair), derive_seed(fit.options.seed, "rate")
+        unimputed = fit.nuisance.scores.between(fit.pair)
+        seed = derive_seed(fit.options.seed, "rate")
         with start_workers(fit.options.n_jobs, progress=False) as workers:
-            areas = rate(fit.scores, blind, fit.served[1], seed, workers)
+            areas = rate(fit.scores, unimputed, fit.marginal[1], seed, workers)
         self.rate = pd.DataFrame([area.row(alpha) for area in areas.values()], list(areas))
         self.rate = self.rate.fillna({"pvalue": 1.0})
 
@@ -70,7 +75,8 @@ class HeterogeneityReport(Report):
         return draw_fifths(self.fifths, self._outcome, self._alpha, ax)
 
     def _tables(self, *, is_calibrated: bool) -> list[Table]:
-        words, spread = self._outcome.words, ["SE", ci(self._alpha)]
+        words = self._outcome.words
+        spread = ["SE", ci(self._alpha)]
         tests = [(words.effect, self.pvalue), (words.linked_effect, self.ratio_pvalue)]
         test_rows = [
             (f"One {name} for everyone", pvalue(p)) for name, p in tests if not np.isnan(p)
@@ -81,7 +87,8 @@ class HeterogeneityReport(Report):
         if is_calibrated:
             against += ", before calibration"
         fifths = small_cells.without_small_means(self.fifths, ["predicted"])
-        scale, by_fifth = fifths["std_err"].min(), []
+        scale = fifths["std_err"].min()
+        by_fifth = []
         for row in fifths.to_dict("records"):
             cells = number(row["predicted"], scale), *_cells(row, scale)
             by_fifth.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
@@ -112,7 +119,8 @@ class HeterogeneityReport(Report):
 
 def effect_by_fifths(fit: Fit, alpha: float) -> pd.DataFrame:
     """People are ranked by the learned effects, which no outcome of their own has moved."""
-    effects, weights = fit.effects, fit.study.weights
+    effects = fit.effects
+    weights = fit.study.weights
     groups = list(enumerate(parts_within_folds(effects.learned, effects.folds, 5), start=1))
     frame = subgroup_effects(fit.scores, groups, alpha)[0]
     frame["predicted"] = [
@@ -122,11 +130,10 @@ def effect_by_fifths(fit: Fit, alpha: float) -> pd.DataFrame:
 
 
 def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | None) -> Figure:
-    ax, frame = figures.axes(ax), small_cells.without_small_means(frame, ["predicted"])
-    bars, label = (
-        figures.error_bars(frame, "estimate"),
-        f"Observed, {level(alpha)} confidence interval",
-    )
+    ax = figures.axes(ax)
+    frame = small_cells.without_small_means(frame, ["predicted"])
+    bars = figures.error_bars(frame, "estimate")
+    label = f"Observed, {level(alpha)} confidence interval"
     ax.errorbar(frame["group"], frame["estimate"], bars, fmt="o", color=BLUE, label=label)
     ax.plot(frame["group"], frame["predicted"], "x:", color=INK, label="Predicted")
     ax.set_xticks(frame["group"])
@@ -170,7 +177,8 @@ def _rests_on_few(study: Study, column: Floats) -> bool:
 
 def _independent_columns(x: Floats) -> list[int]:
     """Keep each column unless the earlier ones explain it."""
-    left, kept = x.T @ x / len(x), []
+    left = x.T @ x / len(x)
+    kept = []
     for column in range(len(left)):
         if left[column, column] > 1e-8:
             kept.append(column)

@@ -9,13 +9,14 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import ci, joined, level, number, p_equals, with_interval
+from cmcstats.effects.variation import SIGNIFICANT
 from cmcstats.errors import CMCError
 from cmcstats.estimation.importance import importances
-from cmcstats.learning.variation import SIGNIFICANT
-from cmcstats.learning.workers import start_workers
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
+from cmcstats.learners.workers import start_workers
 
-MOST_COVARIATES, _MOST_SHOWN = 300, 20
+MOST_COVARIATES = 300
+_MOST_SHOWN = 20
 
 
 class ImportanceReport(Report):
@@ -25,19 +26,17 @@ class ImportanceReport(Report):
         self._outcome = fit.outcome
         self._label = fit.cohort.label
         self._alpha = alpha
-        design, x = fit.served
+        design, x = fit.marginal
         blocks = design.columns_by_covariate
         if not 0 < len(blocks) <= MOST_COVARIATES:
             raise CMCError(
                 f"importance() ranks from 1 to {MOST_COVARIATES} covariates, but effects are "
                 f"predicted from {len(blocks)}.{' modifiers= can name fewer.' * bool(blocks)}"
             )
-        seed, blind = (
-            derive_seed(fit.options.seed, "importance"),
-            fit.nuisance.scores.between(fit.pair),
-        )
+        seed = derive_seed(fit.options.seed, "importance")
+        unimputed = fit.nuisance.scores.between(fit.pair)
         with start_workers(fit.options.n_jobs, progress=False) as workers:
-            found = importances(fit.scores, blind, x, list(blocks.values()), seed, workers)
+            found = importances(fit.scores, unimputed, x, list(blocks.values()), seed, workers)
         rows = [replace(each, value=max(each.value, 0)).row(alpha) for each in found]
         frame = pd.DataFrame(rows, pd.Index(list(blocks), name="covariate"))[ESTIMATE_COLUMNS]
         # Among many covariates, one would stand out by chance.
@@ -46,7 +45,8 @@ class ImportanceReport(Report):
         self.frame = frame.sort_values("estimate", ascending=False, kind="stable")
 
         names = [fit.cohort.label(name) for name in self.frame.index[self.frame["ci_lower"] > 0]]
-        effect, test = fit.outcome.words.effect, p_equals(self.pvalue)
+        effect = fit.outcome.words.effect
+        test = p_equals(self.pvalue)
         lead = f"The {effect} varies with {joined(names)}."
         if not names and self.pvalue < SIGNIFICANT:
             lead = f"The {effect} varies ({test}), but no one covariate is shown to be needed."
@@ -64,10 +64,8 @@ class ImportanceReport(Report):
     def plot(self, ax: Axes | None = None) -> Figure:
         frame = self.frame[:_MOST_SHOWN]
         ax = figures.row_axes(ax, list(map(self._label, frame.index)))
-        bars, label = (
-            figures.error_bars(frame, "estimate"),
-            f"{level(self._alpha)} confidence interval",
-        )
+        bars = figures.error_bars(frame, "estimate")
+        label = f"{level(self._alpha)} confidence interval"
         ax.errorbar(
             frame["estimate"], range(len(frame)), xerr=bars, fmt="o", color=BLUE, label=label
         )
@@ -76,7 +74,8 @@ class ImportanceReport(Report):
         return figures.finish(ax, "Importance of each covariate", x, "")
 
     def _table(self) -> Table:
-        scale, rows = self.frame["ci_upper"].max(), []
+        scale = self.frame["ci_upper"].max()
+        rows = []
         for name, row in self.frame[:_MOST_SHOWN].iterrows():
             cell = with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
             rows.append((self._label(name), cell, number(row["estimate"] ** 0.5, scale**0.5)))

@@ -6,10 +6,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from itertools import groupby
 
+from cmcstats.data.options import Options
+from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display.wording import joined, p_equals
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.study import ARMS, TREATED
-from cmcstats.methods.fit import Analysis, Fit
+from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.outliers import has_dominant_outlier
 from cmcstats.reports.flow import flow_sentences, imputed, people
 from cmcstats.reports.settings import base_learner, design, folds, modifier_names, propensity
@@ -43,7 +43,9 @@ def references(fit: Analysis) -> list[str]:
 
 
 def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
-    cohort, options, outcome = fit.cohort, fit.options, fit.outcome
+    cohort = fit.cohort
+    options = fit.options
+    outcome = fit.outcome
     covariates = joined([cohort.label(f.name) for f in cohort.formula.covariates.factors.values()])
     yield f"We estimated the effect on {outcome.name} of {outcome.contrast}"
     yield f"in {len(fit.study)} people,"
@@ -134,10 +136,8 @@ def _propensity_sentence(options: Options) -> str:
 
 def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
     first = comparisons[0]
-    what, is_pulled_in = (
-        first.outcome.words.linked_effect,
-        has_dominant_outlier(first.known_outcomes),
-    )
+    what = first.outcome.words.linked_effect
+    is_pulled_in = has_dominant_outlier(first.known_outcomes)
     pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
     yield f"Expected effects were centred on the doubly robust average{pulled_in}."
     combined = " combined with a penalised R-learner and" if first.options.estimator is None else ""

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ends, Ints, subsample, weighted_mean, weighted_quantiles
-from cmcstats.conformal.distributions import interval
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.read.columns import is_categorical
+from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.wording import level
+from cmcstats.distributions.basic import interval
 from cmcstats.estimation.grouping import MOST_NUMERIC_LEVELS, groups_of, read_grouping
 from cmcstats.estimation.slopes import effect_along
-from cmcstats.inputs.columns import is_categorical
-from cmcstats.inputs.study import ARMS, TREATED
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.heads.system import Forecast
 from cmcstats.reports.coverage import CoverageReport
 from cmcstats.reports.heterogeneity import draw_fifths, effect_by_fifths
 from cmcstats.reports.subgroups import (
@@ -27,22 +27,28 @@ from cmcstats.reports.subgroups import (
 )
 
 # As many people as a plot can tell apart, and the points that their bars share.
-_MOST_DRAWN, _POINTS_OF_BARS = 150, 250
-_PEOPLE_PER_BIN, _BIN_LIMITS, _MOST_IN_PART = 50, (4, 20), 2_000
+_MOST_DRAWN = 150
+_POINTS_OF_BARS = 250
+_PEOPLE_PER_BIN = 50
+_BIN_LIMITS = (4, 20)
+_MOST_IN_PART = 2_000
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
-    ax, n_people = figures.axes(ax), len(people)
+    ax = figures.axes(ax)
+    n_people = len(people)
     ranks = np.unique(np.linspace(0, n_people - 1, _MOST_DRAWN).round().astype(int))
     drawn = people.take(people.effect.argsort(kind="stable")[ranks])
     effects = fit.system.effect(drawn, fit.options.rho)
-    places, width = 100 * (ranks + 0.5) / n_people, min(_POINTS_OF_BARS / len(ranks), 4)
+    places = 100 * (ranks + 0.5) / n_people
+    width = min(_POINTS_OF_BARS / len(ranks), 4)
     fit.outcome.draw_ranges(ax, effects, places, width, alpha)
     size = max(1.5 * width, 4)
     ax.plot(places, effects.mean(), ".", color=BLUE, markersize=size, label="Expected effect")
     ax.axhline(0, **REFERENCE | {"zorder": 3})
     shown = f"{len(ranks)} of {n_people}" if len(ranks) < n_people else str(n_people)
-    title, x = f"Individual effects of {shown} people", "People, ranked by expected effect (%)"
+    title = f"Individual effects of {shown} people"
+    x = "People, ranked by expected effect (%)"
     return figures.finish(ax, title, x, fit.outcome.effect_axis, columns=3)
 
 
@@ -54,17 +60,20 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
     if has_levels and len(groups) > len(pooled := covariate_groups(fit, name, raw)):
         groups = groups[: len(pooled)]  # Imputation leaves nobody in a group of the missing.
     places, parts = zip(*groups, strict=True)
-    effect, weights = fit.held_out.effect, fit.study.weights
+    effect = fit.held_out.effect
+    weights = fit.study.weights
     predicted = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
     at: Any
     if has_levels:
-        at, frame = places, subgroup_effects(fit.scores, covariate_groups(fit, name, raw), alpha)[0]
+        at = places
+        frame = subgroup_effects(fit.scores, covariate_groups(fit, name, raw), alpha)[0]
     else:
         at, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
         frame = pd.DataFrame([each.row(alpha) for each in estimates])
     kind = "interval" if has_levels else "band (pointwise)"
     label = f"{level(alpha)} confidence {kind}"
-    bands, unbounded = [(at, frame["ci_lower"], frame["ci_upper"], "#6FB1DC", label)], ""
+    bands = [(at, frame["ci_lower"], frame["ci_upper"], "#6FB1DC", label)]
+    unbounded = ""
     if fit.outcome.has_intervals:
         lower, upper, unbounded = figures.within_view(*_typical_ends(fit, parts, alpha), predicted)
         label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
@@ -72,11 +81,13 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
 
     words = fit.cohort.label.flag_words(name, places)
     name = fit.cohort.label(name)
-    title, margin = f"Effects by {name}", 0 if unbounded else 0.05
+    title = f"Effects by {name}"
+    margin = 0 if unbounded else 0.05
     average: dict[str, Any] = {"color": INK, "label": "Average effect"}
     model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
     if has_levels:
-        ax, rows = figures.row_axes(ax, [words.get(p, p) for p in places]), range(len(places))
+        ax = figures.row_axes(ax, [words.get(p, p) for p in places])
+        rows = range(len(places))
         for _, low, high, colour, label in bands:
             ax.hlines(rows, low, high, colour, linewidth=8, label=label)
         ax.plot(frame["estimate"], rows, "o", markersize=5, **average)
@@ -112,7 +123,9 @@ def _bins(column: pd.Series) -> list[tuple[Any, Any]]:
 
 def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
     """Shows no one person, so that it can go into a shared report."""
-    ax, effects, weights = figures.axes(ax, 3.2), fit.held_out.effect, fit.study.weights
+    ax = figures.axes(ax, 3.2)
+    effects = fit.held_out.effect
+    weights = fit.study.weights
     low, high = weighted_quantiles(effects, weights, [0.005, 0.995])
     percents = 100 * weights / weights.sum()
     ax.hist(effects, 30, range=(low, high), weights=percents, color=BLUE, rwidth=0.9)
@@ -122,7 +135,8 @@ def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
 
 
 def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
-    ax, propensity = figures.axes(ax), fit.propensity[:, TREATED]
+    ax = figures.axes(ax)
+    propensity = fit.propensity[:, TREATED]
     # Zoom in on a rare treatment.
     top = 1 if propensity.max() > 0.25 else 2 * propensity.max()
     for target, rows, sign in zip(ARMS, fit.study.assigned, (-1, 1), strict=True):

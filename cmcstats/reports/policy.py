@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, derive_seed, weighted_mean
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.read.columns import is_categorical
+from cmcstats.data.read.frames import is_dask
+from cmcstats.data.read.labels import label
+from cmcstats.data.study import ARMS, CONTROL, against_control
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, joined, level, percent, with_interval
+from cmcstats.effects.variation import SIGNIFICANT, Variation
 from cmcstats.errors import CMCError, check_count, echo, is_number, read_preference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.rules import Goal, gain_curve, gain_over, value_of, without_own_fold
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.columns import is_categorical
-from cmcstats.inputs.frames import is_dask
-from cmcstats.inputs.labels import label
-from cmcstats.inputs.study import ARMS, CONTROL, against_control
-from cmcstats.learning.folds import assign_folds
-from cmcstats.learning.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
-from cmcstats.learning.variation import SIGNIFICANT, Variation
-from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
+from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
+from cmcstats.learners.folds import assign_folds
+from cmcstats.learners.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
 from cmcstats.reports.settings import causal_assumptions
 
 _ESTIMATE = ["estimate", "ci_lower", "ci_upper"]
@@ -51,19 +51,23 @@ class PolicyReport(Report):
         self._alpha = alpha
         self._effects_of = effects_of
         self._levels = [self._reader.treatment.typed_levels[code] for code in fit.cohort.codes]
-        scores, study, effects = fit.scores, fit.study, self._held_out_effects()
-        self.tree, picks = None, goal.pick(effects)
+        scores = fit.scores
+        study = fit.study
+        effects = self._held_out_effects()
+        self.tree = None
+        picks = goal.pick(effects)
         if max_depth is not None:
             self.tree, picks = self._trees(max_depth, picks)
-        self._picks, arms = picks, range(study.n_arms)
+        self._picks = picks
+        arms = range(study.n_arms)
 
         blankets = [value_of(scores, np.full(len(study), arm)) for arm in arms]
         best = 1 + int(goal.gains(np.array([[each.value for each in blankets]]))[0, 1:].argmax())
         observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
         values = {"nobody": blankets[CONTROL], "everyone": blankets[best], "observed": observed}
         values["rule"] = value_of(scores, picks)
-        possible = fit.outcome.possible
-        self.frame = _frame({name: each.within(possible) for name, each in values.items()}, alpha)
+        support = fit.outcome.support
+        self.frame = _frame({name: each.within(support) for name, each in values.items()}, alpha)
         recommended = picks if self.tree is None else self.tree.pick(fit.cohort.covariates)
         treated = weighted_mean(recommended != CONTROL, study.weights)
         self.frame["share_treated"] = [0, 1, study.shares[1:].sum(), treated]
@@ -95,21 +99,27 @@ class PolicyReport(Report):
         if self.tree is None:
             effects = self._effects_of(newdata)
             rows: Ints
-            index, rows = effects.index, np.flatnonzero(effects.notna().all(axis=1))
+            index = effects.index
+            rows = np.flatnonzero(effects.notna().all(axis=1))
             picks = self._goal.pick(effects.to_numpy()[rows])
         elif newdata is None:
-            index, rows = self._fit.cohort.rows.index, self._fit.cohort.rows.positions
+            index = self._fit.cohort.rows.index
+            rows = self._fit.cohort.rows.positions
             picks = self.tree.pick(self._fit.cohort.covariates)
         else:
             names = {split.column for path, _ in self.tree.leaves() for split, _ in path}
             index, data = self._reader.read_columns(newdata, sorted(names))
-            rows, picks = data.index.to_numpy(), self.tree.pick(data)
+            rows = data.index.to_numpy()
+            picks = self.tree.pick(data)
         arms = pd.Series(self._levels).take(picks).set_axis(rows).reindex(range(len(index)))
         return arms.set_axis(index).rename(self._reader.treatment.name)
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        ax, curve, rule = figures.axes(ax, 4.4), self.curve, self.gain.loc["nobody"]
-        shares, band = 100 * curve.index, f"{level(self._alpha)} confidence band (pointwise)"
+        ax = figures.axes(ax, 4.4)
+        curve = self.curve
+        rule = self.gain.loc["nobody"]
+        shares = 100 * curve.index
+        band = f"{level(self._alpha)} confidence band (pointwise)"
         ax.fill_between(shares, curve["ci_lower"], curve["ci_upper"], color=PALE, lw=0, label=band)
         ax.plot(shares, curve["estimate"], color=BLUE, label="Highest expected gain first")
         ax.plot([0, 100], [0, curve["estimate"].iloc[-1]], ":", color=INK, label="In random order")
@@ -152,8 +162,9 @@ class PolicyReport(Report):
 
     def _trees(self, depth: int, picks: Ints) -> tuple[Tree, Ints]:
         """The tree for everyone, and each person's arm by a tree that was grown without them."""
-        fit, study = self._fit, self._fit.study
-        data = fit.cohort.covariates[list(fit.served[0].covariates.columns)]
+        fit = self._fit
+        study = self._fit.study
+        data = fit.cohort.covariates[list(fit.marginal[0].covariates.columns)]
         labelled = {name for name in data if is_categorical(data[name]) or fit.cohort.is_code(name)}
         rewards = study.weights[:, None] * self._goal.gains(fit.scores.balanced)
         has_reason = any(each.pvalue < SIGNIFICANT for each in self._variations) or (
@@ -169,7 +180,9 @@ class PolicyReport(Report):
         return tree, picks
 
     def _verdict(self) -> list[str]:
-        names, goal, gains = self._outcome.arm_names, self._goal, self.gain_by_arm
+        names = self._outcome.arm_names
+        goal = self._goal
+        gains = self.gain_by_arm
         better = f"{'Higher' if goal.sign > 0 else 'Lower'} outcomes count as better"
         if goal.threshold:
             better += (
@@ -181,22 +194,21 @@ class PolicyReport(Report):
             verdict = (
                 f"No rule was found that beats one arm for all, so everyone gets {names[arm]}."
             )
-            if rivals := [name for name in unbeaten if name != names[arm]]:
-                verdict += f" That is not clearly better than {joined(rivals, 'or')}."
+            if as_good := [name for name in unbeaten if name != names[arm]]:
+                verdict += f" That is not clearly better than {joined(as_good, 'or')}."
         elif unbeaten:
             verdict = "No rule clearly beats one arm for all: this one is not shown to be better "
             verdict += f"than giving everyone {joined(unbeaten, 'or')}."
         else:
-            share, given = self.frame.loc["rule", "share_treated"], joined(names[1:], "or")
+            share = self.frame.loc["rule", "share_treated"]
+            given = joined(names[1:], "or")
             verdict = f"The rule gives {given} to {share:.0%} of people, and beats one arm for all."
         return [f"{verdict} {better}.", self._outcome.caution]
 
     def _rule_table(self) -> list[Table]:
-        cohort, names, weights = (
-            self._fit.cohort,
-            self._outcome.arm_names,
-            self._fit.study.weights,
-        )
+        cohort = self._fit.cohort
+        names = self._outcome.arm_names
+        weights = self._fit.study.weights
         if self.tree is None:
             if len(names) == len(ARMS) or not np.ptp(self._picks):
                 return []
@@ -214,7 +226,8 @@ class PolicyReport(Report):
         return self.frame["std_err"].max() * 10
 
     def _values_table(self, best: int) -> Table:
-        outcome, rows = self._outcome, []
+        outcome = self._outcome
+        rows = []
         names = [f"Everyone gets {outcome.arm_names[arm]}" for arm in (CONTROL, best)]
         for name, (_, row) in zip(
             [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
@@ -268,7 +281,8 @@ def _conditions(cohort: Cohort, path: list[tuple[Split, bool]]) -> str:
     """One phrase for each column on the way to a leaf."""
     phrases = []
     for name in dict.fromkeys(split.column for split, _ in path):
-        own, column = [step for step in path if step[0].column == name], cohort.covariates[name]
+        own = [step for step in path if step[0].column == name]
+        column = cohort.covariates[name]
         values = column.drop_duplicates().dropna().sort_values().to_frame()
         kept = values[name][np.all([split.holds(values) == yes for split, yes in own], axis=0)]
         if own[0][0].levels or len(values) <= 2:

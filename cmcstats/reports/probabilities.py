@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Mask, weighted_mean
-from cmcstats.conformal.distributions import Distribution
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.support import is_common
 from cmcstats.display import small_cells
 from cmcstats.display.tables import Table
+from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import share_interval
-from cmcstats.inputs.possible import is_common
-from cmcstats.inputs.sampling import Sampling
 
 COLUMNS = ["target", "group", "event", "predicted", "observed", "ci_lower", "ci_upper", "n"]
 _NOTE = "* Outside the observed share's 95% interval, as 1 in 20 will be by chance."
@@ -46,7 +46,8 @@ def events_to_check(y: Floats) -> list[Event]:
         at if is_shared[np.searchsorted(values, at)] else round(at, digits)
         for at in np.quantile(y, [0.25, 0.5, 0.75], method="lower").tolist()
     )
-    low, high = values[0] if is_shared[0] else low, values[-1] if is_shared[-1] else high
+    low = values[0] if is_shared[0] else low
+    high = values[-1] if is_shared[-1] else high
     events = [Event(float(low)), Event(middle), Event(float(high), is_upper=True)]
     return [event for event in dict.fromkeys(events) if not event.happened(y).all()]
 

@@ -6,20 +6,18 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, subsample, weighted_mean, weighted_quantiles
-from cmcstats.conformal.distributions import interval, signs
-from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures
 from cmcstats.display.figures import INK, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import level, number, percent
+from cmcstats.distributions.basic import interval, signs
 from cmcstats.errors import CMCError
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.outcome import LIKELY
 from cmcstats.reports.confounding import HiddenConfounding
-
-# A person's bounds or quantiles take a pass over a grid, and this many fix a printed digit.
-_MOST_PEOPLE = 20_000
+from cmcstats.sizes import FINE_SAMPLE
 
 
 class SensitivityReport(Report):
@@ -29,8 +27,10 @@ class SensitivityReport(Report):
         self, fit: MonteCarloFit, rhos: Sequence[float], gammas: Sequence[float], alpha: float
     ) -> None:
         outcome = self._outcome = fit.outcome
-        self._assumed, self._alpha = fit.options.rho, alpha
-        self.frame, self.bounds = across_rho(fit, rhos, alpha), _share_bounds(fit)
+        self._assumed = fit.options.rho
+        self._alpha = alpha
+        self.frame = across_rho(fit, rhos, alpha)
+        self.bounds = _share_bounds(fit)
         log_ratio, caveat = outcome.log_risk_ratio(fit.study.observed, fit.averages["ATE"])
         self.e_value = e_values(UNKNOWN if fit.options.trial else log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
@@ -44,7 +44,8 @@ class SensitivityReport(Report):
         ]
         self._hidden = None if fit.options.trial else HiddenConfounding(fit, gammas, alpha)
         if self._hidden is not None:
-            self.confounding, self.breakdown = self._hidden.frame, self._hidden.breakdown
+            self.confounding = self._hidden.frame
+            self.breakdown = self._hidden.breakdown
             self.strengths = self._hidden.strengths
             tables += self._hidden.tables
             tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
@@ -71,7 +72,8 @@ class SensitivityReport(Report):
 
 def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
     """A row for each rho, and for the fit's own."""
-    records, (forecast, weights) = [], _some_people(fit)
+    records = []
+    forecast, weights = _some_people(fit)
     for rho in sorted({*rhos, fit.options.rho}):
         effect = fit.system.effect(forecast, rho)
         below, above = signs(effect)
@@ -102,7 +104,7 @@ def e_values(log_ratio: Estimate, alpha: float) -> pd.Series:
 
 
 def _some_people(fit: MonteCarloFit) -> tuple[Forecast, Floats]:
-    rows = subsample(np.arange(len(fit.study)), _MOST_PEOPLE)
+    rows = subsample(np.arange(len(fit.study)), FINE_SAMPLE)
     return fit.held_out.take(rows), fit.study.weights[rows]
 
 

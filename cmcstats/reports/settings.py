@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.options import Options
 from cmcstats.display.small_cells import is_masked, shown
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import joined
 from cmcstats.errors import counted, is_number
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.options import Options
-from cmcstats.methods.fit import Analysis
+from cmcstats.fitting.fit import Analysis
 from cmcstats.reports.flow import flow_facts
 
 # Characters for the covariates' names, on one line of the summary.
@@ -17,7 +17,9 @@ _ESTIMATORS = {"forest": "random forest", "boosting": "boosted trees", "linear":
 
 
 def facts_table(fit: Analysis) -> Table:
-    cohort, options, flow = fit.cohort, fit.options, flow_facts(fit.cohort)
+    cohort = fit.cohort
+    options = fit.options
+    flow = flow_facts(fit.cohort)
     facts = {
         "Outcome": fit.outcome.name,
         "Contrast": contrast(fit),
@@ -36,7 +38,8 @@ def facts_table(fit: Analysis) -> Table:
 
 def contrast(fit: Analysis) -> str:
     """With the treatment's name, where the arms' own do not hold it."""
-    name, text = fit.cohort.label(fit.cohort.reader.treatment.name), fit.outcome.contrast
+    name = fit.cohort.label(fit.cohort.reader.treatment.name)
+    text = fit.outcome.contrast
     return text if any(name in arm for arm in fit.outcome.arm_names) else f"{name}: {text}"
 
 
@@ -57,7 +60,8 @@ def causal_assumptions(fit: Analysis) -> str:
 
 
 def design(cohort: Cohort, options: Options) -> list[str]:
-    sampling, parts = cohort.study.sampling, []
+    sampling = cohort.study.sampling
+    parts = []
     if repeats := cohort.flow.repeats:
         n_clusters = "" if is_masked(repeats) else f"{len(cohort.study) - repeats} "
         parts.append(

@@ -10,6 +10,9 @@ import pandas as pd
 from scipy import stats
 
 from cmcstats.arrays import Floats, effective_size
+from cmcstats.data.read import labels
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import ARMS, CONTROL, TREATED, Study
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
@@ -17,12 +20,9 @@ from cmcstats.display.wording import level, number, p_equals, with_interval
 from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import MISSING, baseline_quarters, groups_of, imputed_groups
-from cmcstats.inputs import labels
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Study
-from cmcstats.learning.doubly_robust import PooledScores
-from cmcstats.learning.variation import CROSS_FIT_INFLATION
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
+from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes import Outcome
 
 # A label, and rows. By an imputed covariate, there is a list of those.
@@ -37,7 +37,9 @@ class SubgroupReport(Report):
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
         self._words = fit.cohort.label.flag_words(by, {group for group, _ in groups} - {MISSING})
-        self._outcome, self.by, self._alpha = fit.outcome, fit.cohort.label(by), alpha
+        self._outcome = fit.outcome
+        self.by = fit.cohort.label(by)
+        self._alpha = alpha
         self._overall = fit.averages["ATE"].difference.value
         self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
         tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
@@ -65,7 +67,8 @@ class SubgroupReport(Report):
 
     @classmethod
     def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
-        baseline, folds = fit.baseline, fit.folds
+        baseline = fit.baseline
+        folds = fit.folds
         groups = baseline_quarters(fit.study, baseline, folds)
         return cls(fit, fit.outcome.words.baseline, groups, alpha)
 
@@ -79,7 +82,8 @@ class SubgroupReport(Report):
             f"{', too few' if np.isnan(estimate) else ''})"
             for group, n, estimate in frame[["group", "n", "estimate"]].itertuples(index=False)
         ]
-        ax, bars = figures.row_axes(ax, labels), figures.error_bars(frame, "estimate")
+        ax = figures.row_axes(ax, labels)
+        bars = figures.error_bars(frame, "estimate")
         label = f"Estimate, {level(self._alpha)} confidence interval"
         ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
         ax.axvline(self._overall, color=INK, linestyle=":", label="Everyone")
@@ -87,7 +91,8 @@ class SubgroupReport(Report):
         return figures.finish(ax, f"Average effects by {self.by}", self._outcome.effect_axis, "")
 
     def _table(self) -> Table:
-        outcome, rows = self._outcome, []
+        outcome = self._outcome
+        rows = []
         scale = self.frame["std_err"].min() * outcome.printed_errors
         header = [self.by, "n", outcome.words.estimate_header, "SE"]
         for row in self.frame.to_dict("records"):
@@ -104,13 +109,16 @@ class SubgroupReport(Report):
 def subgroup_effects(
     scores: PooledScores, groups: Groups, alpha: float
 ) -> tuple[pd.DataFrame, list[Contrast]]:
-    records, contrasts, outcome = [], [], cast(Outcome, scores.study.outcome)
+    records = []
+    contrasts = []
+    outcome = cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
         contrast = (
             _effect_in(scores.subgroup(rows), scores.study) if _is_estimable(part) else _TOO_SMALL
         )
-        record, events = {"group": label, "n": len(part.study)}, outcome.events(part.study)
+        record = {"group": label, "n": len(part.study)}
+        events = outcome.events(part.study)
         for arm, members, n_seen in zip(ARMS, part.study.assigned, part.study.sizes, strict=True):
             record[f"n_{arm}"] = int(members.sum())
             if events is not None:
@@ -205,10 +213,12 @@ def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: flo
     if len(known) < 2:
         return np.nan
     variances, df = np.array([(estimate.std_err**2, estimate.df) for estimate in known]).T
-    covariance, n_contrasts = np.diag(variances), len(known) - 1
+    covariance = np.diag(variances)
+    n_contrasts = len(known) - 1
     # Welch's analysis of variance.
     noise = ((1 - 1 / variances / (1 / variances).sum()) ** 2 / df).sum() / (len(known) ** 2 - 1)
-    shrinkage, residual_df = 1 / (1 + 2 * (n_contrasts - 1) * noise), 1 / (3 * noise + 1e-9)
+    shrinkage = 1 / (1 + 2 * (n_contrasts - 1) * noise)
+    residual_df = 1 / (3 * noise + 1e-9)
     if influences := [e.influence for e in known if e.influence is not None]:
         unknown = np.zeros_like(influences[0])
         influences = [unknown if e.influence is None else e.influence for e in known]

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, weighted_quantiles
+from cmcstats.arrays import weighted_quantiles
+from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display import small_cells
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import (
@@ -16,18 +17,16 @@ from cmcstats.display.wording import (
     span,
     with_interval,
 )
+from cmcstats.effects.variation import SIGNIFICANT
 from cmcstats.estimation.slopes import calibration_slope
-from cmcstats.inputs.study import ARMS, TREATED
-from cmcstats.learning.variation import SIGNIFICANT
-from cmcstats.methods.fit import Analysis, Fit
-from cmcstats.methods.intervals import IntervalFit
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.fit import Analysis, Fit
+from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.reports.balance import sample_sizes
 from cmcstats.reports.coverage import CoverageReport
 from cmcstats.reports.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.flow import has_masked_loss
 from cmcstats.reports.follow_up import outcome_rows
-from cmcstats.reports.sensitivity import across_rho, rho_table, typical_interval
+from cmcstats.reports.sensitivity import across_rho, rho_table
 from cmcstats.reports.settings import causal_assumptions, facts_table, propensity
 
 _RHOS = (-0.5, 0, 0.5)
@@ -39,11 +38,14 @@ class FitSummary:
     """The parts of a summary, which the report file arranges in its own way."""
 
     def __init__(self, fit: MonteCarloFit, alpha: float) -> None:
-        self.fit, self.alpha, self.by_rho = fit, alpha, across_rho(fit, _RHOS, alpha)
+        self.fit = fit
+        self.alpha = alpha
+        self.by_rho = across_rho(fit, _RHOS, alpha)
 
     def printout(self, coverage: CoverageReport, note: str = "") -> Summary:
         """`note` follows the averages."""
-        fit, individual = self.fit, rho_table(self.fit, self.by_rho, self.alpha)
+        fit = self.fit
+        individual = rho_table(self.fit, self.by_rho, self.alpha)
         averages = averages_table(fit, self.alpha)
         averages = replace(averages, note=" ".join(filter(None, [averages.note, note])))
         tables = [facts_table(fit), averages, variation_table(fit, self.alpha)]
@@ -53,7 +55,8 @@ class FitSummary:
 
     @property
     def answer(self) -> list[str]:
-        fit, rho = self.fit, self.fit.options.rho
+        fit = self.fit
+        rho = self.fit.options.rho
         own = self.by_rho[self.by_rho["rho"] == rho].iloc[0]
         shares = fit.outcome.shares_sentence(own["p_positive"], own["p_negative"])
         return [
@@ -64,7 +67,8 @@ class FitSummary:
 
     @property
     def notes(self) -> list[str]:
-        fit, rho = self.fit, self.fit.options.rho
+        fit = self.fit
+        rho = self.fit.options.rho
         claim = "approximate"
         if fit.options.is_split and fit.can_guarantee:
             claim = "guaranteed only for new people's potential outcomes"
@@ -82,24 +86,9 @@ class FitSummary:
         return [" ".join(notes)]
 
 
-def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: float) -> Summary:
-    typical = typical_interval(intervals[:, 0], intervals[:, 1], fit.study.weights)
-    scale = fit.known_outcomes.std()
-    row = ("Median across people", *(number(end, scale) for end in typical.values()))
-    caption = f"Typical {level(alpha)} prediction interval for one person's effect"
-    tables = [facts_table(fit), averages_table(fit, alpha), variation_table(fit, alpha)]
-    tables += [Table(caption, ["", "lower", "upper", "width"], [row]), checks_table(fit, [])]
-    notes = [
-        "A prediction interval is for one person's effect, and is not a confidence interval.",
-        f"{causal_assumptions(fit)}, but nothing about how a person's two outcomes are related. "
-        + fit.model.guarantee(fit),
-    ]
-    lead = " ".join([*average_answer(fit, alpha), variation_sentence(fit)])
-    return Summary(title, tables, notes, [lead])
-
-
 def averages_table(fit: Fit, alpha: float) -> Table:
-    outcome, rows = fit.outcome, []
+    outcome = fit.outcome
+    rows = []
     contrasts = {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
     if overlaps_poorly(fit):
         contrasts["ATO (overlap)"] = fit.overlap_average
@@ -111,7 +100,8 @@ def averages_table(fit: Fit, alpha: float) -> Table:
         cells = [with_interval(gap.value, *gap.interval(alpha), scale), number(gap.std_err, scale)]
         ratio = [with_interval(*contrast.ratio(alpha), 1)] if outcome.tabulates_ratio else []
         rows.append([name, *cells, pvalue(gap.pvalue), *ratio])
-    header, note = ["", outcome.words.estimate_header, "SE", "P"], ""
+    header = ["", outcome.words.estimate_header, "SE", "P"]
+    note = ""
     if outcome.tabulates_ratio:
         header.append("risk ratio")
     elif outcome.has_ratio and (ratio_cell := with_interval(*fit.averages["ATE"].ratio(alpha), 1)):
@@ -122,7 +112,8 @@ def averages_table(fit: Fit, alpha: float) -> Table:
 
 def variation_table(fit: Fit, alpha: float) -> Table:
     """It has no rows where no variation was found."""
-    variation, note = fit.variation, ""
+    variation = fit.variation
+    note = ""
     if variation.inherits:
         note = "This spread follows from each arm's comparison with the control."
     elif variation.found and not variation.calibrated:
@@ -135,7 +126,8 @@ def variation_table(fit: Fit, alpha: float) -> Table:
 
 
 def variation_sentence(fit: Fit) -> str:
-    variation, test = fit.variation, p_equals(fit.variation.pvalue)
+    variation = fit.variation
+    test = p_equals(fit.variation.pvalue)
     what = fit.outcome.words.linked_effect if variation.calibrated else "effect"
     finding = f"No variation in the {what} was found ({test})"
     if not fit.study.x.shape[1]:
@@ -158,7 +150,8 @@ def held_out_checks(fit: Fit, coverage: CoverageReport, alpha: float) -> list[tu
 
 def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
     """`checks` are rows on the predictions, between those on the outcomes and the overlap."""
-    study, rows = fit.study, [*outcome_rows(fit), *checks]
+    study = fit.study
+    rows = [*outcome_rows(fit), *checks]
     propensity = fit.propensity[:, TREATED]
     if study.n_arms == len(ARMS) and np.ptp(propensity):
         ends = [(propensity[own].min(), propensity[own].max()) for own in study.assigned]

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints
-from cmcstats.conformal.distributions import Distribution, interval
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.read.frames import Frame, is_dask
+from cmcstats.data.read.reader import NewData
+from cmcstats.data.study import ARMS
+from cmcstats.distributions.basic import Distribution, interval
 from cmcstats.errors import check_choice, check_rho
-from cmcstats.inputs.frames import Frame, is_dask
-from cmcstats.inputs.reader import NewData
-from cmcstats.inputs.study import ARMS
-from cmcstats.methods.forecasters import ForecastModels, forecast_people
-from cmcstats.methods.montecarlo import MonteCarloFit
+from cmcstats.fitting.forecasters import ForecastModels, forecast_people
+from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.heads.system import Forecast
 from cmcstats.reports.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.partitions import PartitionedPrediction
@@ -73,21 +73,24 @@ class DistributionResults(Results[MonteCarloFit]):
         source = fit.of_effects if is_effect else fit.of_outcomes
         margins = fit.margins if is_effect else None
         if newdata is None:
-            rows, predicted = fit.cohort.rows, source.people.forecast
+            rows = fit.cohort.rows
+            predicted = source.people.forecast
             study = fit.study
-            y, arm = study.y if study.censored_times is None else study.follow_up, study.arm
+            y = study.y if study.censored_times is None else study.follow_up
+            arm = study.arm
             if observed and not (seen := study.seen).all():
-                rows, predicted = (
-                    replace(rows, positions=rows.positions[seen]),
-                    predicted.take(seen),
-                )
-                y, arm = y[seen], arm[seen]
+                rows = replace(rows, positions=rows.positions[seen])
+                predicted = predicted.take(seen)
+                y = y[seen]
+                arm = arm[seen]
         else:
             people = self._read(newdata, modifiers=is_effect, observed=observed)
             if fit.options.is_split and which != "effect" and not observed:
                 fit.cohort.reader.warn_if_propensity_unknown(people)
-            rows, predicted = people.rows, self._forecast(people, source)
-            y, arm = people.y, people.arm
+            rows = people.rows
+            predicted = self._forecast(people, source)
+            y = people.y
+            arm = people.arm
         given = (y, arm) if observed else None
         return Prediction(
             fit.outcome, fit.system, margins, rows, predicted, given, fit.options.trial, which, rho
@@ -126,14 +129,16 @@ class DistributionResults(Results[MonteCarloFit]):
         return self._new_checks(self._read(frame, modifiers=False, observed=True))
 
     def _held_out_checks(self, y: Floats) -> list[Check]:
-        fit, checks = self._fit, []
+        fit = self._fit
+        checks = []
         for arm, target in enumerate(ARMS):
             rows, outcome = fit.system.arms.held_out_outcome(fit.of_outcomes.people, arm)
             checks.append(_check(target, np.flatnonzero(rows), y[rows], outcome))
         return checks
 
     def _new_checks(self, people: NewData) -> list[Check]:
-        predicted, checks = self._forecast(people, self._fit.of_outcomes), []
+        predicted = self._forecast(people, self._fit.of_outcomes)
+        checks = []
         for arm, target in enumerate(ARMS):
             rows = people.arm == arm
             outcome = self._fit.system.arms.outcome(predicted.take(rows), arm)

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.conformal.best_arm import chances_of_highest
-from cmcstats.conformal.on_grid import blocks
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.options import SCALES
+from cmcstats.data.read.frames import is_dask
+from cmcstats.data.read.labels import key
+from cmcstats.data.read.numbers import constant_as_typed
+from cmcstats.data.read.reader import Rows
+from cmcstats.data.study import ARMS, CONTROL, TREATED, Pair
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
+from cmcstats.distributions.best_arm import chances_of_highest
+from cmcstats.distributions.on_grid import blocks
 from cmcstats.errors import CMCError, check_alpha, check_choice, echo, listing, read_preference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
-from cmcstats.inputs.frames import is_dask
-from cmcstats.inputs.labels import key
-from cmcstats.inputs.numbers import constant_as_typed
-from cmcstats.inputs.options import SCALES
-from cmcstats.inputs.reader import Rows
-from cmcstats.inputs.study import ARMS, CONTROL, TREATED, Pair
-from cmcstats.methods.censored import JointCensoredFit
-from cmcstats.methods.forecasters import ForecastModels, forecast_people
-from cmcstats.methods.montecarlo import JointFit, MonteCarloFit
+from cmcstats.fitting.censored import JointCensoredFit
+from cmcstats.fitting.forecasters import ForecastModels, forecast_people
+from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
+from cmcstats.heads.system import Forecast
 from cmcstats.reports.arms import arm_means, arms_summary, draw_arms
 from cmcstats.reports.balance import BalanceReport
 from cmcstats.reports.curves import CurvesReport, read_times
@@ -65,8 +65,11 @@ class ArmsResults:
     """
 
     def __init__(self, model: Model, fit: JointFit) -> None:
-        self.model, self._fit, self._cohort = model, fit, fit.cohort
-        self.nobs, self.levels = int(fit.study.seen.sum()), fit.cohort.reader.treatment.typed_levels
+        self.model = model
+        self._fit = fit
+        self._cohort = fit.cohort
+        self.nobs = int(fit.study.seen.sum())
+        self.levels = fit.cohort.reader.treatment.typed_levels
         self._contrasts: dict[Pair, CMCResults] = {}
 
     @property
@@ -167,7 +170,8 @@ class ArmsResults:
         sign = read_preference(prefer)
         if is_dask(newdata):
             return map_partitions(_named_by_text, self, newdata, prefer)
-        rho, systems = self._fit.options.rho, [pair.system for pair in self._pairs]
+        rho = self._fit.options.rho
+        systems = [pair.system for pair in self._pairs]
         if rho < (least := -1 / len(systems)):
             raise CMCError(
                 f"{len(self.levels)} outcomes cannot all have the correlation rho={rho:g}. The "
@@ -246,7 +250,8 @@ class ArmsResults:
 
     @cached_property
     def _tests(self) -> Comparisons:
-        scores, pairs = self._fit.pooled, self._fit.study.pairs
+        scores = self._fit.pooled
+        pairs = self._fit.study.pairs
         return Comparisons.of({p: average_effect(scores.between(p)).difference for p in pairs})
 
     def _by_comparison(self, values: list[float]) -> pd.Series:
@@ -291,7 +296,8 @@ class CensoredArmsResults(ArmsResults):
 
     def __init__(self, model: Model, fits: dict[str, JointCensoredFit], scale: str) -> None:
         super().__init__(model, fits[scale])
-        self._fits, self.scale = fits, scale
+        self._fits = fits
+        self.scale = scale
 
     def with_scale(self, scale: str) -> "CensoredArmsResults":
         """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""

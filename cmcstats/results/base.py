@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
+from cmcstats.data.checks.nesting import nested
+from cmcstats.data.checks.sufficiency import possible_folds
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.options import Options
+from cmcstats.data.read.codes import refuse_codes
+from cmcstats.data.read.columns import is_categorical, read_identifiers, read_numbers
+from cmcstats.data.read.frames import Frame
+from cmcstats.data.read.reader import read_weights
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import ARMS, TREATED
 from cmcstats.errors import CMCError, check_alpha, check_choice
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import groups_of, read_grouping
-from cmcstats.inputs.codes import refuse_codes
-from cmcstats.inputs.cohort import Cohort
-from cmcstats.inputs.columns import is_categorical, read_identifiers, read_numbers
-from cmcstats.inputs.frames import Frame
-from cmcstats.inputs.nesting import nested
-from cmcstats.inputs.options import Options
-from cmcstats.inputs.reader import read_weights
-from cmcstats.inputs.sampling import Sampling
-from cmcstats.inputs.study import ARMS, TREATED
-from cmcstats.inputs.sufficiency import possible_folds
-from cmcstats.learning.doubly_robust import ESTIMANDS
-from cmcstats.methods.fit import Fit
+from cmcstats.fitting.fit import Fit
+from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
 from cmcstats.reports.coverage import Check, CoverageReport
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
@@ -80,7 +80,8 @@ class Validation:
         if self.frame is None:
             return self.cohort.study.sampling
         named = {k: name for k, name in self.cohort.reader.columns.items() if name in self.frame}
-        weights, clusters = np.ones(len(self.frame)), None
+        weights = np.ones(len(self.frame))
+        clusters = None
         if "weights" in named:
             weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
         if "groups" in named:
@@ -97,9 +98,12 @@ class Model:
 
     def __init__(self, cohort: Cohort, options: Options) -> None:
         options = replace(options, folds=possible_folds(cohort.study, options))
-        self._cohort, self._options, reader = cohort, options.without_data(), cohort.reader
+        self._cohort = cohort
+        self._options = options.without_data()
+        reader = cohort.reader
         self.formula = cohort.formula.text
-        self.endog_names, self.exog_names = reader.outcome.name, reader.design.names
+        self.endog_names = reader.outcome.name
+        self.exog_names = reader.design.names
         self.treatment_name = reader.treatment.name
 
     @property
@@ -138,7 +142,9 @@ class Results(Generic[AnyFit]):
     """
 
     def __init__(self, model: Model, fit: AnyFit) -> None:
-        self.model, self._fit, self._cohort = model, fit, fit.cohort
+        self.model = model
+        self._fit = fit
+        self._cohort = fit.cohort
         self.nobs = int(fit.nuisance.study.seen.sum())
 
     @property
@@ -240,11 +246,12 @@ class Results(Generic[AnyFit]):
         ['ATE', 'ATT', 'ATC']
         """
         check_alpha(alpha)
-        outcome, averages = self._fit.outcome, self._fit.averages
-        if outcome.possible.low < 0:
+        outcome = self._fit.outcome
+        averages = self._fit.averages
+        if outcome.support.low < 0:
             raise CMCError(
                 f"A ratio needs an outcome that cannot be negative, unlike {outcome.name!r} "
-                f"({outcome.possible}). params has the differences."
+                f"({outcome.support}). params has the differences."
             )
         return pd.DataFrame(
             [each.ratio(alpha) for each in averages.values()], list(averages), _ENDS
@@ -289,7 +296,8 @@ class Results(Generic[AnyFit]):
         alphas = list(np.atleast_1d(np.array(alpha, dtype=object)))
         for each in alphas or [alpha]:
             check_alpha(each)
-        people, checks = Validation.of(self._cohort, newdata), []
+        people = Validation.of(self._cohort, newdata)
+        checks = []
         if people.has_outcomes or truth is None:
             checks += self._outcome_checks(people.frame)
         if truth is not None:

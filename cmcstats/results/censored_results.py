@@ -6,14 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from cmcstats.conformal.grid_tables import GridTables
-from cmcstats.conformal.risk_curves import RiskCurves
-from cmcstats.conformal.system import Forecast
+from cmcstats.data.options import SCALES
+from cmcstats.data.read.frames import Frame
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.errors import check_alpha, check_choice
-from cmcstats.inputs.frames import Frame
-from cmcstats.inputs.options import SCALES
-from cmcstats.methods.censored import CensoredFit
+from cmcstats.fitting.censored import CensoredFit
+from cmcstats.heads.cells.tables import GridTables
+from cmcstats.heads.hazard.risk_curves import RiskCurves
+from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.horizon import check_new_follow_up
 from cmcstats.reports.coverage import Check
 from cmcstats.reports.curves import CurvesReport, PersonCurves, read_times
@@ -43,7 +43,8 @@ class CensoredResults(CMCResults):
 
     def __init__(self, model: Model, fits: dict[str, CensoredFit], scale: str) -> None:
         super().__init__(model, fits[scale])
-        self._fits, self.scale = fits, scale
+        self._fits = fits
+        self.scale = scale
 
     def with_scale(self, scale: str) -> "CensoredResults":
         """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
@@ -78,8 +79,8 @@ class CensoredResults(CMCResults):
         return PersonCurves.of(fit.outcome, fit.curves, self._person(person, "control")).plot(ax)
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure]:
-        served = cast(GridTables, self._fits["time"].system.served_arms)
-        curves = cast(RiskCurves, served.final).between(self._fit.pair)
+        marginal = cast(GridTables, self._fits["time"].system.marginal_arms)
+        curves = cast(RiskCurves, marginal.final).between(self._fit.pair)
         return PersonCurves.of(self._fits["risk"].outcome, curves, person).plot
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.conformal.system import Forecast
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
@@ -22,7 +21,8 @@ from cmcstats.errors import (
     refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
-from cmcstats.learning.doubly_robust import ESTIMANDS
+from cmcstats.heads.system import Forecast
+from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
 from cmcstats.reports import plots
 from cmcstats.reports.balance import BalanceReport
 from cmcstats.reports.confounding import GAMMAS
@@ -360,11 +360,13 @@ class CMCResults(DistributionResults):
         return predicted
 
     def _described(self, person: Any) -> Person:
-        forecast, (design, x) = self._person(person), self._fit.served
+        forecast = self._person(person)
+        design, x = self._fit.marginal
         if not _is_row(person):
             return Person(forecast, x[self._cohort.rows.locate(person)], [])
         data = design.read(self._cohort.reader.frame(person))
-        known, values = self._cohort.covariates, data.select_dtypes(float).iloc[:1].to_dict("list")
+        known = self._cohort.covariates
+        values = data.select_dtypes(float).iloc[:1].to_dict("list")
         beyond = [
             name for name, [v] in values.items() if v < known[name].min() or v > known[name].max()
         ]
@@ -383,7 +385,8 @@ class CMCResults(DistributionResults):
             return by, SubgroupReport.by_baseline(self._fit, alpha)
         people = Validation(self._cohort, None)
         name, column = people.grouping(by, "by")
-        caveat, groups = self._check_baseline(name), covariate_groups(self._fit, name, column)
+        caveat = self._check_baseline(name)
+        groups = covariate_groups(self._fit, name, column)
         if isinstance(groups[0][1], list):
             caveat = f"{self._cohort.label(name)} was imputed. The counts are of one imputation."
         elif self._fit.scores.is_imputed and column.hasnans:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from cmcstats.data.read.frames import is_dask
 from cmcstats.errors import CMCError
-from cmcstats.inputs.frames import is_dask
 
 
 def map_partitions(function: Callable[..., Any], results: Any, frame: Any, *arguments: Any) -> Any:

@@ -10,9 +10,14 @@ import pandas as pd
 
 from cmcstats import errors
 from cmcstats.arrays import Floats
-from cmcstats.conformal.distributions import Distribution
-from cmcstats.conformal.system import Forecast, Observed, System
+from cmcstats.data.formula.limits import MOST_CELLS
+from cmcstats.data.read.codes import refuse_codes
+from cmcstats.data.read.columns import read_numbers
+from cmcstats.data.read.frames import is_series
+from cmcstats.data.read.reader import Rows
+from cmcstats.data.study import ARMS
 from cmcstats.display.wording import highest_level
+from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import (
     CMCError,
     check_alpha,
@@ -27,12 +32,7 @@ from cmcstats.errors import (
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.estimation.slopes import Margins
-from cmcstats.inputs.codes import refuse_codes
-from cmcstats.inputs.columns import read_numbers
-from cmcstats.inputs.frames import is_series
-from cmcstats.inputs.limits import MOST_CELLS
-from cmcstats.inputs.reader import Rows
-from cmcstats.inputs.study import ARMS
+from cmcstats.heads.system import Forecast, Observed, System
 from cmcstats.outcomes import Outcome
 
 # People whose factors on the tails are within one step of this many share a level.
@@ -83,9 +83,12 @@ class Prediction:
         if gamma == 1:
             return self._rows.frame(self._quantiles([alpha / 2, 1 - alpha / 2]), ["lower", "upper"])
         refuse_gamma_in_trial(is_trial=self._is_trial)
-        ends, factors = np.empty((len(self._forecast), 2)), self._tail_factors(gamma)
+        ends = np.empty((len(self._forecast), 2))
+        factors = self._tail_factors(gamma)
         for factor in np.unique(factors):
-            rows, tail, seen = factors == factor, alpha / 2 / factor, self._observed
+            rows = factors == factor
+            tail = alpha / 2 / factor
+            seen = self._observed
             seen = None if seen is None else (seen[0][rows], seen[1][rows])
             part = replace(self, _forecast=self._forecast.take(rows), _observed=seen)
             ends[rows] = part._quantiles([tail, 1 - tail])
@@ -132,7 +135,8 @@ class Prediction:
         check_random_state(random_state)
         if n * len(self._rows.index) > MOST_CELLS:
             raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
-        shape, rng = (len(self._forecast), n), np.random.default_rng(random_state)
+        shape = (len(self._forecast), n)
+        rng = np.random.default_rng(random_state)
         return self._rows.frame(self._distribution.sample(shape, rng), range(n))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -147,9 +151,12 @@ class Prediction:
             and a binary one `risk_control` and `risk_treated`.
         """
         check_alpha(alpha)
-        distribution, forecast = self._distribution, self._forecast
-        zero, ends = np.zeros(len(forecast)), self._quantiles([alpha / 2, 1 - alpha / 2])
-        at_most, below = distribution.ecdf(zero), distribution.ecdf(zero, inclusive=False)
+        distribution = self._distribution
+        forecast = self._forecast
+        zero = np.zeros(len(forecast))
+        ends = self._quantiles([alpha / 2, 1 - alpha / 2])
+        at_most = distribution.ecdf(zero)
+        below = distribution.ecdf(zero, inclusive=False)
         columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
         if self._system.arms.is_tied:
@@ -206,7 +213,8 @@ class Prediction:
         values = np.column_stack([self._distribution.quantile(level) for level in levels])
         inner = [0 < level < 1 for level in levels]
         if count := np.isinf(values[:, inner]).any(axis=1).sum():
-            n_scores, sizes = self._distribution.n_scores, self._system.arms.n_scores
+            n_scores = self._distribution.n_scores
+            sizes = self._system.arms.n_scores
             arm = self.which if self.which in ARMS else ARMS[int(np.argmin(sizes))]
             cause = f"the {arm} arm has only {counted(int(n_scores), 'score', 'scores')}"
             warn_of_infinite_bounds(count, 1 - 2 / (n_scores + 1), cause)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cmcstats.data.study import CONTROL, TREATED
 from cmcstats.display import small_cells
 from cmcstats.display.document import Document
 from cmcstats.display.files import replacing
@@ -16,8 +17,7 @@ from cmcstats.display.tables import Summary
 from cmcstats.display.word import require_word, write_word
 from cmcstats.display.wording import joined, level
 from cmcstats.errors import CMCError, check_alpha, read_preference
-from cmcstats.inputs.study import CONTROL, TREATED
-from cmcstats.methods.fit import Analysis, Fit
+from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.reports import plots
 from cmcstats.reports.arms import arms_answer, arms_variation_table, effects_table
 from cmcstats.reports.balance import BalanceReport
@@ -69,7 +69,8 @@ class WriteUp:
                 draft.write_text(document.as_html(), "utf-8")
 
     def two_arms(self, res: "CMCResults", document: Document) -> None:
-        fit, parts = res._fit, FitSummary(res._fit, self.alpha)
+        fit = res._fit
+        parts = FitSummary(res._fit, self.alpha)
         document.heading("Summary")
         document.text(
             f"{_population(fit)} {' '.join(parts.answer)}", *res._more_answers(self.alpha)
@@ -107,7 +108,9 @@ class WriteUp:
         _methods(document, fit, [fit])
 
     def several_arms(self, res: "ArmsResults", document: Document) -> None:
-        fit, tests, pairs = res._fit, res._tests, [res.contrast(arm) for arm in res.levels[1:]]
+        fit = res._fit
+        tests = res._tests
+        pairs = [res.contrast(arm) for arm in res.levels[1:]]
         document.heading("Summary")
         varying = [
             pair._fit.outcome.arm_names[TREATED] for pair in pairs if pair._fit.variation.found
@@ -136,7 +139,8 @@ class WriteUp:
         document.heading("Other analyses")
         document.table(arms_variation_table(fit, res._pairs))
         for pair in pairs:
-            own, parts = pair._fit, FitSummary(pair._fit, self.alpha)
+            own = pair._fit
+            parts = FitSummary(pair._fit, self.alpha)
             document.heading(" against ".join(own.outcome.arm_names[::-1]), 2)
             document.text(" ".join(parts.answer), *pair._more_answers(self.alpha))
             document.table(averages_table(own, self.alpha))
@@ -180,7 +184,7 @@ class WriteUp:
 
     def _importance(self, document: Document, res: "CMCResults") -> None:
         fit = res._fit
-        if fit.variation.found and len(fit.served[0].covariates.columns) <= MOST_COVARIATES:
+        if fit.variation.found and len(fit.marginal[0].covariates.columns) <= MOST_COVARIATES:
             document.add(importance := res.importance(self.alpha))
             document.figure("Importance of each covariate for the effect", importance.plot)
 

@@ -14,8 +14,8 @@ from statsmodels.duration.survfunc import CumIncidenceRight, SurvfuncRight
 
 from benchmarks.censored import FORMULA, LEVELS, SETUPS, censored_case
 from cmcstats import CMCError, OverlapWarning, cmc, compare, datasets
+from cmcstats.data.study import CENSORED, EVENT
 from cmcstats.display import small_cells
-from cmcstats.inputs.study import CENSORED, EVENT
 from tests.conftest import binomial_margin, covered, quick
 
 SHORT = "Surv(time, status) ~ x0 + x1 | w"
@@ -93,12 +93,14 @@ def test_competing_events_give_cumulative_incidence(step):
 @pytest.mark.parametrize("wrong", [EVENT, CENSORED])
 def test_pseudo_outcomes_need_only_one_right_model(wrong):
     people = trial(20_000, 3)
-    leaving = (res := fit(people))._fit.leaving
+    exit_hazards = (res := fit(people))._fit.exit_hazards
     study, truth = res._fit.study, people["y1"].where(people["w"], people["y0"])
 
     def errors(*kinds):
-        flat = {k: replace(m, slopes=0 * m.slopes) for k, m in leaving.models.items() if k in kinds}
-        risk, time = replace(leaving, models=leaving.models | flat).pseudo_outcomes(
+        flat = {
+            k: replace(m, slopes=0 * m.slopes) for k, m in exit_hazards.models.items() if k in kinds
+        }
+        risk, time = replace(exit_hazards, models=exit_hazards.models | flat).pseudo_outcomes(
             study.follow_up[:, 0]
         )
         gaps = [res.model._as_given(risk) - (truth < 1.5), res.model._as_given(time) - truth]
@@ -185,8 +187,8 @@ def test_what_a_persons_own_follow_up_tells(competing, rho):
                 # A competing event that both arms share ties them closer than rho = 0 says.
                 assert abs(gap) < binomial_margin(0.3, rows.sum()) + 4000**-0.5 + 0.03 * competing
             assert covered(frame.loc[rows, ["pi_lower", "pi_upper"]], truth[rows]) > 0.86
-        blind = ((own.predict(new) - truth)[is_open] ** 2).mean()
-        assert ((frame["mean"] - truth)[is_open] ** 2).mean() < blind
+        unimputed = ((own.predict(new) - truth)[is_open] ** 2).mean()
+        assert ((frame["mean"] - truth)[is_open] ** 2).mean() < unimputed
     censored = new[is_open & new["w"]]
     lasted = own.get_prediction(censored, which="treated", observed=True)
     assert (lasted.quantile(0.001) >= censored["time"] - 1e-9).all()

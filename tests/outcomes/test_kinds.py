@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import cmcstats
-from cmcstats.inputs.possible import Possible
+from cmcstats.data.support import Support
 from cmcstats.outcomes.continuous import Continuous
 from tests.conftest import quick
 
@@ -32,7 +32,7 @@ class Cost(Continuous):
 
 def test_a_new_kind_needs_no_change_elsewhere(df, monkeypatch):
     monkeypatch.setattr(
-        cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new"), Possible(0))
+        cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new"), Support(0))
     )
     res = quick(df)
     control, treated = (

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from cmcstats import CMCError, cmc, conformal_meta
-from cmcstats.learning.blend import Blend
-from cmcstats.learning.crossfit import Learner
+from cmcstats.learners.blend import Blend
+from cmcstats.learners.crossfit import Learner
 from tests.conftest import FORMULA, make_cohort, quick
 
 FORMS = {

@@ -1,0 +1,1 @@
+"""The ways to leave follow-up, and outcomes that censoring does not bias."""

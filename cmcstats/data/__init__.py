@@ -1,0 +1,1 @@
+"""A formula, a frame and options become a checked `Study`."""

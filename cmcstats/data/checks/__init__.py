@@ -1,0 +1,1 @@
+"""Refusals of data that cannot give a right answer."""

@@ -1,0 +1,1 @@
+"""The formula: its terms, and the design matrix that they make."""

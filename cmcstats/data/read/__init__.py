@@ -1,0 +1,1 @@
+"""Columns as people save them, read in one way at the fit and in new data."""

@@ -1,0 +1,153 @@
+"""The options that have a value for each row: propensities, weights, clusters and strata."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats, Ints
+from cmcstats.data.checks.nesting import nested, refuse_crossed_clusters
+from cmcstats.data.options import Options, is_per_person
+from cmcstats.data.read.columns import read_identifiers
+from cmcstats.data.read.frames import Frame
+from cmcstats.data.read.labels import key
+from cmcstats.data.read.numbers import constant_as_typed
+from cmcstats.data.read.reader import read_propensity, read_weights, summing_to_one
+from cmcstats.data.read.responses import Response
+from cmcstats.data.sampling import Sampling, Strata
+from cmcstats.data.study import ARMS, CONTROL, Study, both_arms
+from cmcstats.errors import CMCError, is_number, listing
+
+PER_PERSON = {
+    "propensity": read_propensity,
+    "weights": read_weights,
+    "groups": read_identifiers,
+    "strata": read_identifiers,
+}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """`values` are for some of a frame's rows, and `titles` name their columns in messages.
+
+    A propensity for each arm has its code as its name. `stratum_sizes` count the whole frame's
+    units, and `given_groups` are their codes before they were told apart by stratum.
+    """
+
+    values: pd.DataFrame
+    titles: dict[Any, str]
+    stratum_sizes: Ints | None
+    given_groups: pd.Series | None
+
+    @classmethod
+    def read(cls, frame: Frame, rows: pd.Index, options: Options, treatment: Response) -> "Extras":
+        given: dict[Any, Any] = dict(enumerate(propensity_by_arm(options.propensity, treatment)))
+        for name in PER_PERSON:
+            option = getattr(options, name)
+            if is_per_person(option) or (option is not None and name != "propensity"):
+                given[name] = option
+        columns = {}
+        titles = {}
+        sizes = None
+        given_groups = None
+        for name, option in given.items():
+            argument = name if name in PER_PERSON else "propensity"
+            titles[name] = option if isinstance(option, str) else argument
+            if is_number(option) and argument == "propensity":
+                columns[name] = pd.Series(float(option), rows)
+                continue
+            raw = frame.per_person(option, argument)
+            # Units outside the subset still belong to a survey's design.
+            if "strata" not in given or name not in ("groups", "strata"):
+                raw = raw.loc[rows]
+            columns[name] = pd.Series(PER_PERSON[argument](titles[name], raw), raw.index)
+        if "strata" in columns:
+            strata = columns["strata"]
+            units = columns["strata"].index.to_series()
+            if "groups" in columns:
+                given_groups = columns["groups"]
+                units = columns["groups"] = nested(given_groups, strata)
+            sizes = units.groupby(strata).nunique().clip(1).to_numpy()
+        return cls(pd.DataFrame(columns, index=rows), titles, sizes, given_groups)
+
+    def take(self, rows: Any) -> "Extras":
+        return replace(self, values=self.values.iloc[rows])
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        return self.values.isna().rename(columns=self.titles)
+
+    def known_propensity(self, n_arms: int) -> Floats | None:
+        if "propensity" in self.values:
+            return both_arms(self.values["propensity"].to_numpy())
+        if CONTROL not in self.values:
+            return None
+        return summing_to_one(self.values[list(range(n_arms))].to_numpy())
+
+    def check_nesting(self, study: Study) -> None:
+        """`study` has these rows, in their order."""
+        if self.given_groups is not None:
+            groups = self.given_groups.loc[self.values.index].to_numpy(int)
+            refuse_crossed_clusters(study, groups, self.values["strata"].to_numpy(int), self.titles)
+
+    def sampling(self) -> Sampling:
+        """Before any strata, which wait for the study's order."""
+        weights, clusters = (self.values.get(name) for name in ("weights", "groups"))
+        return Sampling(
+            len(self.values),
+            None if weights is None else _normalise(weights.to_numpy()),
+            None if clusters is None else clusters.to_numpy(int),
+        )
+
+    def with_units(self, sampling: Sampling, units: Ints | None) -> Sampling:
+        """`units` are the clusters or, with no groups, any rows that repeat one person."""
+        if self.stratum_sizes is None:
+            return replace(sampling, clusters=units)
+        codes = self.values["strata"].to_numpy(int)
+        sizes = self.stratum_sizes
+        if units is None:
+            sampling = replace(sampling, strata=Strata(codes, sizes))
+        else:
+            units = pd.factorize(units * len(sizes) + codes)[0]
+            of_units = codes[np.unique(units, return_index=True)[1]]
+            if "groups" not in self.values:
+                n_rows, n_units = (np.bincount(c, minlength=len(sizes)) for c in (codes, of_units))
+                sizes = sizes - n_rows + n_units
+            sampling = replace(
+                sampling, clusters=units, strata=Strata(of_units, sizes), n_codes=len(of_units)
+            )
+        if sampling.df < 1:
+            raise CMCError(
+                "Each stratum has one unit, so the design gives no variance. groups= must be the "
+                "units that were sampled within strata=: check that they are not swapped."
+            )
+        return sampling
+
+
+def propensity_by_arm(option: Any, treatment: Response) -> list[Any]:
+    """Each arm's chance, or the name of its column, if the option gives those."""
+    levels = treatment.levels[: treatment.n_coded]
+    if is_number(option):
+        return [1 - option, option] if len(levels) == len(ARMS) else [option] * len(levels)
+    if not isinstance(option, dict):
+        if is_per_person(option) and len(levels) > len(ARMS):
+            raise CMCError(
+                f"One column cannot give the propensities of {len(levels)} arms. Name a column or "
+                "a number for each, as in propensity={level: 'column', ...}."
+            )
+        return []
+    given = {key(constant_as_typed(level)): value for level, value in option.items()}
+    if given.keys() != set(map(key, levels)):
+        raise CMCError(f"propensity= must have the arms {listing(levels)}, not {listing(option)}.")
+    for value in given.values():
+        if not (isinstance(value, str) or (is_number(value) and 0 < value < 1)):
+            raise CMCError("Each arm's propensity= must be a column's name, or lie from 0 to 1.")
+    return [given[key(level)] for level in levels]
+
+
+def _normalise(weights: Floats) -> Floats | None:
+    """Single precision makes rescaled weights identical, and equal weights are no weights."""
+    if np.ptp(weights) == 0:
+        return None
+    return (weights / np.sort(weights).mean()).astype(np.float32).astype(float).clip(1e-30)

@@ -1,0 +1,69 @@
+"""Numbers as they were typed, before a file format changed them."""
+
+from typing import Any
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Mask
+
+# pandas.read_sas gives 5.4e-79 for each 0 of a transport file. Rescaled or squared, it lies here.
+_SAS_ZERO = (1e-170, 1e-65)
+_SINGLE_DIGITS = (6, 7)
+# Their fourth powers, and sums of those, must still fit in a float.
+LARGEST = 1e50
+SMALLEST = 1e-50
+# Up to here a float holds every whole number.
+MOST_EXACT = 2**53
+# Decimals, and means of up to a hundred items.
+_DENOMINATORS = (*range(1, 101), 1000)
+# In steps. Subtracting in single precision, as Stata does, leaves errors nearly this large.
+_ROUNDING_ERROR = 1e-3
+
+
+def as_typed(numbers: Floats) -> Floats:
+    """Single precision stores 6.1 as 6.0999999, which would fail a test of >= 6.1.
+
+    Some readers widen such a column, so the values themselves must show it, and not the type.
+    Each is read alone.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = np.abs(numbers)
+        typed = np.where((sizes > _SAS_ZERO[0]) & (sizes < _SAS_ZERO[1]), 0.0, numbers)
+        rows = np.flatnonzero((typed.astype(np.float32) == typed) & (typed > np.floor(typed)))
+    single = typed[rows]
+    exponent = np.floor(np.log10(np.abs(single)))
+    for digits in reversed(_SINGLE_DIGITS):
+        # Larger powers of ten are not exact.
+        scale = 10 ** (digits - 1 - exponent).clip(0, 22)
+        short = np.round(single * scale) / scale
+        fits = short.astype(np.float32) == single
+        typed[rows[fits]] = short[fits]
+    return typed
+
+
+def common_denominator(numbers: Floats) -> int | None:
+    """Of a computed column, such as a change in tenths, whose ties rounding errors may hide."""
+    values = np.unique(numbers)
+    for denominator in _DENOMINATORS:
+        if all(_is_near_whole(part * denominator).all() for part in (values[:20], values)):
+            # Numbers that are merely tiny all lie near 0.
+            return denominator if len(np.unique(np.round(values * denominator))) > 2 else None
+    return None
+
+
+def as_fractions(numbers: Floats, denominator: int) -> Floats:
+    steps = numbers * denominator
+    return np.where(_is_near_whole(steps), np.round(steps) / denominator + 0.0, numbers)
+
+
+def _is_near_whole(steps: Floats) -> Mask:
+    return np.abs(steps - np.round(steps)) < _ROUNDING_ERROR
+
+
+def constant_as_typed(value: Any) -> Any:
+    """The same for a cut-off or a level, which may have come from such a column."""
+    if isinstance(value, float | np.floating):
+        return as_typed(np.array([value], dtype=float)).item()
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return as_typed(value.ravel().astype(float)).reshape(value.shape)
+    return type(value)(map(constant_as_typed, value)) if type(value) in (list, tuple) else value

@@ -1,0 +1,154 @@
+"""Recognise the people of a fit when their rows come back as new data.
+
+The models for new people have seen these people's outcomes. Groups or rules made from such
+predictions would find effects that are not there, so they get their held-out predictions.
+A row is one of the fit's only by its index label together with its values: strangers share values.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cmcstats.arrays import Floats, Ints
+
+NEW = -1
+_FALSE_ALARM = 0.01
+
+
+@dataclass(frozen=True)
+class Records:
+    """Some people's index labels, clean covariates and, if known, outcomes and arms."""
+
+    labels: pd.Index
+    covariates: pd.DataFrame
+    responses: Floats | None
+
+    def keys(self, columns: list[str], *, responses: bool) -> Ints:
+        """A hash of each person's values."""
+        parts = [self.covariates[name] for name in columns]
+        if responses and self.responses is not None:
+            parts += map(pd.Series, self.responses.T)
+        keys: Ints = np.zeros(len(self.covariates), dtype=np.uint64)
+        for part in parts:
+            # Adding zero gives -0.0 the hash of 0.0.
+            values = part + 0.0 if part.dtype.kind == "f" else part.cat.codes
+            keys = _mixed(keys, pd.util.hash_array(values.to_numpy()))
+        return keys
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """Sorted keys take a fraction of a hash table's memory."""
+
+    keys: Ints
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, keys: Ints, values: np.ndarray) -> "_Lookup":
+        """The first of equal keys counts."""
+        distinct, first = np.unique(keys, return_index=True)
+        return cls(distinct, values[first])
+
+    def __call__(self, keys: Ints, otherwise: float = NEW) -> np.ndarray:
+        if not len(self.keys):
+            return np.full(len(keys), otherwise)
+        # Searching in order keeps to the processor's cache.
+        order = keys.argsort()
+        places = np.empty(len(keys), dtype=int)
+        places[order] = np.searchsorted(self.keys, keys[order]).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], otherwise)
+
+
+@dataclass(frozen=True)
+class _Directory:
+    """The fit's people by their label with one set of values.
+
+    `shares` has, by label, the share of people who have that person's values.
+    """
+
+    by_label: _Lookup
+    shares: _Lookup
+
+    @classmethod
+    def of(cls, keys: Ints, labels: Ints) -> "_Directory":
+        places = np.arange(len(keys), dtype=np.int32)
+        codes = np.unique(keys, return_inverse=True)[1]
+        return cls(
+            _Lookup.of(_mixed(keys, labels), places),
+            _Lookup.of(labels, (np.bincount(codes) / len(keys))[codes]),
+        )
+
+
+class Register:
+    """The people in a fit."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._directories: dict[tuple, _Directory] = {}
+        self._keys: dict[tuple, Ints] = {}
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Register, (replace(self._records, labels=own_labels(self._records.labels)),)
+
+    @classmethod
+    def empty(cls) -> "Register":
+        return cls(Records(pd.Index([]), pd.DataFrame(), None))
+
+    @property
+    def arms(self) -> Ints:
+        assert self._records.responses is not None
+        return self._records.responses[:, -1].astype(int)
+
+    def find(self, others: Records) -> Ints:
+        """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
+        places = np.full(len(others.labels), NEW)
+        columns = list(others.covariates)
+        if not len(self._records.labels) or not self._shares_values(others, columns):
+            return places
+        labels = _hash_labels(others.labels)
+        for responses in [False] if others.responses is None else [True, False]:
+            left = np.flatnonzero(places == NEW)
+            directory = self._directory(columns, responses)
+            keys = others.keys(columns, responses=responses)[left]
+            by_label = directory.by_label(_mixed(keys, labels[left]))
+            # Other people are numbered from 0 too, and some share a namesake's few categories.
+            count = (by_label != NEW).sum()
+            chances = directory.shares(labels[left], 0.0)
+            is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
+            if is_beyond_chance or (responses and count == np.count_nonzero(chances)):
+                places[left] = by_label
+        return places
+
+    def _shares_values(self, others: Records, columns: list[str]) -> bool:
+        """Most new data have nobody's covariates, and need no directory."""
+        if (name := tuple(columns)) not in self._keys:
+            self._keys[name] = np.sort(self._records.keys(columns, responses=False))
+        ours = self._keys[name]
+        theirs = np.sort(others.keys(columns, responses=False))
+        return bool((ours[ours.searchsorted(theirs).clip(max=len(ours) - 1)] == theirs).any())
+
+    def _directory(self, columns: list[str], responses: bool) -> _Directory:
+        name = (*columns, responses)
+        records = self._records
+        if name not in self._directories:
+            keys = records.keys(columns, responses=responses)
+            labels = _hash_labels(records.labels)
+            self._directories[name] = _Directory.of(keys, labels)
+        return self._directories[name]
+
+
+def own_labels(index: pd.Index) -> pd.Index:
+    """An index that was cut from a larger one may still list everyone's labels. This does not."""
+    if isinstance(index, pd.MultiIndex):
+        return pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
+
+
+def _hash_labels(labels: pd.Index) -> Ints:
+    return pd.util.hash_pandas_object(labels).to_numpy()
+
+
+def _mixed(keys: Ints, more: Ints) -> Ints:
+    return pd.util.hash_array(keys * np.uint64(1_000_003) + more)

@@ -1,0 +1,1 @@
+"""Many people's predictive distributions, each held as a few numbers."""

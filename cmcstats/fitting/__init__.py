@@ -1,0 +1,1 @@
+"""The steps of `cmc()`, from a cohort to each person's forecast."""

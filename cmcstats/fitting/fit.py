@@ -1,0 +1,195 @@
+"""What every method's fit has, and what the reports are made from."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Ints, Mask, in_any
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.formula.design import Design
+from cmcstats.data.options import Options
+from cmcstats.data.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study, normalised
+from cmcstats.display.wording import joined
+from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation
+from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
+from cmcstats.fitting.cautions import warn_of_overlap
+from cmcstats.links import IDENTITY
+from cmcstats.nuisance.models import Nuisance, Repeat
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
+from cmcstats.outcomes.outcome import Outcome
+
+# The options that only some kinds of outcome have a use for.
+_OF_DRAWS = ("method", "n_draws", "adaptive")
+
+
+@dataclass(frozen=True)
+class HeldOutEffects:
+    """The effects that are `reported`, those `learned` before calibration, and people's folds."""
+
+    reported: Floats
+    learned: Floats
+    folds: Ints
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A study's models, for all of its arms. `method` names it in the summary.
+
+    `pooled` gives the averages. `nuisance` never knows a person's outcome, even by imputation.
+    """
+
+    cohort: Cohort
+    options: Options
+    nuisance: Nuisance
+    pooled: PooledScores
+    method: str
+
+    @property
+    def study(self) -> Study:
+        return self.cohort.study
+
+    @property
+    def outcome(self) -> Outcome:
+        return cast(Outcome, self.study.outcome)
+
+    @property
+    def scores(self) -> PooledScores:
+        """Of the arms that are in view."""
+        return self.pooled
+
+    @property
+    def folds(self) -> Ints:
+        """Each person's, in the first repeat."""
+        return self.nuisance.folds[0].labels
+
+    @property
+    def propensity(self) -> Floats:
+        return self.nuisance.propensity
+
+    @property
+    def lacks_counterparts(self) -> Mask:
+        """Who has few counterparts in one of the arms in view."""
+        return in_any(self.nuisance.lacks_counterparts[:, self.cohort.codes])
+
+    @property
+    def unfollowed(self) -> Mask:
+        """Who could hardly have been followed to the horizon, in one of the arms in view."""
+        return in_any(self.nuisance.unfollowed[:, self.cohort.codes])
+
+    def is_unfollowed(self, person: Floats) -> bool:
+        """The same for anyone's row of the design."""
+        propensity = self.nuisance.propensity_model.predict(person)
+        flags = self.nuisance.overlap.is_unfollowed(person, propensity)
+        return bool(flags[:, self.cohort.codes].any())
+
+    @property
+    def censoring_weights(self) -> Floats:
+        """Each person's weight for censoring in the averages, which is 0 if they were censored."""
+        return np.ones(len(self.study))
+
+    @property
+    def marginal(self) -> tuple[Design, Floats]:
+        """The design and the columns that effects are predicted from."""
+        reader = self.cohort.reader
+        study = self.study
+        if reader.modifiers is None or study.modifiers is None:
+            return reader.design, study.x
+        return reader.modifiers, study.modifiers
+
+    @property
+    def has_masked_counts(self) -> bool:
+        return self.outcome.has_masked_counts(self.study.observed)
+
+
+@dataclass(frozen=True)
+class Fit(Analysis, ABC):
+    """One `pair` of arms. The cohort has only their outcomes in view."""
+
+    pair: Pair = field(default=FIRST_PAIR, kw_only=True)
+
+    @cached_property
+    def scores(self) -> PooledScores:
+        return self.pooled.between(self.pair)
+
+    @property
+    def propensity(self) -> Floats:
+        """Within the two arms."""
+        by_arm = self.nuisance.propensity
+        return by_arm if by_arm.shape[1] == len(ARMS) else normalised(by_arm[:, self.pair])
+
+    @property
+    def baseline(self) -> Floats:
+        """Each person's held-out expected outcome under the control, for ranking within folds."""
+        by_repeat = [repeat.arms.held_out for repeat in self.nuisance.repeats]
+        return self.nuisance.for_ranking(by_repeat)[:, self.pair[CONTROL]]
+
+    @property
+    def known_outcomes(self) -> Floats:
+        return self.study.observed.y
+
+    @property
+    def known(self) -> tuple[Floats, Floats]:
+        """Each person's real outcome, and a weight that is 0 where it is censored."""
+        return self.study.y, np.ones(len(self.study))
+
+    @cached_property
+    def crude(self) -> Contrast:
+        return crude_effect(self.study)
+
+    @cached_property
+    def averages(self) -> dict[str, Contrast]:
+        return {name: average_effect(self.scores, name) for name in ("ATE", "ATT", "ATC")}
+
+    @cached_property
+    def overlap_average(self) -> Contrast:
+        return average_effect(self.scores, "ATO")
+
+    @property
+    @abstractmethod
+    def effects(self) -> HeldOutEffects: ...
+
+    @cached_property
+    def constant_difference_pvalue(self) -> float:
+        constant = ConstantEffect.of(self.nuisance.scores, IDENTITY, self.pair)
+        return constant.pvalue(self.effects.learned, self.effects.folds, self.marginal[1])
+
+    @property
+    def variation(self) -> Variation:
+        pvalue = self.constant_difference_pvalue
+        return Variation(pvalue, found=pvalue < SIGNIFICANT, calibrated=False)
+
+    @property
+    def can_guarantee(self) -> bool:
+        """It takes independent people, all followed up, and a propensity for new people too."""
+        options = self.options
+        study = self.study
+        reader = self.cohort.reader
+        is_known = bool(reader.propensity_by_arm or reader.propensity_columns)
+        is_plain = study.sampling.clusters is None and options.weights is None
+        return is_known and is_plain and bool(study.seen.all())
+
+
+def describe_method(learner: str, study: Study, options: Options, n_calibrating: int) -> str:
+    """The settings that shaped the distributions, and any that were given but had no part."""
+    outcome = cast(Outcome, study.outcome)
+    used = set(outcome.options_used)
+    if options.method == "convolution" and study.modifiers is None:
+        used -= {"n_draws"}
+    if options.method == "mc" and learner == "X":
+        used |= {"method"}
+    given = [name for name in _OF_DRAWS if getattr(options, name) != getattr(Options, name)]
+    unused = [f"{name}=" for name in given if name not in used]
+    parts = [f"{learner}-learner", *outcome.settings(options, n_calibrating)]
+    if unused:
+        parts.append(f"{joined(unused)} not used")
+    return ", ".join(parts)
+
+
+def pool_nuisance(repeats: list[Repeat], cohort: Cohort) -> Nuisance:
+    """It also warns of poor overlap."""
+    nuisance = Nuisance.of(repeats, cohort.reader.design.categories)
+    warn_of_overlap(nuisance, cohort.feature_names)
+    return nuisance

@@ -1,0 +1,1 @@
+"""Outcomes with limits or ties: a chance for each cell of a grid."""

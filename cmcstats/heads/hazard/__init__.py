@@ -1,0 +1,1 @@
+"""Censored times: a curve of risk for each arm."""

@@ -1,0 +1,1 @@
+"""Measurements and events: a mean for each arm, with any spread and conformal scores."""

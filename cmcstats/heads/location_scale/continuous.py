@@ -1,0 +1,105 @@
+"""Predictive distributions of the effect on a continuous outcome."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from cmcstats.arrays import Ends, Floats
+from cmcstats.data.study import CONTROL, TREATED
+from cmcstats.distributions.basic import Conditional, Distribution
+from cmcstats.distributions.copula import error_correlation
+from cmcstats.distributions.derived import Rounded
+from cmcstats.heads.location_scale.arm_tables import ArmTables
+from cmcstats.heads.location_scale.effect_tables import EffectTable, PseudoEffects
+from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
+from cmcstats.links import IDENTITY
+from cmcstats.nuisance.arms import with_effects
+
+# In standard errors: two samples of one distribution differ somewhere by this much.
+_CHANCE_GAP = 2.0
+_MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
+# The shape changes slowly with rho, and fastest near 1. The spread is exact at any value.
+_STORED_RHOS = [*(tenths / 10 for tenths in range(-10, 11)), -0.75, -0.25, 0.25, 0.75, 0.95, 0.99]
+
+
+def chance_allowance(control: Floats | float, treated: Floats, inverse_size: float) -> Floats:
+    """How far two arms' cumulative probabilities may differ by chance alone."""
+    pooled = (control + treated) / 2
+    return _CHANCE_GAP * np.sqrt(pooled * (1 - pooled) * inverse_size)
+
+
+@dataclass(frozen=True)
+class ContinuousSystem:
+    """`marginal_arms` are the `arms` as seen from the covariates that predict the effect."""
+
+    arms: ArmTables
+    marginal_arms: ArmTables
+    effects: ByRho[EffectTable]
+    noise_share: float
+
+    @classmethod
+    def of(cls, draws: PseudoEffects, marginal: HeldOut) -> "ContinuousSystem":
+        marginal_arms = (
+            draws.arms if marginal is draws.people else ArmTables.of(marginal, draws.arms.support)
+        )
+        return cls(
+            draws.arms, marginal_arms, ByRho(partial(draws.table, marginal)), draws.noise_share
+        )
+
+    def effect(self, forecast: Forecast, rho: float) -> Distribution:
+        effect = self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))
+        return Rounded(effect, self.arms.support.differences)
+
+    def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
+        y, arm = seen
+        people = np.arange(len(y))
+        other = 1 - arm
+        tables = self.arms
+        standard = (y - forecast.means[people, arm]) / forecast.spreads[people, arm]
+        rank = ndtri(np.choose(arm, [scores.ecdf(standard) for scores in tables.factual]))
+        mean = tables.means(forecast)[people, other]
+        spread = forecast.spreads[people, other]
+        # Each arm's people read the other arm's tables.
+        shapes = tables.counterfactual[::-1]
+        sign, shift = in_terms_of_unseen(seen, which)
+        if which == "effect":
+            rank = sign * rank
+            shapes[TREATED] = shapes[TREATED].mirrored()
+        correlation = error_correlation(rho, self.noise_share)
+        centre = sign * mean + shift
+        scale = np.abs(sign) * spread
+        given = Conditional(centre, scale, shapes, arm, rank=rank, correlation=correlation)
+        return Rounded(given, tables.support.moved(sign, shift))
+
+    def slope(self, forecast: Forecast) -> Floats:
+        return np.ones(len(forecast))
+
+    def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
+        lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
+        return lower, self._makarov(forecast, forecast.effect + margins, threshold)[1]
+
+    def without_people(self, rho: float | None) -> "ContinuousSystem":
+        return replace(self, effects=self.effects.stored(rho, _STORED_RHOS))
+
+    def _makarov(self, forecast: Forecast, effect: Floats, threshold: Floats) -> Ends:
+        """Makarov's bounds. A grid of levels can only make them wider."""
+        effects = np.column_stack([np.zeros(len(effect)), effect])
+        means = with_effects(forecast.means, effects, forecast.propensity, IDENTITY)
+        moved = replace(forecast, means=means)
+        if_control, if_treated = (self.marginal_arms.outcome(moved, a) for a in (CONTROL, TREATED))
+        lower = np.zeros(len(threshold))
+        upper = np.ones(len(threshold))
+        inverse_size = sum(scores.new_share for scores in self.arms.scores)
+        for level in _MAKAROV_LEVELS:
+            outcome = if_control.invert(np.full(len(threshold), level))
+            at_most = below = np.full(len(threshold), level)
+            if self.arms.is_tied:
+                at_most = if_control.ecdf(outcome)
+                below = if_control.ecdf(outcome, inclusive=False)
+            short = if_treated.ecdf(outcome + threshold)
+            allowance = chance_allowance(level, short, inverse_size)
+            lower = np.maximum(lower, at_most - short - allowance)
+            upper = np.minimum(upper, 1 + below - short + allowance)
+        return lower, upper

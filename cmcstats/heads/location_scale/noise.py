@@ -1,0 +1,152 @@
+"""The noise around each arm's means: its spread, and how much of it is the models' own error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmcstats.arrays import Floats, Mask, average, derive_seed, subsample, weighted_mean
+from cmcstats.data.options import Options
+from cmcstats.data.study import Study
+from cmcstats.learners.base_learners import EFFECT_BLEND
+from cmcstats.learners.blend import Blend
+from cmcstats.learners.crossfit import Constant, HeldOutFit, Predictor, Problem, final_model
+from cmcstats.learners.folds import Folds, divide
+from cmcstats.learners.members.additive import additive, multiplicative
+from cmcstats.learners.members.trees import stumps
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.models import Nuisance
+from cmcstats.outliers import winsorize
+from cmcstats.sizes import ROUGH_SAMPLE
+
+_BLEND = Blend((multiplicative, additive, stumps), most_rows=40_000)
+# In typical spreads. A smaller prediction would give one person's score a huge size.
+_LEAST_SPREAD = 0.25
+_CAPPED_SHARE = 0.01
+# These only give shares of the variance, which need no more than two digits.
+_ROWS_FOR_VARIANCE = 600
+_FOLDS_FOR_BIAS = 3
+# Where models extrapolate they disagree wildly, and their mean is no better for it.
+_MOST_GAIN = 0.25
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Predicts spread from the covariates and the expected value, in multiples of `unit`."""
+
+    model: Predictor
+    unit: float = 1.0
+
+    def predict(self, x: Floats, mean: Floats) -> Floats:
+        return self.unit * self.model.predict(np.column_stack([x, mean])).clip(_LEAST_SPREAD)
+
+
+CONSTANT_SPREAD = Spread(Constant(1.0))
+
+
+def error_sizes(study: Study, x: Floats, mean: Floats, errors: Floats, among: Mask) -> Problem:
+    return Problem.of(study, np.column_stack([x, mean]), np.abs(errors), among)
+
+
+def fit_spread(
+    sizes: Problem, mean: Floats, repeats: list[Folds], seed: int, workers: Workers
+) -> tuple[Spread, Floats]:
+    """Relative to the typical size: for new people, and for the fit's at their held-out `mean`."""
+    visible = repeats[0].training[0] if repeats[0].is_split else sizes.eligible
+    fits = _BLEND.repeat(_relative(sizes, visible), repeats, seed, workers)
+    # In place, since another copy of the design would set the peak of memory.
+    sizes.x[:, -1] = mean
+    held_out = average(fit.held_out(sizes.x, workers) for fit in fits)
+    return Spread(final_model(fits)), held_out.clip(_LEAST_SPREAD)
+
+
+def fit_spread_once(study: Study, mean: Floats, among: Mask, seed: int) -> Spread:
+    """The same from some rows alone, for methods that split the data themselves."""
+    sizes = error_sizes(study, study.x, mean, study.y - mean, among)
+    return Spread(_BLEND.fit_rows(_relative(sizes, among), among, seed))
+
+
+def _relative(sizes: Problem, visible: Mask) -> Problem:
+    rows = sizes.rows(visible)
+    # A few outliers would otherwise be all that the model learns from.
+    capped = sizes.y.clip(max=np.quantile(sizes.y[rows], 1 - _CAPPED_SHARE))
+    typical = np.average(capped[rows], weights=sizes.weights[rows])
+    return replace(sizes, y=capped / typical if typical > 0 else np.ones(len(capped)))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Each arm's spread: `models` for new people, and `held_out` values for those in the fit.
+
+    `shares` are the parts of the errors' variance that are noise, and not the models' fault.
+    """
+
+    models: list[Spread]
+    held_out: Floats
+    shares: Floats
+
+    def share(self, arms: Sequence[int]) -> float:
+        return noise_share(self.shares, arms)
+
+
+def noise_share(shares: Floats, arms: Sequence[int]) -> float:
+    """The factor on a correlation between some arms' noise, for one between their errors."""
+    return float(np.prod(shares[list(arms)]) ** (1 / len(arms)))
+
+
+def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers) -> Noise:
+    """`arms` has the held-out means of all repeats, and the fold models of the first."""
+    study = nuisance.study
+    fit = arms.fit
+    repeats = nuisance.folds
+    weights = study.balancing_weights(nuisance.chances)
+    # The split's spread may learn only from its own rows, and so from errors in the sample.
+    seen = fit.by_fold(study.x, workers)[..., 0] if fit.folds.is_split else arms.held_out
+    models = []
+    columns = []
+    shares = []
+    # A model that saw a person leans towards them, so judge it on the other arms' people.
+    judges = [
+        subsample(np.flatnonzero(study.seen & ~own), _ROWS_FOR_VARIANCE) for own in study.arms
+    ]
+    variances = fit.by_fold(study.x[np.concatenate(judges)], workers).var(axis=-1)
+    by_arm = np.split(variances, np.cumsum([len(rows) for rows in judges]))
+    for arm, members in enumerate(study.arms):
+        mean = arms.held_out[:, arm]
+        spread = CONSTANT_SPREAD
+        relative = np.ones(len(study))
+        if options.adaptive:
+            sizes = error_sizes(study, study.x, seen[:, arm], study.y - seen[:, arm], members)
+            seed = derive_seed(options.seed, ("spread", arm))
+            spread, relative = fit_spread(sizes, mean, repeats, seed, workers)
+            del sizes
+        # Scale the spread so that the arm's scores have a root mean square of 1.
+        rows = members & fit.folds.scoring
+        squares = winsorize(((study.y - mean) / relative)[rows]) ** 2
+        unit = max(weighted_mean(squares, weights[rows]) ** 0.5, 1e-9 * np.nanstd(study.y))
+        columns.append(unit * relative)
+
+        others = judges[arm]
+        disagreement = by_arm[arm][:, arm] / columns[-1][others] ** 2
+        if fit.is_averaged:
+            # The mean's squared error is the single models' less their variance about it.
+            gain = weighted_mean(disagreement.clip(max=_MOST_GAIN), weights[others])
+            unit *= (1 - gain / len(repeats)) ** 0.5
+        models.append(replace(spread, unit=unit))
+        jackknife = len(fit.models) * weighted_mean(disagreement, weights[others])
+        # Another base learner may be too stiff, which its variance does not show.
+        bias = 0.0 if options.estimator is None else _bias(study, arm, study.y - mean, workers)
+        shares.append(max(1 - jackknife - bias, 0))
+    return Noise(models, np.column_stack(columns), np.array(shares))
+
+
+def _bias(study: Study, arm: int, errors: Floats, workers: Workers) -> float:
+    """The share of an arm's errors that the default learner can still predict."""
+    rows = subsample(np.flatnonzero(study.arms[arm]), ROUGH_SAMPLE)
+    part = study.take(rows)
+    left = winsorize(errors[rows])
+    folds = Folds.cross_fitting(divide(part, _FOLDS_FOR_BIAS, 0))
+    fit = EFFECT_BLEND.cross_fit(Problem.of(part, part.x, left), folds, 0, workers)
+    missed = weighted_mean((left - fit.held_out(part.x, workers)) ** 2, part.weights)
+    total = weighted_mean(left**2, part.weights)
+    return 1 - missed / total if missed < total else 0.0

@@ -1,0 +1,168 @@
+"""What the models forecast for some people, and the systems that make it distributions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from cmcstats.arrays import Ends, Floats, Ints, Mask, in_any
+from cmcstats.data.study import ARMS, FIRST_PAIR, TREATED, Pair, Study, difference
+from cmcstats.distributions.basic import Distribution
+from cmcstats.learners.folds import Folds
+
+Table = TypeVar("Table")
+# Each person's outcome and arm.
+Observed = tuple[Floats, Ints]
+
+_MOST_CACHED = 64
+
+
+def in_terms_of_unseen(seen: Observed, which: str) -> tuple[Floats, Floats]:
+    """The sign and the shift that make the effect, or an arm's outcome, from the unseen outcome."""
+    y, arm = seen
+    if which == "effect":
+        sign = np.where(arm == TREATED, -1.0, 1.0)
+        return sign, -sign * y
+    is_seen = arm == ARMS.index(which)
+    return 1.0 * ~is_seen, y * is_seen
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """All but the `indices`, from which a distribution on a grid is made, are by arm.
+
+    `effects` are against one arm, whose column is 0. `unsupported` is None where unknown.
+    """
+
+    means: Floats
+    spreads: Floats
+    effects: Floats
+    propensity: Floats
+    unsupported: Mask | None
+    indices: Any = None
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    @property
+    def effect(self) -> Floats:
+        return difference(self.effects)
+
+    @property
+    def low_overlap(self) -> Mask | None:
+        return None if self.unsupported is None else in_any(self.unsupported)
+
+    def between(self, pair: Pair) -> "Forecast":
+        """The columns of two arms."""
+        if (pair, self.means.shape[1]) == (FIRST_PAIR, len(pair)):
+            return self
+        by_arm = self.means, self.spreads, self.effects, self.propensity, self.unsupported
+        parts: list[Any] = [None if part is None else part[:, pair] for part in by_arm]
+        return Forecast(*parts, self.indices)  # type: ignore[call-arg]
+
+    def take(self, rows: Mask | Ints | slice) -> "Forecast":
+        parts: list[Any] = [None if v is None else v[rows] for v in vars(self).values()]
+        return Forecast(*parts)
+
+    @classmethod
+    def join(cls, parts: Sequence["Forecast"]) -> "Forecast":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return cls(*joined)
+
+    def effect_spread(self, correlation: float) -> Floats:
+        control, treated = self.spreads.T
+        return np.sqrt((treated - control) ** 2 + 2 * (1 - correlation) * treated * control)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The people of a fit, each forecast by models that did not see them.
+
+    `chances` are those of being in each arm with an outcome. `folds` are the first repeat's.
+    """
+
+    study: Study
+    folds: Folds
+    forecast: Forecast
+    chances: Floats
+
+    def between(self, pair: Pair) -> "HeldOut":
+        if (study := self.study.between(pair)) is self.study:
+            return self
+        return HeldOut(study, self.folds, self.forecast.between(pair), self.chances[:, pair])
+
+    @property
+    def balancing_weights(self) -> Floats:
+        return self.study.balancing_weights(self.chances)
+
+
+class ArmSystem(Protocol):
+    """The distributions of the outcome under each arm."""
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether an effect of exactly 0 has a probability of its own."""
+
+    @property
+    def n_scores(self) -> Sequence[float]:
+        """For each arm, the number of scores that limits the tails."""
+
+    def outcome(self, forecast: Forecast, arm: int) -> Distribution: ...
+
+    def held_out_outcome(self, people: HeldOut, arm: int) -> tuple[Mask, Distribution]:
+        """Some of an arm's people, with distributions that their own fold had no part in."""
+
+
+class System(Protocol):
+    """`rho` is the correlation between a person's two potential outcomes."""
+
+    @property
+    def arms(self) -> ArmSystem: ...
+
+    @property
+    def marginal_arms(self) -> ArmSystem:
+        """As seen from the covariates that predict the effect."""
+
+    @property
+    def noise_share(self) -> float:
+        """The factor on `rho` that gives the correlation between the arms' errors."""
+
+    def effect(self, forecast: Forecast, rho: float) -> Distribution: ...
+
+    def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
+        """Condition on each person's own arm and outcome, so that only the other is in doubt."""
+
+    def slope(self, forecast: Forecast) -> Floats:
+        """How far a change in everyone's shared effect moves each person's expected effect."""
+
+    def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
+        """On P(effect > threshold) under any dependence, for expected effects within `margins`."""
+
+    def without_people(self, rho: float | None) -> "System":
+        """A copy with nobody's row. Its effects are exact at `rho`; with None it has none."""
+
+
+class ByRho(Generic[Table]):
+    """Tables that take the fit's people to `compute`. Without them, the nearest serves."""
+
+    def __init__(self, compute: Callable[[float], Table] | None) -> None:
+        self._compute = compute
+        self._tables = dict[float, Table]()
+
+    def __call__(self, rho: float) -> Table:
+        if self._compute is None:
+            return self._tables[min(self._tables, key=lambda stored: abs(stored - rho))]
+        if (table := self._tables.get(rho)) is None:
+            if len(self._tables) >= _MOST_CACHED:
+                self._tables.clear()
+            table = self._tables[rho] = self._compute(rho)
+        return table
+
+    def stored(self, rho: float | None, grid: Sequence[float]) -> "ByRho[Table]":
+        if self._compute is None:
+            return self
+        copy = ByRho[Table](None)
+        copy._tables = {} if rho is None else {each: self(each) for each in {rho, *grid}}
+        return copy

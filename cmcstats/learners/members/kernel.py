@@ -1,0 +1,96 @@
+"""Kernel ridge regression that learns which directions matter.
+
+The metric is refitted to the average outer product of the fit's own gradients, as in recursive
+feature machines (Radhakrishnan et al.). Useless covariates fade, and interactions are found.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+from cmcstats.arrays import Floats, Ints, subsample
+from cmcstats.learners.members.sample import Sample
+
+_MOST_KERNEL_ROWS = 10_000
+_MOST_COLUMNS = 40
+# Blocks that stay in the processor's cache are twice as fast.
+_CACHED_ROWS = 200
+_METRIC_UPDATES = 4
+# In root mean square distances from the centre. Weak signals need a wide kernel.
+_BANDWIDTH = 3.0
+# Landmarks (Nystrom's method) need only grow as the root of the rows.
+_LANDMARKS_PER_ROOT = 2.5
+_LANDMARK_LIMITS = (50, 200)
+_PENALTIES = np.logspace(-4, 4, 33)
+
+
+@dataclass(frozen=True)
+class KernelRegression:
+    columns: Ints
+    projection: Floats
+    centres: Floats
+    intercepts: Floats
+    coefficients: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        blocks = np.array_split(x[:, self.columns] @ self.projection, len(x) // _CACHED_ROWS + 1)
+        fits = [_matern(block, self.centres)[0] @ self.coefficients for block in blocks]
+        return self.intercepts + np.concatenate(fits)
+
+
+def kernel(sample: Sample) -> KernelRegression:
+    sample = sample.at_most(_MOST_KERNEL_ROWS)
+    columns = sample.strongest_columns(_MOST_COLUMNS)
+    x = sample.x[:, columns]
+    n_landmarks = int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(len(x)), *_LANDMARK_LIMITS))
+    landmarks = subsample(np.arange(len(x)), n_landmarks)
+    projection: Floats = np.eye(len(columns))
+    for remaining in reversed(range(_METRIC_UPDATES)):
+        projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
+        points = x @ projection
+        centres = points[landmarks]
+        features, decay = _matern(points, centres)
+        intercepts, coefficients = _ridge(features, features[landmarks], sample)
+        if remaining:
+            weights = decay * coefficients[:, 0]
+            gradients = (weights @ centres - weights.sum(axis=1)[:, None] * points) @ projection.T
+            projection = _metric_root(gradients)
+    return KernelRegression(columns, projection, centres, intercepts, coefficients)
+
+
+def _matern(points: Floats, centres: Floats) -> tuple[Floats, Floats]:
+    """The Matern 3/2 kernel, and the factor that its gradient needs."""
+    # One product gives the squared distances, with no further pass over them.
+    left = np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))])
+    squared = left @ np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(axis=1)])
+    distance = np.sqrt(np.abs(squared, out=squared), out=squared)
+    decay = np.negative(distance)
+    np.exp(decay, out=decay)
+    distance += 1
+    distance *= decay
+    return distance, decay
+
+
+def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """The fit with the highest evidence, and a much smoother one for dependent rows."""
+    total = sample.weights.sum()
+    root = np.sqrt(sample.weights)
+    feature_mean = sample.weights @ features / total
+    mean = sample.weights @ sample.y / total
+    centred = features - feature_mean
+    target = (sample.y - mean) * root
+    centred *= root[:, None]
+    strengths, axes = eigh(centred.T @ centred, prior + 1e-7 * np.eye(len(prior)))
+    moments = axes.T @ (centred.T @ target)
+    damped = strengths.clip(0) + _PENALTIES[:, None]
+    misfit = (target @ target - (moments**2 / damped).sum(axis=1)).clip(1e-12)
+    cost = total * np.log(misfit) + np.log(damped / _PENALTIES[:, None]).sum(axis=1)
+    penalties = _PENALTIES[cost.argmin()] * np.array([1, 10])
+    coefficients = axes @ (moments[:, None] / (strengths.clip(0)[:, None] + penalties))
+    return mean - feature_mean @ coefficients, coefficients
+
+
+def _metric_root(gradients: Floats) -> Floats:
+    strengths, axes = np.linalg.eigh(gradients.T @ gradients)
+    return (axes * (strengths / (strengths[-1] + 1e-300)).clip(1e-12) ** 0.5) @ axes.T

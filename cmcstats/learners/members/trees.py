@@ -1,0 +1,59 @@
+"""Boosted trees, for steps and sharp interactions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from cmcstats.arrays import Floats
+from cmcstats.learners.members.sample import Sample
+from cmcstats.learners.scaling import snap_to_quantiles
+
+# A histogram's best number of bins grows about as the cube root of the rows, and so do the leaves,
+# up to scikit-learn's default. The other settings here were tuned by simulation.
+_LEAVES_PER_THOUSAND = 6
+_GROWTH = 0.35
+_LEAF_LIMITS = (4, 31)
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: Any
+    binary: bool
+
+    def predict(self, x: Floats) -> Floats:
+        if self.binary:
+            return self.booster.predict_proba(x)[:, 1:]
+        return self.booster.predict(x)[:, None]
+
+
+def trees(sample: Sample) -> Trees:
+    n = sample.weights.sum()
+    leaves = int(np.clip(_LEAVES_PER_THOUSAND * (n / 1000) ** _GROWTH, *_LEAF_LIMITS))
+    # With many rows, longer steps lose little, and fewer trees predict faster.
+    n_trees, rate = (40, 0.25) if n < 30_000 else (30, 0.3)
+    return _boost(sample, n_trees, rate, leaves, int(np.clip(n // 20, 3, 10)))
+
+
+def stumps(sample: Sample) -> Trees:
+    """A few small trees with large leaves, for targets that are mostly noise."""
+    n = sample.weights.sum()
+    return _boost(sample, 15, 0.2, 3 if n < 5000 else 6, int(np.clip(n // 10, 5, 40)))
+
+
+def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: int) -> Trees:
+    kind = HistGradientBoostingClassifier if sample.binary else HistGradientBoostingRegressor
+    booster = kind(
+        learning_rate=rate,
+        max_iter=n_trees,
+        max_leaf_nodes=n_leaves,
+        max_features=0.5,
+        min_samples_leaf=round(leaf_size / min(sample.weights.mean(), 1)),
+        l2_regularization=1.0 if sample.binary else 5.0,
+        early_stopping=False,
+        random_state=sample.seed,
+    )
+    weights = None if (sample.weights == 1).all() else sample.weights
+    x = snap_to_quantiles(sample.x)
+    return Trees(booster.fit(x, sample.y, sample_weight=weights), sample.binary)

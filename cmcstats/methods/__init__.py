@@ -1,1 +1,0 @@
-"""Stage 4: the published methods, assembled from learners and scores."""

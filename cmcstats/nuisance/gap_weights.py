@@ -1,0 +1,80 @@
+"""Weights for the models that predict people, where some covariates are missing.
+
+An imputed value carries its person's outcome, so those models see only what was recorded. Two
+biases would then be left in them, and each has a weight.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+
+from cmcstats.arrays import Floats, Mask, average, subsample
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.options import Options
+from cmcstats.learners.scaling import Scaler, round_off
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.assignment import Assignment, fit_assignment
+from cmcstats.nuisance.imputation import outcome_predictors
+from cmcstats.sizes import LARGE_SAMPLE
+
+_EVIDENCE = 0.01
+# Fewer gaps cannot show what they depend on.
+_LEAST_GAPS = 20
+_MOST_WEIGHT = 20.0
+
+
+def for_prediction(
+    cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
+) -> Cohort:
+    study = cohort.study
+    ratios = round_off(
+        _against_confounding(cohort, imputed, options, workers) * _against_selection(cohort)
+    )
+    if not np.ptp(ratios):
+        return cohort
+    sampling = study.sampling.reweighted(study.weights * ratios)
+    return replace(cohort, study=replace(study, sampling=sampling))
+
+
+def _against_confounding(
+    cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
+) -> Floats:
+    """Make the arm and the follow-up of people with gaps depend only on what was recorded."""
+    study = cohort.study
+    recorded = fit_assignment(study, cohort.feature_names, options, options.seed, workers)
+
+    def chance(assignment: Assignment) -> Floats:
+        by_arm = np.where(study.seen[:, None], assignment.chances, assignment.propensity.held_out)
+        return study.own(by_arm)
+
+    ratios = chance(recorded) * average(1 / chance(each) for each in imputed)
+    return np.where(cohort.gaps.any(axis=1), ratios, 1)
+
+
+def _against_selection(cohort: Cohort) -> Floats:
+    """Make having a gap unrelated to the outcome, or the gap would seem to modify the effect."""
+    study = cohort.study
+    ratios = np.ones(len(cohort.study))
+    seen = study.seen
+    arms = np.column_stack(study.assigned)[study.seen]
+    outcomes = [column[seen, None] * arms for column in outcome_predictors(study)]
+    given = [study.x[seen][:, cohort.complete_columns], arms]
+    for gaps in cohort.gaps.to_numpy()[seen].T:
+        if min(gaps.sum(), (~gaps).sum()) < _LEAST_GAPS:
+            continue
+        without, within = (_own_chances(np.hstack(x), gaps) for x in (given, given + outcomes))
+        n_terms = arms.shape[1] * len(outcomes)
+        if 2 * np.log(within / without).sum() > stats.chi2.isf(_EVIDENCE, n_terms):
+            ratios[seen] *= without / within
+        given.append(gaps[:, None])
+    return ratios.clip(max=_MOST_WEIGHT)
+
+
+def _own_chances(x: Floats, gaps: Mask) -> Floats:
+    x = round_off(Scaler.standard(x)(x))
+    rows = subsample(np.arange(len(x)), LARGE_SAMPLE)
+    rows = np.union1d(rows, [gaps.argmin(), gaps.argmax()])
+    chances = LogisticRegression(max_iter=1000).fit(x[rows], gaps[rows]).predict_proba(x)
+    return chances[np.arange(len(x)), gaps.astype(int)].clip(1e-12)

@@ -1,0 +1,1 @@
+"""The doubly robust scores, from which every average is made."""

@@ -1,0 +1,1 @@
+"""The papers' methods as published: the three-way split, and those that give only intervals."""

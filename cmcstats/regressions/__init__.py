@@ -1,0 +1,1 @@
+"""Small likelihood models of a person's few indices: an ordered probit, and discrete hazards."""

@@ -1,0 +1,258 @@
+"""Each person's chance of one kind of exit in each cell of time, having reached it.
+
+This is logistic regression on a few indices, whose slopes may drift with time. It never builds the
+usual table with a row for each person and cell.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+from scipy.stats import chi2
+
+from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
+from cmcstats.regressions.cell_model import (
+    TREATMENT,
+    VARIATION,
+    Difference,
+    Form,
+    IndexColumns,
+)
+from cmcstats.regressions.newton import minimise
+from cmcstats.regressions.ordinal import Terms
+from cmcstats.regressions.timeline import LOST, Exits
+
+# Precisions of the priors, for terms in log odds. The last leaves a term out.
+_LEVEL = 1e-5
+_WEAK = 0.1
+_FIRM = 1.0
+_STIFF = 25.0
+_LEFT_OUT = 1e14
+_DRIFT_ALPHA = 0.05
+_SHAPE_ALPHA = 0.01
+# Of people with the exit, and of others. A model has under a hundred coefficients.
+_MOST_ROWS = 15_000
+# The first of three blocks of terms.
+_TIMING = VARIATION + 1
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """`levels` have a row for each arm, or one for all, and are -inf where nobody left.
+
+    Each term has a mean slope, and a drift along the `clock`.
+    """
+
+    form: Form
+    levels: Floats
+    slopes: Floats
+    clock: Floats
+
+    def __call__(self, indices: Floats, arm: Ints) -> Floats:
+        terms = _terms(self.form, indices, arm)
+        odds_against = terms.location @ self.slopes @ -self.clock - self.levels[terms.sets]
+        # This is three times as fast as expit.
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(odds_against, out=odds_against))
+
+    def design(self, indices: Floats, arm: Ints) -> Floats:
+        """People x terms: an indicator for each row of the levels, and then the slopes' terms."""
+        terms = _terms(self.form, indices, arm)
+        return np.hstack([np.eye(len(self.levels))[terms.sets], terms.location])
+
+    def predictor(self, indices: Floats, arm: Ints) -> Floats:
+        """The log hazard ratio, averaged over time."""
+        return _terms(self.form, indices, arm).location @ self.slopes[:, 0]
+
+    def with_variation(self, factor: float) -> "Hazard":
+        factors = np.ones(len(self.slopes))
+        factors[self.form.block(VARIATION)] = factor
+        return replace(self, slopes=self.slopes * factors[:, None])
+
+
+@dataclass(frozen=True)
+class HazardProblem:
+    """People are at risk up to their `last` cell. The `weights` sum to the effective size.
+
+    `rows` are their places among all the people that the problem was made from.
+    """
+
+    indices: Floats
+    arm: Ints
+    last: Ints
+    happened: Mask
+    weights: Floats
+    folds: Ints
+    rows: Ints
+    n_arms: int
+
+    @classmethod
+    def of(
+        cls,
+        indices: Floats,
+        arm: Ints,
+        exits: Exits,
+        kind: int,
+        weights: Floats,
+        folds: Ints,
+        n_arms: int,
+    ) -> "HazardProblem":
+        """A large study keeps a sample, in which rare exits all stay."""
+        happened = exits.kinds == kind
+        shares = np.zeros(len(arm))
+        seen = exits.kinds != LOST
+        weights = weights * seen
+        for part in map(np.flatnonzero, (happened, seen & ~happened)):
+            shares[subsample(part, _MOST_ROWS)] = max(len(part) / _MOST_ROWS, 1)
+        shares *= weights * effective_size(weights) / weights.sum()
+        if happened.sum() > _MOST_ROWS:
+            shares *= _MOST_ROWS / happened.sum()
+        last = exits.last_at_risk(kind)
+        rows = np.arange(len(arm))
+        return cls(indices, arm, last, happened, shares, folds, rows, n_arms).take(shares > 0)
+
+    def take(self, rows: Mask | Ints) -> "HazardProblem":
+        parts = {name: part[rows] for name, part in vars(self).items() if name != "n_arms"}
+        return replace(self, **parts)
+
+    def form(self, n_cells: int, difference: Difference) -> Form:
+        form = Form.of(n_cells, self.indices, self.arm, self.weights, self.n_arms)
+        return replace(form, difference=difference)
+
+    def choose(self, n_cells: int, *, drifts: bool) -> Hazard:
+        """One hazard ratio, one that drifts, or a hazard for each arm: the simplest that fits."""
+        n_used = len(np.unique(self.last[self.happened]))
+        n_shifts = self.n_arms - 1
+        costs = {
+            Difference.SHIFT: 0.0,
+            Difference.SCALE: chi2.isf(_DRIFT_ALPHA, n_shifts),
+            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
+        }
+        fits = {each: self.fit(self.form(n_cells, each), drifts=drifts) for each in costs}
+        return fits[min(costs, key=lambda each: costs[each] + fits[each][1])][0]
+
+    def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
+        """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
+        likelihood = self._likelihood(form, drifts=drifts)
+        counts = likelihood.members.T @ likelihood.exits
+        is_used = counts > 0
+        at_risk = likelihood.members.T @ likelihood.at_risk
+        crude = (counts / at_risk.clip(1e-300)).clip(1e-12, 0.999)
+        start = np.zeros(len(likelihood.prior))
+        start[: counts.size] = (logit(crude) * is_used).ravel()
+        values = minimise(likelihood.loss, likelihood.step, start)
+        levels, slopes = likelihood.split(values)
+        model = Hazard(form, np.where(is_used, levels, -np.inf), slopes, likelihood.clock)
+        return model, 2 * likelihood.loss(values) - float(likelihood.prior @ values**2)
+
+    def influence(self, model: Hazard, gradient: Floats) -> Floats:
+        """Each person's influence on some statistics, through the `model` that they were fitted to.
+
+        `gradient` is the statistics', by each column of `Hazard.design` in each cell: cells x
+        terms x any further axes. The result has people in the place of the first two.
+        """
+        likelihood = self._likelihood(model.form, drifts=True)
+        values = np.r_[np.nan_to_num(model.levels, neginf=0).ravel(), model.slopes.ravel()]
+        by_term = gradient.reshape(*gradient.shape[:2], -1).swapaxes(0, 1)
+        of_levels, of_slopes = np.split(by_term, [len(model.levels)])
+        by_value = np.vstack([*of_levels, *(model.clock @ of_slopes)])
+        steps = np.linalg.solve(likelihood.curvature(values), by_value)
+        influence = likelihood.scores(values) @ steps
+        # The priors keep the scores from summing to exactly 0.
+        influence -= np.outer(self.weights / self.weights.sum(), influence.sum(axis=0))
+        return influence.reshape(len(influence), *gradient.shape[2:])
+
+    def _likelihood(self, form: Form, *, drifts: bool) -> "_Likelihood":
+        terms = _terms(form, self.indices, self.arm)
+        cells = range(form.grid_size)
+        members = np.eye(self.n_arms if form.difference == Difference.SHAPE else 1)[terms.sets]
+        exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
+        counts = members.T @ exits
+        at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
+        at_risk *= (counts > 0)[terms.sets]
+        shares = (counts.sum(axis=0).cumsum() - counts.sum(axis=0) / 2 + 1) / (counts.sum() + 2)
+        clock = np.array([np.ones(len(shares)), ndtri(shares)])
+        precisions = _precisions(form, terms.location.shape[1], drifts=drifts)
+        prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
+        return _Likelihood(terms.location, members, clock, at_risk, exits, prior)
+
+
+def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
+    """The treatment, its variation, three blocks for that in its timing, and a cell model's rest.
+
+    The indices of timing take the place of a cell model's spread.
+    """
+    terms = form.terms(indices, arm, is_hurdle=False)
+    named = IndexColumns.of(indices, form.n_arms)
+    factors = [form.indicators(arm) - named.propensity, np.ones(1), named.propensity - form.shares]
+    first, rest = np.split(terms.location, [form.block(_TIMING).start], axis=1)
+    return replace(terms, location=np.hstack([first, *(f * named.spread for f in factors), rest]))
+
+
+def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
+    precisions = np.tile([_FIRM, _STIFF if drifts else _LEFT_OUT], (n_terms, 1))
+    precisions[form.block(_TIMING).start : form.block(_TIMING + 2).stop] = _FIRM
+    precisions[-len(form.bends) :] = _STIFF, _LEFT_OUT
+    precisions[form.block(TREATMENT)] = {
+        Difference.SHIFT: (_WEAK, _LEFT_OUT),
+        Difference.SCALE: (_WEAK, _FIRM),
+        Difference.SHAPE: (_LEFT_OUT, _LEFT_OUT),
+    }[form.difference]
+    if not form.may_vary:
+        precisions[form.block(VARIATION)] = _LEFT_OUT
+    return precisions
+
+
+@dataclass(frozen=True)
+class _Likelihood:
+    """The penalised likelihood. `at_risk` and `exits` are weights, by person and cell."""
+
+    terms: Floats
+    members: Floats
+    clock: Floats
+    at_risk: Floats
+    exits: Floats
+    prior: Floats
+
+    def split(self, values: Floats) -> tuple[Floats, Floats]:
+        levels, slopes = np.split(values, [self.members.shape[1] * self.clock.shape[1]])
+        return levels.reshape(self.members.shape[1], -1), slopes.reshape(-1, len(self.clock))
+
+    def loss(self, values: Floats) -> float:
+        odds = self._log_odds(values)
+        fit = np.vdot(self.exits, odds) - np.vdot(self.at_risk, np.log1p(np.exp(odds)))
+        return float(self.prior @ values**2 / 2 - fit)
+
+    def _log_odds(self, values: Floats) -> Floats:
+        levels, slopes = self.split(values)
+        return (self.members @ levels + self.terms @ slopes @ self.clock).clip(-40, 40)
+
+    def scores(self, values: Floats) -> Floats:
+        """Each person's part of the likelihood's gradient: people x values."""
+        left = self.exits - self.at_risk * expit(self._log_odds(values))
+        of_levels = self.members[:, :, None] * left[:, None]
+        of_slopes = self.terms[:, :, None] * (left @ self.clock.T)[:, None]
+        return np.hstack([part.reshape(len(left), -1) for part in (of_levels, of_slopes)])
+
+    def curvature(self, values: Floats) -> Floats:
+        return self._curvature(expit(self._log_odds(values)))
+
+    def step(self, values: Floats) -> Floats:
+        hazards = expit(self._log_odds(values))
+        left = self.exits - self.at_risk * hazards
+        of_levels = self.members.T @ left
+        of_slopes = self.terms.T @ left @ self.clock.T
+        gradient = np.r_[of_levels.ravel(), of_slopes.ravel()]
+        return np.linalg.solve(self._curvature(hazards), gradient - self.prior * values)
+
+    def _curvature(self, hazards: Floats) -> Floats:
+        x = self.terms
+        clock = self.clock
+        bend = self.at_risk * hazards * (1 - hazards)
+        across = np.vstack([bend.T @ (x * each[:, None]) for each in self.members.T])
+        across = across[:, :, None] * np.tile(clock.T, (self.members.shape[1], 1))[:, None]
+        across = across.reshape(len(across), -1)
+        pairs = np.array([[(x.T * (bend @ (a * b))) @ x for a in clock] for b in clock])
+        within = pairs.transpose(2, 0, 3, 1).reshape(across.shape[1], -1)
+        own = np.diag((self.members.T @ bend).ravel())
+        return np.block([[own, across], [across.T, within]]) + np.diag(self.prior)

@@ -1,0 +1,184 @@
+"""Expected effects are centred on the average, and vary only as far as held-out data show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.special import expit, logit
+from sklearn.dummy import DummyRegressor
+from sklearn.neighbors import KNeighborsRegressor
+
+from benchmarks.weak_cases import weak_case
+from cmcstats import CMCWarning, cmc, conformal_meta
+from cmcstats.effects.variation import ConstantEffect
+from cmcstats.links import IDENTITY
+from cmcstats.nuisance.scores.doubly_robust import RobustScores
+from tests.conftest import FORMULA, binomial_margin, make_cohort, quick
+
+LEARNERS = ["T", "S", "X", "auto"]
+
+
+def error(res, people):
+    return np.sqrt(np.mean((res.predict() - people["cate"]) ** 2))
+
+
+def coin_toss(seed, n=300, *, binary=False):
+    """A treatment that does nothing, with covariates that predict the outcome."""
+    rng = np.random.default_rng(seed)
+    people = pd.DataFrame(rng.standard_normal((n, 3)), columns=[*"abc"])
+    y = people["a"] + rng.logistic(size=n)
+    return people.assign(w=rng.random(n) < 0.5, y=y > 0 if binary else y)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_a_constant_effect_among_many_confounders_is_one_number(learner):
+    case = weak_case("many_continuous", 0)
+    res = cmc(case.formula, case.train, learner, folds=3, adaptive=False)
+    new = weak_case("many_continuous", 1).train
+    assert pd.concat([res.predict(), res.predict(new)]).nunique() == 1
+    assert res.predict()[0] == pytest.approx(res.params["ATE"])
+    assert error(res, case.train) < 3 * res.bse["ATE"]
+    printed = " ".join(str(res.summary()).split())
+    assert "No variation in the effect was found" in printed
+    assert "Centile" not in printed
+
+
+def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
+    rng = np.random.default_rng(1)
+    x, w = rng.standard_normal(2000), rng.random(2000) < 0.5
+    people = pd.DataFrame({"x": x, "w": w, "y": rng.random(2000) < expit(2 * x - 1 - w)})
+    res = cmc("y ~ x | w", people)
+    for newdata in (None, {"x": np.linspace(-3, 3, 9)}):
+        risks = res.get_prediction(newdata).summary_frame()[["risk_control", "risk_treated"]]
+        log_odds_ratios = np.diff(logit(risks))
+        assert np.ptp(log_odds_ratios) < 1e-9
+        assert log_odds_ratios.mean() == pytest.approx(-1, abs=0.35)
+    report = res.heterogeneity()
+    assert report.pvalue < 0.05 < report.ratio_pvalue
+    assert "No variation in the odds ratio" in str(res.summary())
+    res.report(tmp_path / "study.html")
+    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 7
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_a_real_modifier_among_many_confounders_is_kept():
+    case = weak_case("modified_binary", 11)
+    res = cmc(case.formula, case.train, folds=3)
+    assert error(res, case.train) < 0.6 * case.train["cate"].std()
+    assert "Centile" in str(res.summary())
+
+
+def test_very_strong_variation_is_not_shrunk():
+    people = coin_toss(0, 600)
+    people = people.assign(cate=30 * people["b"], y=people["y"] + 30 * people["b"] * people["w"])
+    assert error(quick(people, "y ~ a + b | w"), people) < 0.5
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [*({"learner": kind} for kind in LEARNERS), {"weights": "age", "groups": np.arange(900) // 9}],
+)
+def test_arms_draws_and_averages_agree_with_the_expected_effect(options, binary):
+    people = make_cohort(900)
+    people["y"] += people["w"] * (people["age"] - 60) / 10
+    res = quick(people.assign(y=people["y"] > 7) if binary else people, **options)
+    weights = people["age"] if "weights" in options else None
+    assert np.average(res.predict(), weights=weights) == pytest.approx(res.params["ATE"])
+    # A linear S-learner has no term that could let the effect vary.
+    assert res.predict().std() > res.bse["ATE"] or options == {"learner": "S"}
+    for newdata in (None, make_cohort(50, seed=1)):
+        control, treated = (
+            res.get_prediction(newdata, which=arm).mean() for arm in ("control", "treated")
+        )
+        np.testing.assert_allclose(treated - control, res.predict(newdata), atol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["pseudo-mc", "mc", "convolution"])
+def test_the_mean_is_that_of_the_draws_even_with_a_poor_learner(df, method):
+    res = cmc(FORMULA, df, estimator=DummyRegressor(strategy="median"), method=method)
+    for options in ({}, {"which": "control"}, {"observed": True}):
+        prediction = res.get_prediction(**options)
+        draws = prediction.sample(1000).to_numpy()
+        margin = 4 * draws.std() / draws.size**0.5
+        assert draws.mean() == pytest.approx(prediction.mean().mean(), abs=margin)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_modifiers_are_calibrated_too(binary):
+    people = coin_toss(3, 1000, binary=binary)
+    res = quick(people, "y ~ a + b + c | w", "X", modifiers="b + c")
+    assert res.predict().mean() == pytest.approx(res.params["ATE"])
+    assert res.predict().std() < 0.1 * res.bse["ATE"]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_variation_is_seldom_found_where_there_is_none(binary):
+    runs = 80
+    found = [
+        "Centile" in str(quick(coin_toss(seed, binary=binary), "y ~ a + b + c | w").summary())
+        for seed in range(runs)
+    ]
+    assert np.mean(found) < 0.05 + binomial_margin(0.05, runs)
+
+
+@pytest.mark.parametrize("folds", [5, "split"])
+def test_groups_made_from_the_fits_own_predictions_invent_nothing(folds):
+    runs, rejections = 30, 0
+    for seed in range(runs):
+        people = coin_toss(seed)
+        res = quick(people, "y ~ a + b + c | w", estimator=KNeighborsRegressor(2), folds=folds)
+        rejections += res.subgroups(res.predict(people) > 0).pvalue < 0.05
+    assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
+
+
+@pytest.mark.parametrize("outcome", ["y", "I(y > 7)"])
+@pytest.mark.parametrize("folds", [5, "split"])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_no_covariates_give_one_effect(df, learner, folds, outcome):
+    res = cmc(f"{outcome} ~ 1 | w", df, learner, folds=folds)
+    assert np.ptp(res.predict()) < 1e-12
+    crude = np.where(df["w"], 1 / df["w"].sum(), -1 / (1 - df["w"]).sum())
+    assert res.params["ATE"] == pytest.approx(res.model.endog @ crude)
+    assert "everyone has the same expected effect" in " ".join(str(res.summary()).split())
+    assert res.heterogeneity().pvalue == 1
+
+
+def test_the_summary_owns_up_to_a_wild_outcome():
+    people = coin_toss(0)
+    with pytest.warns(CMCWarning, match="do not average to the ATE"):
+        res = quick(people.assign(y=people["y"].mask(people.index == 0, 5e4)), "y ~ a | w")
+    assert "pulled in" in " ".join(str(res.summary()).split())
+    assert "pulled in" in res.methods_text()
+
+
+def test_methods_that_are_not_calibrated_call_their_noise_noise():
+    people = coin_toss(0, 400)
+    meta = conformal_meta("y ~ a + b | w", people, estimator="linear", propensity=0.5)
+    for res in (meta, quick(people, "y ~ a + b | w", folds="split")):
+        assert res.predict().nunique() == 400
+        assert "as noise" in " ".join(str(res.summary()).split())
+    assert conformal_meta("y ~ 1 | w", people).predict().nunique() == 1
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_bounds_reach_zero_for_a_treatment_that_does_nothing(binary):
+    runs, missed = 30, 0
+    for seed in range(runs):
+        res = quick(coin_toss(seed, binary=binary), "y ~ a + b + c | w")
+        missed += res.sensitivity(0).bounds[0] > 0.002
+    assert missed / runs < 0.05 + binomial_margin(0.05, runs)
+
+
+def test_weak_evidence_keeps_less_than_the_least_squares_slope():
+    rng = np.random.default_rng(1)
+    t, w = rng.normal(size=2000), rng.random(2000) < 0.5
+    people = pd.DataFrame({"t": t, "w": w, "y": 0.1 * t * (w - 0.5) + rng.normal(size=2000)})
+    study, zeros = quick(people, "y ~ t | w")._fit.study, np.zeros((2000, 2))
+    [kept] = ConstantEffect.of(RobustScores(study, zeros, zeros + 0.5), IDENTITY).slopes(study.x)
+    ols = smf.ols("y ~ u + u:t", people.assign(u=w - 0.5)).fit(cov_type="HC0")
+    slope, z = ols.params["u:t"], ols.tvalues["u:t"]
+    assert 1 < z < 4
+    assert kept == pytest.approx(slope * z**2 / (z**2 + 2), rel=0.01)

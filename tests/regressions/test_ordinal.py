@@ -1,0 +1,49 @@
+"""The ordered probit against statsmodels, and the choice among its forms."""
+
+import numpy as np
+import pytest
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from cmcstats.data.support import Support
+from cmcstats.regressions.cell_model import CellProblem, Difference
+from cmcstats.regressions.grid import Grid
+from cmcstats.regressions.ordinal import OrdinalProblem, Terms
+
+RNG = np.random.default_rng(0)
+X, NOISE, ARM = RNG.normal(size=(4000, 2)), RNG.normal(size=4000), RNG.integers(2, size=4000)
+
+
+def fit(cells, log_scale):
+    terms, flat = Terms(X, log_scale, np.zeros(4000, int)), np.zeros(2 + log_scale.shape[1])
+    return OrdinalProblem(terms, cells, np.ones(4000), 1, cells.max() + 1, flat).fit()
+
+
+def test_it_matches_statsmodels():
+    cells = np.digitize(X @ [1, -0.5] + NOISE, [-1, 0, 0.4, 2])
+    theirs = OrderedModel(cells, X).fit(method="bfgs", disp=False)
+    ours, deviance = fit(cells, X[:, :0])
+    np.testing.assert_allclose(ours.location, theirs.params[:2], atol=0.003)
+    thresholds = theirs.model.transform_threshold_params(theirs.params)[1:-1]
+    np.testing.assert_allclose(ours.thresholds[0], thresholds, atol=0.005)
+    assert deviance == pytest.approx(-2 * theirs.llf, abs=0.05)
+
+
+def test_a_varying_scale_is_recovered():
+    ours, _ = fit(np.digitize(X[:, 0] + NOISE * np.exp(0.4 * X[:, 1]), [-2, -1, 0, 1, 2]), X)
+    np.testing.assert_allclose([*ours.location, *ours.log_scale], [1, 0, 0, 0.4], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("treated", "difference"),
+    [
+        (X[:, 0] + NOISE, Difference.NONE),
+        (X[:, 0] + NOISE + 0.3, Difference.SHIFT),
+        (X[:, 0] + 1.4 * NOISE, Difference.SCALE),
+        (np.where(np.abs(X[:, 0] + NOISE) < 0.8, 0, X[:, 0] + NOISE), Difference.SHAPE),
+    ],
+)
+def test_the_arms_differ_only_as_they_truly_do(treated, difference):
+    y = np.where(ARM, treated, X[:, 0] + NOISE).round().clip(-3, 3)
+    grid, indices = Grid.of(y, Support.inferred(y, None)), np.outer(X[:, 0], [1, 0, 0, 0])
+    model = CellProblem(indices, ARM, grid.cells(y), np.ones(4000)).choose(grid)
+    assert (model.form.difference, model.form.hurdles) == (difference, ())

@@ -11,7 +11,7 @@ from cmcstats.data.options import Options
 from cmcstats.data.study import ARMS, FIRST_PAIR
 from cmcstats.errors import CMCError, check_choice
 from cmcstats.fitting.censored import fit_censored
-from cmcstats.fitting.montecarlo import fit_monte_carlo
+from cmcstats.fitting.driver import fit_monte_carlo
 from cmcstats.outcomes import kind_of
 from cmcstats.papers.intervals import fit_intervals
 from cmcstats.papers.meta import build_meta_learner

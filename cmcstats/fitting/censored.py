@@ -5,30 +5,28 @@ held-out data support more.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, derive_seed, weighted_mean
+from cmcstats.arrays import Floats, derive_seed, weighted_mean
 from cmcstats.censoring.exit_hazards import ExitHazards, learn_exit_hazards
 from cmcstats.censoring.extrapolation import HazardInfluence, ShortFollowUp
-from cmcstats.censoring.kaplan_meier import ProductLimit
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import SCALES, Options
 from cmcstats.data.study import CENSORED, EVENT, Pair
 from cmcstats.effects.calibration import R_BLEND
-from cmcstats.effects.indices import Index, Indexer, IndexLearner, Indices
+from cmcstats.effects.indices import Index, IndexLearner, Indices
 from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.effects.variation import Variation
-from cmcstats.estimation.averages import Contrast, crude_effect
 from cmcstats.estimation.curves import OverTime
 from cmcstats.fitting.cautions import warn_of_follow_up, warn_of_leak
+from cmcstats.fitting.censored_fit import JointCensoredFit
 from cmcstats.fitting.curve_steps import CurveModel, CurveSteps
 from cmcstats.fitting.fit import describe_method, pool_nuisance
 from cmcstats.fitting.forecasters import ForecastModels, IndexForecaster, Systems, held_out_people
 from cmcstats.fitting.grid_steps import grid_system
-from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.hazard.systems import RiskSystem, TimeSystem
@@ -46,74 +44,6 @@ from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.nuisance.scores.weight_cap import censoring_caps
 from cmcstats.outcomes.censored import Censored
 from cmcstats.regressions.timeline import Timeline
-
-
-@dataclass(frozen=True)
-class CensoredFit(MonteCarloFit):
-    """One scale. `censoring` gives the indices on which censoring depends."""
-
-    curves: RiskCurves
-    exit_hazards: ExitHazards
-    censoring: Indexer
-    over_time: OverTime
-
-    @property
-    def outcome(self) -> Censored:
-        return cast(Censored, self.study.outcome)
-
-    @property
-    def known_outcomes(self) -> Floats:
-        return self.outcome.values(
-            self.study.follow_up[self.exit_hazards.exits.is_known & self.study.seen]
-        )
-
-    @property
-    def known(self) -> tuple[Floats, Floats]:
-        return self.outcome.values(self.study.follow_up), self.exit_hazards.known_weights()
-
-    @property
-    def censoring_weights(self) -> Floats:
-        return self.exit_hazards.capped_weights()
-
-    @cached_property
-    def crude(self) -> Contrast:
-        """Kaplan and Meier's estimate, or Aalen and Johansen's."""
-        study = self.study
-        y = np.full(len(self.study), np.nan)
-        [without] = self.outcome.values(np.array([[np.inf, CENSORED]]))
-        for rows in study.arms:
-            table = ProductLimit.of(study.follow_up[rows], study.weights[rows])
-            events = np.column_stack([table.times, np.full(len(table.times), EVENT)])
-            y[rows] = without + table.pseudo_values(self.outcome.values(events) - without)
-        return crude_effect(replace(study, y=y))
-
-    def known_weights(self, x: Floats, follow_up: Floats, arm: Ints, weights: Floats) -> Floats:
-        """For new people, whose censoring may be unlike the fit's, so its hazard is refitted."""
-        timeline = self.curves.timeline
-        propensity = self.nuisance.propensity_model.predict(x)
-        indices = {CENSORED: self.censoring(x, propensity)}
-        codes = np.take(self.pair, arm)
-        exits = timeline.exits(follow_up)
-        exit_hazards = ExitHazards(
-            timeline, exits, codes, {}, {}, self.exit_hazards.n_arms, np.ones(len(x))
-        )
-        return exit_hazards.refitted(indices, weights).known_weights()
-
-
-@dataclass(frozen=True)
-class JointCensoredFit(JointFit):
-    curves: RiskCurves
-    exit_hazards: ExitHazards
-    censoring: Indexer
-    over_time: OverTime
-
-    @property
-    def censoring_weights(self) -> Floats:
-        return self.exit_hazards.capped_weights()
-
-    def between(self, pair: Pair) -> CensoredFit:
-        shared = {name: getattr(self, name) for name in ("exit_hazards", "censoring", "over_time")}
-        return CensoredFit(**self._parts(pair), curves=self.curves.between(pair), **shared)
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,15 @@
 """Conformal Monte Carlo meta-learners (Jonkers et al., 2024)."""
 
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
-from typing import Any, cast
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
-from cmcstats.data.cohort import Cohort
-from cmcstats.data.options import Options
 from cmcstats.data.study import FIRST_PAIR, Pair, difference
-from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.effects.variation import Variation
 from cmcstats.estimation.slopes import Margins
-from cmcstats.fitting.cautions import warn_of_leak
-from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects, describe_method, pool_nuisance
+from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
-from cmcstats.fitting.grid_steps import GridSteps
-from cmcstats.fitting.score_steps import ScoreSteps
 from cmcstats.heads.system import Forecast, System
-from cmcstats.learners.workers import start_workers
-from cmcstats.nuisance.models import fit_repeat
-from cmcstats.nuisance.repeats import run_repeats
-from cmcstats.outcomes.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -78,23 +68,3 @@ class JointFit(Analysis):
             "of_effects": of_effects,
             "system": self.systems(pair, of_outcomes.people, of_effects.people),
         }
-
-
-def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> JointFit:
-    with start_workers(options.n_jobs, options.progress) as workers:
-        repeats = run_repeats(partial(fit_repeat, learner, options), cohort, options, workers)
-        nuisance = pool_nuisance(repeats.for_people, cohort)
-        pooled = repeats.pooled(repeats.for_averages)
-        # Whether an outcome's limits matter depends on how well it can be predicted.
-        outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)
-        cohort = replace(cohort, study=replace(cohort.study, outcome=outcome))
-        warn_of_leak(cohort, nuisance.scores)
-        meta_learner = partial(MetaLearnerFit.of, learner, cohort, options, nuisance, workers)
-        if outcome.grid is not None:
-            parts = GridSteps(outcome.grid, options, meta_learner(), pooled.centres()).fit()
-        else:
-            steps = ScoreSteps(outcome, options, nuisance, pooled.centres(), workers)
-            parts = steps.fit(meta_learner)
-    n_calibrating = int((nuisance.folds[0].calibrating & cohort.study.seen).sum())
-    method = describe_method(learner, cohort.study, options, n_calibrating)
-    return JointFit(cohort, options, nuisance, pooled, method, *parts)

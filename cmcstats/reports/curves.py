@@ -16,7 +16,7 @@ from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import level, percent, plot_label
 from cmcstats.errors import CMCError, echo, is_number
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.fitting.censored import CensoredFit, JointCensoredFit
+from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.censored import Censored

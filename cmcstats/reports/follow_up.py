@@ -11,7 +11,7 @@ from cmcstats.data.study import CENSORED, COMPETING, EVENT, Study
 from cmcstats.display.small_cells import FEW, HIDDEN, is_masked, shown_parts
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import ci, number, with_interval
-from cmcstats.fitting.censored import CensoredFit
+from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.fitting.fit import Analysis
 from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.reports.flow import has_masked_loss

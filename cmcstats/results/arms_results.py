@@ -21,7 +21,7 @@ from cmcstats.distributions.on_grid import blocks
 from cmcstats.errors import CMCError, check_alpha, check_choice, echo, listing, read_preference
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
-from cmcstats.fitting.censored import JointCensoredFit
+from cmcstats.fitting.censored_fit import JointCensoredFit
 from cmcstats.fitting.forecasters import ForecastModels, forecast_people
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast

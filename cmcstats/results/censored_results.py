@@ -10,7 +10,7 @@ from cmcstats.data.options import SCALES
 from cmcstats.data.read.frames import Frame
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.errors import check_alpha, check_choice
-from cmcstats.fitting.censored import CensoredFit
+from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast

@@ -61,7 +61,7 @@ class Repeats(Generic[AnyRepeat]):
     ) -> PooledScores:
         """From the arms' models in each repeat for the averages, with any other's `influences`."""
         stabilised = [
-            each.scores.stabilised(adjuster.of_models(each.arms.fit, influence))
+            each.scores.stabilised(adjuster.of_models(each.arms, influence))
             for each, adjuster, influence in zip_longest(repeats, self.adjusters, influences)
         ]
         return PooledScores(stabilised, self.drawn)

@@ -225,7 +225,23 @@ def test_shrunken_fold_models_leave_no_bias(offset):
         folds = Folds.cross_fitting(np.arange(500) % 5)
         arms = t_learner(study, Supplied(Ridge(100), []), folds, 0, Workers())
         scores = RobustScores(study, arms.held_out, np.tile(study.shares, (500, 1)))
-        adjuster = Adjuster.of(study, is_trial=False).of_models(arms.fit, None)
+        adjuster = Adjuster.of(study, is_trial=False).of_models(arms, None)
+        errors.append(one_average(scores.stabilised(adjuster)).difference.value - 0.5)
+    assert abs(np.mean(errors)) < 0.03
+
+
+def test_arms_that_are_shrunk_most_where_they_are_rare_leave_no_bias():
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        practices = np.eye(100)[rng.integers(100, size=600)]
+        confounding = practices @ rng.standard_normal(100)
+        arm = rng.binomial(1, expit(confounding))
+        study = replace(confounded(seed, 600, 1), x=practices, arm=arm, y=confounding + 0.5 * arm)
+        folds = Folds.cross_fitting(np.arange(600) % 5)
+        arms = t_learner(study, Supplied(Ridge(1), []), folds, 0, Workers())
+        scores = RobustScores(study, arms.held_out, np.tile(study.shares, (600, 1)))
+        adjuster = Adjuster.of(study, is_trial=False).of_models(arms, None)
         errors.append(one_average(scores.stabilised(adjuster)).difference.value - 0.5)
     assert abs(np.mean(errors)) < 0.03
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Mask
 from cmcstats.data.study import Study
-from cmcstats.learners.crossfit import CrossFit
+from cmcstats.learners.crossfit import HeldOutFit
 from cmcstats.nuisance.propensity import least_propensity
 from cmcstats.nuisance.scores.rebalancing import Baseline, Rebalancer
 from cmcstats.nuisance.scores.weight_cap import weight_caps
@@ -89,7 +89,7 @@ class Adjuster:
         log_odds = np.log(known[:, 1:] / known[:, :1])
         return cls(Rebalancer(study, np.hstack([study.x, log_odds])), trusts_propensity=False)
 
-    def of_models(self, arms: CrossFit, influence: ModelInfluence | None) -> "Adjuster":
+    def of_models(self, arms: HeldOutFit, influence: ModelInfluence | None) -> "Adjuster":
         """For the scores that these models of the `arms` give."""
         baseline = None if self.trusts_propensity else self.rebalancer.baseline(arms)
         return replace(self, model_influence=influence, baseline=baseline)

@@ -8,13 +8,14 @@ imbalance that weighting left (Bruns-Smith et al., 2023), so it is 0 where there
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
 
-from cmcstats.arrays import Floats, Ints, centre_within, effective_size, subsample, weighted_mean
+from cmcstats.arrays import Floats, Ints, centre_within, effective_size, subsample
 from cmcstats.data.study import Study
-from cmcstats.learners.crossfit import CrossFit, chunks
+from cmcstats.learners.crossfit import HeldOutFit, chunks
 from cmcstats.learners.scaling import Scaler
 from cmcstats.learners.workers import Workers
 from cmcstats.sizes import LARGEST_SAMPLE
@@ -77,9 +78,10 @@ class _Ridge:
 class Baseline:
     """What the outcome models of a study with many columns need from the balance.
 
-    Each arm's model is shrunk by its own amount, so the arms are also balanced on the `held_out`
-    prediction of the outcome. And the balance cancels one linear model, but not a different one in
-    each fold: `fold_noise` is the linear part of those differences, which would make it overshoot.
+    Each arm's model is shrunk by its own amount, most where that arm has few people. So the arms
+    are also balanced on all the `held_out` means, people x arms. And the balance cancels one linear
+    model, but not a different one in each fold: `fold_noise` is the linear part of those
+    differences, which would make it overshoot.
     """
 
     held_out: Floats
@@ -108,25 +110,27 @@ class Rebalancer:
             moves += self._moves_along(baseline.held_out, arms, shortfall, moves)
         return moves
 
-    def baseline(self, arms: CrossFit) -> Baseline | None:
+    def baseline(self, arms: HeldOutFit) -> Baseline | None:
         """From the `arms`' models. None where the columns are too few for it to matter."""
         study = self.study
         if study.x.shape[1] < _FEW_COLUMNS * len(study):
             return None
-        by_fold = study.shares @ arms.by_fold(study.x, Workers())
-        own_fold = np.arange(len(study)), arms.folds.labels
+        by_fold = study.shares @ arms.fit.by_fold(study.x, Workers())
+        own_fold = np.arange(len(study)), arms.fit.folds.labels
         linear = self._fitted(self._slopes(by_fold - by_fold.mean(axis=1, keepdims=True)))
-        return Baseline(by_fold[own_fold], self._ridge.exactness * linear[own_fold])
+        return Baseline(arms.held_out, self._ridge.exactness * linear[own_fold])
 
-    def _moves_along(self, index: Floats, arms: Ints, shortfall: Floats, moves: Floats) -> Floats:
-        """Further moves that give each of the `arms` the wanted mean of an `index` too."""
+    def _moves_along(self, indices: Floats, arms: Ints, shortfall: Floats, moves: Floats) -> Floats:
+        """Further moves that give each of the `arms` the wanted means of some `indices` too."""
         study = self.study
         weights = self._weights
-        index = index - weighted_mean(index, study.weights)
+        indices = indices - np.average(indices, axis=0, weights=study.weights)
         contrasts = (np.eye(study.n_arms) - study.shares)[:, 1:]
-        products = contrasts[study.arm] * index[:, None]
-        products = np.column_stack([centre_within(each, study.arm, weights) for each in products.T])
-        imbalance = contrasts[arms].T * (index @ shortfall) - products.T @ moves
+        terms = list(product(contrasts.T, indices.T))
+        columns = (contrast[study.arm] * index for contrast, index in terms)
+        products = np.column_stack([centre_within(each, study.arm, weights) for each in columns])
+        wanted = np.array([contrast[arms] * (index @ shortfall) for contrast, index in terms])
+        imbalance = wanted - products.T @ moves
         # Only the part that the covariates do not explain leaves their balance as it is.
         directions = weights[:, None] * (products - self._fitted(self._slopes(products)))
         return directions @ np.linalg.lstsq(products.T @ directions, imbalance, rcond=1e-9)[0]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from cmcstats.arrays import Floats, Ints, subsample
+from cmcstats.arrays import Floats, Ints
 from cmcstats.learners.members.sample import Sample
 
 _MOST_KERNEL_ROWS = 10_000
@@ -21,7 +21,7 @@ _METRIC_UPDATES = 4
 _BANDWIDTH = 3.0
 # Landmarks (Nystrom's method) need only grow as the root of the rows.
 _LANDMARKS_PER_ROOT = 2.5
-_LANDMARK_LIMITS = (50, 200)
+_LANDMARK_LIMITS = (60, 200)
 _PENALTIES = np.logspace(-4, 4, 33)
 
 
@@ -43,20 +43,36 @@ def kernel(sample: Sample) -> KernelRegression:
     sample = sample.at_most(_MOST_KERNEL_ROWS)
     columns = sample.strongest_columns(_MOST_COLUMNS)
     x = sample.x[:, columns]
-    n_landmarks = int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(len(x)), *_LANDMARK_LIMITS))
-    landmarks = subsample(np.arange(len(x)), n_landmarks)
+    landmarks = draw_landmarks(x, sample.seed)
     projection: Floats = np.eye(len(columns))
     for remaining in reversed(range(_METRIC_UPDATES)):
         projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
         points = x @ projection
-        centres = points[landmarks]
+        centres = landmarks @ projection
         features, decay = _matern(points, centres)
-        intercepts, coefficients = _ridge(features, features[landmarks], sample)
+        intercepts, coefficients = _ridge(features, _matern(centres, centres)[0], sample)
         if remaining:
             weights = decay * coefficients[:, 0]
             gradients = (weights @ centres - weights.sum(axis=1)[:, None] * points) @ projection.T
             projection = _metric_root(gradients)
     return KernelRegression(columns, projection, centres, intercepts, coefficients)
+
+
+def draw_landmarks(x: Floats, seed: int) -> Floats:
+    """Made-up people, landmarks x columns, so that a fitted kernel holds nobody's row.
+
+    They come from a Gaussian copula with the columns' correlations. Each column keeps its own
+    shape, to a tenth of a standard deviation: normal draws would fall between a category's levels.
+    """
+    n_landmarks = int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(len(x)), *_LANDMARK_LIMITS))
+    standard = (x - x.mean(axis=0)) / x.std(axis=0)
+    variances, axes = np.linalg.eigh(standard.T @ standard / len(x))
+    # Point each axis along its longer tail, so that the order and signs of columns do not matter.
+    axes *= np.where(((standard @ axes) ** 3).sum(axis=0) < 0, -1, 1)
+    normal = np.random.default_rng(seed).standard_normal((n_landmarks, len(axes)))
+    ranks = (normal * np.sqrt(variances.clip(0)) @ axes.T).argsort(axis=0).argsort(axis=0)
+    quantiles = np.quantile(x, (np.arange(n_landmarks) + 0.5) / n_landmarks, axis=0)
+    return np.take_along_axis(quantiles.round(1), ranks, axis=0)
 
 
 def _matern(points: Floats, centres: Floats) -> tuple[Floats, Floats]:

@@ -1,13 +1,10 @@
 """Boosted trees, for steps and sharp interactions."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from cmcstats.arrays import Floats
 from cmcstats.learners.members.sample import Sample
+from cmcstats.learners.members.tree_arrays import Trees
 from cmcstats.learners.scaling import snap_to_quantiles
 
 # A histogram's best number of bins grows about as the cube root of the rows, and so do the leaves,
@@ -15,17 +12,7 @@ from cmcstats.learners.scaling import snap_to_quantiles
 _LEAVES_PER_THOUSAND = 6
 _GROWTH = 0.35
 _LEAF_LIMITS = (4, 31)
-
-
-@dataclass(frozen=True)
-class Trees:
-    booster: Any
-    binary: bool
-
-    def predict(self, x: Floats) -> Floats:
-        if self.binary:
-            return self.booster.predict_proba(x)[:, 1:]
-        return self.booster.predict(x)[:, None]
+_ROWS_TO_CHECK = 20
 
 
 def trees(sample: Sample) -> Trees:
@@ -56,4 +43,11 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
     )
     weights = None if (sample.weights == 1).all() else sample.weights
     x = snap_to_quantiles(sample.x)
-    return Trees(booster.fit(x, sample.y, sample_weight=weights), sample.binary)
+    booster.fit(x, sample.y, sample_weight=weights)
+    copy = Trees.copied(booster, binary=sample.binary)
+    # The copy reads private attributes, whose meaning a new scikit-learn could change unannounced.
+    some = x[:_ROWS_TO_CHECK]
+    expected = booster.predict_proba(some)[:, 1] if sample.binary else booster.predict(some)
+    if not np.allclose(copy.predict(some)[:, 0], expected):
+        raise RuntimeError("cmcstats cannot read this scikit-learn's trees. Upgrade cmcstats.")
+    return copy

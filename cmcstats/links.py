@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.functions import Affine, Clip, Standard, Steps, apply_steps
 
 _LEAST_RISK = 1e-9
 # A forced move takes a risk at most this many times nearer to 0 or to 1.
@@ -15,19 +16,22 @@ class Link:
     """The identity: the outcome's own scale."""
 
     is_linear = True
+    steps: Steps = ()
+    inverse_steps: Steps = ()
 
     def __call__(self, means: Floats) -> Floats:
-        return means
+        return apply_steps(self.steps, means)
 
     def inverse(self, linked: Floats) -> Floats:
-        return linked
+        return apply_steps(self.inverse_steps, linked)
 
     def slope(self, means: Floats) -> Floats:
         """How far the mean moves for a unit on this scale."""
         return np.ones(len(means))
 
-    def shift(self, amount: Floats, means: Floats) -> Floats:
-        return self.inverse(self(means) + amount)
+    def shifted(self, amount: Floats) -> Steps:
+        """The steps that move means by an `amount` on this scale."""
+        return *self.steps, Affine(intercept=amount), *self.inverse_steps
 
     def limit_move(self, moved: Floats, means: Floats) -> Floats:
         """Keep `means` possible as they are `moved`."""
@@ -42,12 +46,8 @@ class Logit(Link):
     """The log odds of a risk."""
 
     is_linear = False
-
-    def __call__(self, means: Floats) -> Floats:
-        return logit(means)
-
-    def inverse(self, linked: Floats) -> Floats:
-        return expit(linked).clip(_LEAST_RISK, 1 - _LEAST_RISK)
+    steps = (Standard("logit"),)
+    inverse_steps = Standard("expit"), Clip(_LEAST_RISK, 1 - _LEAST_RISK)
 
     def slope(self, means: Floats) -> Floats:
         return (means * (1 - means)).clip(_LEAST_RISK)

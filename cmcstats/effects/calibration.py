@@ -11,8 +11,9 @@ import numpy as np
 from cmcstats.arrays import Floats, average
 from cmcstats.data.study import CONTROL, FIRST_PAIR, TREATED, Pair, against_control, difference
 from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation, variation_by_pair
+from cmcstats.functions import Predictor
 from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Predictor
+from cmcstats.learners.crossfit import CrossFit, HeldOutFit
 from cmcstats.learners.members.additive import additive, linear
 from cmcstats.learners.workers import Workers
 from cmcstats.links import IDENTITY, Link

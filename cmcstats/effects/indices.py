@@ -6,7 +6,6 @@ For a grid they are learned on the outcome's normal scores, which a long tail ca
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import methodcaller
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,16 +14,9 @@ from cmcstats.arrays import Floats, Ints, Mask, average, derive_seed, weighted_s
 from cmcstats.data.study import Pair, Study, difference, normalised
 from cmcstats.effects.calibration import Estimates
 from cmcstats.effects.variation import ConstantEffect
+from cmcstats.functions import Affine, Clip, Constant, Predictor, Standard, Transformed
 from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import (
-    Constant,
-    CrossFit,
-    Predictor,
-    Problem,
-    Transformed,
-    chunks,
-    final_model,
-)
+from cmcstats.learners.crossfit import CrossFit, Problem, chunks, final_model
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers
 from cmcstats.links import IDENTITY
@@ -70,7 +62,7 @@ class Index:
             levels = np.array([model.predict(sample).mean() for model in fit.models])
             held_out.append(own - levels[fit.folds.labels])
             finals.append(levels.mean() if fit.is_averaged else levels[0])
-        model = Transformed(final_model(repeats), partial(np.add, -np.mean(finals)))
+        model = Transformed(final_model(repeats), (Affine(intercept=-np.mean(finals)),))
         return cls(average(held_out), model)
 
     @classmethod
@@ -191,7 +183,10 @@ class IndexLearner:
     def solve(self, blend: Blend, purpose: object, problem: Problem) -> Index:
         fits = blend.repeat(problem, self.folds, derive_seed(self.seed, purpose), self.workers)
         if problem.binary:
-            fits = [replace(f, models=[Transformed(m, _probit) for m in f.models]) for f in fits]
+            fits = [
+                f.transformed((Clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE), Standard("probit")))
+                for f in fits
+            ]
         return Index.centred(fits, self.x, self.workers)
 
     @property
@@ -235,7 +230,7 @@ class IndexLearner:
         """Its effect for each comparison, times a `factor`."""
         indices = []
         for contrast in factor * np.eye(self.study.n_arms)[1:]:
-            column = methodcaller("dot", contrast)
+            column = (Affine(contrast),)
             fits = [replace(f, models=[Transformed(m, column) for m in f.models]) for f in repeats]
             indices.append(Index.centred(fits, self.x, self.workers))
         return indices

@@ -15,7 +15,7 @@ from cmcstats.data.study import CONTROL, TREATED, Pair, difference
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.learners.crossfit import Predictor
+from cmcstats.functions import Predictor
 from cmcstats.learners.unique_part import unique_parts
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.sizes import LARGE_SAMPLE

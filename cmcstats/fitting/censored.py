@@ -27,13 +27,14 @@ from cmcstats.fitting.curve_steps import CurveModel, CurveSteps
 from cmcstats.fitting.fit import describe_method, pool_nuisance
 from cmcstats.fitting.forecasters import ForecastModels, IndexForecaster, Systems, held_out_people
 from cmcstats.fitting.grid_steps import grid_system
+from cmcstats.functions import Clip
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.hazard.systems import RiskSystem, TimeSystem
 from cmcstats.heads.location_scale.noise import fit_noise
 from cmcstats.heads.system import HeldOut, System
 from cmcstats.learners.base_learners import EFFECT_BLEND, effect_learner, outcome_learner
-from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Learner, Problem, clipped
+from cmcstats.learners.crossfit import CrossFit, Learner, Problem
 from cmcstats.learners.estimators.supplied import gives_classes
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers, start_workers
@@ -180,10 +181,8 @@ def _fit_repeat(
             weights = study.weights * exit_hazards.known_weights()
             base = _AmongKnown(classifier, outcome.values(study.follow_up), weights)
         own = replace(study, y=y, outcome=outcome)
-        limits = (0, outcome.support.high)
         arms = fit_arms(own, base, kind, assignment, workers)
-        fit = CrossFit([clipped(model, limits) for model in arms.fit.models], folds)
-        scales[scale] = Repeat(own, assignment, HeldOutFit(fit, arms.held_out.clip(*limits)))
+        scales[scale] = Repeat(own, assignment, arms.transformed((Clip(0, outcome.support.high),)))
     return _Repeat(assignment, exit_hazards, indices, scales)
 
 

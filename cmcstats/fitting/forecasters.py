@@ -13,11 +13,12 @@ from cmcstats.data.study import FIRST_PAIR, Pair, against_control, even_propensi
 from cmcstats.effects.calibration import Calibration
 from cmcstats.effects.indices import Indexer
 from cmcstats.effects.variation import Variation
+from cmcstats.functions import Predictor
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.location_scale.noise import Spread
 from cmcstats.heads.system import Forecast, HeldOut, System
-from cmcstats.learners.crossfit import Predictor, chunks
+from cmcstats.learners.crossfit import chunks
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import with_effects
 from cmcstats.nuisance.models import Nuisance

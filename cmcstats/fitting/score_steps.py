@@ -27,6 +27,7 @@ from cmcstats.fitting.forecasters import (
     modifier_forecast,
     typical_effect,
 )
+from cmcstats.functions import Clip, Predictor, Transformed
 from cmcstats.heads.location_scale.noise import (
     CONSTANT_SPREAD,
     Noise,
@@ -36,7 +37,7 @@ from cmcstats.heads.location_scale.noise import (
 )
 from cmcstats.heads.system import Forecast, HeldOut, System
 from cmcstats.learners.base_learners import EFFECT_BLEND
-from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Predictor, Problem, clipped
+from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import effects_model
 from cmcstats.nuisance.models import Nuisance
@@ -115,7 +116,10 @@ class ScoreSteps:
         by_arm = [EFFECT_BLEND.repeat(p, folds, seed, workers) for p in problems]
         repeats = []
         for stage, *fits in zip(stages, *by_arm, strict=True):
-            models = [clipped(m, outcome.mean_limits) for m in CrossFit.side_by_side(fits).models]
+            models = [
+                Transformed(m, (Clip(*outcome.mean_limits),))
+                for m in CrossFit.side_by_side(fits).models
+            ]
             fit = CrossFit(models, stage.folds)
             repeats.append(Estimates(HeldOutFit(fit, fit.held_out(x, workers)), stage))
 

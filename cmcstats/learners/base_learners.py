@@ -14,8 +14,9 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from cmcstats.arrays import weighted_mean, weighted_quantiles, weighted_sd
 from cmcstats.errors import CMCError
+from cmcstats.functions import Constant, Predictor
 from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import Constant, Learner, Predictor, Problem
+from cmcstats.learners.crossfit import Learner, Problem
 from cmcstats.learners.estimators.supplied import Fitted, Supplied, gives_classes
 from cmcstats.learners.members.additive import interacting, linear, multiplicative
 from cmcstats.learners.members.kernel import kernel

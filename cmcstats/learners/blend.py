@@ -7,12 +7,13 @@ import numpy as np
 from scipy.optimize import nnls
 
 from cmcstats.arrays import Floats, Mask, derive_seed, effective_size, subsample, weighted_sd
-from cmcstats.learners.crossfit import MANY_ROWS, CrossFit, Learner, Mean, Predictor, Problem
+from cmcstats.functions import Affine, Clip, Columns, Constant, Mean, Predictor, Steps, Transformed
+from cmcstats.learners.crossfit import MANY_ROWS, CrossFit, Learner, Problem
 from cmcstats.learners.folds import Folds, assign_folds
 from cmcstats.learners.members.kernel import kernel
 from cmcstats.learners.members.sample import Candidates, Member, Sample
 from cmcstats.learners.members.trees import stumps, trees
-from cmcstats.learners.scaling import Scaler, round_off
+from cmcstats.learners.scaling import Rescaled, Scaler, round_off
 from cmcstats.learners.workers import Workers
 from cmcstats.outliers import winsorize
 
@@ -40,21 +41,16 @@ class FittedMembers:
         predictions = self.fits[member].predict(standardised)
         return predictions.clip(0, 1) if self.binary else self.mean + self.spread * predictions
 
-
-@dataclass(frozen=True)
-class BlendedModel:
-    """A weighted mean of candidates. The share that is left goes to the training mean."""
-
-    fitted: FittedMembers
-    shares: dict[Member, Floats]
-
-    def predict(self, x: Floats) -> Floats:
-        total = np.full(len(x), self.fitted.mean)
-        if self.shares and len(x):
-            standardised = round_off(self.fitted.scaler(x))
-            for member, shares in self.shares.items():
-                total += (self.fitted.candidates(member, standardised) - self.fitted.mean) @ shares
-        return total
+    def blended(self, shares: dict[Member, Floats]) -> Predictor:
+        """A weighted mean of candidates. The share that is left goes to the training mean."""
+        if not shares:
+            return Constant(self.mean)
+        weights = np.concatenate(list(shares.values()))
+        steps: Steps = (Affine(self.spread * weights, self.mean),)
+        if self.binary:
+            steps = Clip(0, 1), Affine(weights, self.mean * (1 - weights.sum()))
+        candidates = Columns([self.fits[member] for member in shares])
+        return Rescaled(self.scaler, Transformed(candidates, steps))
 
 
 @dataclass(frozen=True)
@@ -101,8 +97,7 @@ class Blend(Learner):
                 member: each for member, each in fit.fitted.fits.items() if member in rest.members
             }
             shares = self._choose(replace(fit.fitted, fits=kept), fits[:k] + fits[k + 1 :])
-            fitted = replace(fit.fitted, fits={member: kept[member] for member in shares})
-            models += [BlendedModel(fitted, shares)] * len(own)
+            models += [fit.fitted.blended(shares)] * len(own)
         return CrossFit(models, folds)
 
     def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:

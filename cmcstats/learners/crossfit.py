@@ -1,15 +1,14 @@
 """Cross-fitting: one model for each fold, for any learner."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from operator import methodcaller
-from typing import Protocol
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, average, derive_seed, repeat_seed
+from cmcstats.arrays import Floats, Ints, Mask, derive_seed, repeat_seed
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import Study
+from cmcstats.functions import Columns, Constant, Mean, Predictor, Steps, Transformed, apply_steps
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers
 
@@ -21,13 +20,6 @@ CACHED_ROWS = 2_000
 MANY_ROWS = 50_000
 # Folds train each other's models, so their errors covary, which can double a slope's variance.
 CROSS_FIT_INFLATION = 2**0.5
-
-
-class Predictor(Protocol):
-    """A fitted model."""
-
-    def predict(self, x: Floats) -> Floats:
-        """One value for each row, or one column for each arm."""
 
 
 @dataclass(frozen=True)
@@ -73,45 +65,6 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Constant:
-    value: float
-
-    def predict(self, x: Floats) -> Floats:
-        return np.full(len(x), self.value)
-
-
-@dataclass(frozen=True)
-class Mean:
-    models: Sequence[Predictor]
-
-    def predict(self, x: Floats) -> Floats:
-        return average(model.predict(x) for model in self.models)
-
-
-@dataclass(frozen=True)
-class Transformed:
-    model: Predictor
-    function: Callable[[Floats], Floats]
-
-    def predict(self, x: Floats) -> Floats:
-        return self.function(self.model.predict(x))
-
-
-def clipped(model: Predictor, limits: tuple[float, float]) -> Predictor:
-    return Transformed(model, methodcaller("clip", *limits))
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Models side by side: one for each arm, or for each end of an interval."""
-
-    models: Sequence[Predictor]
-
-    def predict(self, x: Floats) -> Floats:
-        return np.column_stack([model.predict(x) for model in self.models])
-
-
-@dataclass(frozen=True)
 class CrossFit:
     """The fold models of one regression."""
 
@@ -131,6 +84,9 @@ class CrossFit:
     def final(self) -> Predictor:
         """The model for new people."""
         return Mean(self.models) if self.is_averaged else self.models[0]
+
+    def transformed(self, steps: Steps) -> "CrossFit":
+        return CrossFit([Transformed(model, steps) for model in self.models], self.folds)
 
     def shared(self) -> "CrossFit":
         """One model in every fold. Where no covariate tells people apart, the folds must not."""
@@ -156,6 +112,18 @@ class HeldOutFit:
 
     fit: CrossFit
     held_out: Floats
+
+    @classmethod
+    def of(cls, fit: CrossFit, x: Floats, workers: Workers) -> "HeldOutFit":
+        return cls(fit, fit.held_out(x, workers))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["HeldOutFit"]) -> "HeldOutFit":
+        fit = CrossFit.side_by_side([part.fit for part in parts])
+        return cls(fit, np.column_stack([part.held_out for part in parts]))
+
+    def transformed(self, steps: Steps) -> "HeldOutFit":
+        return HeldOutFit(self.fit.transformed(steps), apply_steps(steps, self.held_out))
 
 
 def final_model(repeats: Iterable[CrossFit]) -> Predictor:

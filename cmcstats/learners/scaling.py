@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats
+from cmcstats.functions import Predictor
 
 _DECIMALS = 6
 _TREE_BINS = 255
@@ -42,6 +43,17 @@ class Scaler:
 
     def __call__(self, x: Floats) -> Floats:
         return (np.where(np.isnan(x), self.fill, x) - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """A model of the standardised covariates."""
+
+    scaler: Scaler
+    model: Predictor
+
+    def predict(self, x: Floats) -> Floats:
+        return self.model.predict(round_off(self.scaler(x)))
 
 
 def round_off(standardised: Floats) -> Floats:

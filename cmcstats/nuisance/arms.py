@@ -1,23 +1,14 @@
 """The meta-learners: a model for each arm (T), one for both (S), and a second stage (X)."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, derive_seed, subsample
 from cmcstats.data.study import CONTROL, Study, against_control, normalised
+from cmcstats.functions import Constant, Predictor, Transformed, apply_steps
 from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import (
-    MANY_ROWS,
-    Constant,
-    CrossFit,
-    HeldOutFit,
-    Learner,
-    Predictor,
-    Problem,
-    Transformed,
-)
+from cmcstats.learners.crossfit import MANY_ROWS, CrossFit, HeldOutFit, Learner, Problem
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.platt import platt_scale
 from cmcstats.learners.scaling import Scaler
@@ -70,12 +61,11 @@ def _with_treatment(x: Floats, treated: Floats, scaler: Scaler | None) -> Floats
 
 
 def _join(study: Study, fits: list[CrossFit], workers: Workers) -> HeldOutFit:
-    parts = [(fit, fit.held_out(study.x, workers)) for fit in fits]
+    arms = [HeldOutFit.of(fit, study.x, workers) for fit in fits]
     if study.outcome.is_binary:
-        pairs = zip(parts, study.arms, strict=True)
-        parts = [platt_scale(*part, study.y, study.weights, rows) for part, rows in pairs]
-    models, columns = zip(*parts, strict=True)
-    return HeldOutFit(CrossFit.side_by_side(models), np.column_stack(columns))
+        with_rows = zip(arms, study.arms, strict=True)
+        arms = [platt_scale(arm, study.y, study.weights, rows) for arm, rows in with_rows]
+    return HeldOutFit.side_by_side(arms)
 
 
 def equalise_folds(arms: HeldOutFit, study: Study, workers: Workers) -> HeldOutFit:
@@ -88,8 +78,9 @@ def equalise_folds(arms: HeldOutFit, study: Study, workers: Workers) -> HeldOutF
     folds = arms.fit.folds
     levels = link(arms.fit.by_fold(study.x[rows], workers)).mean(axis=0).T
     shifts = levels.mean(axis=0) - levels
-    models = [Transformed(m, partial(link.shift, shifts[k])) for k, m in enumerate(arms.fit.models)]
-    return HeldOutFit(CrossFit(models, folds), link.shift(shifts[folds.labels], arms.held_out))
+    models = [Transformed(m, link.shifted(shifts[k])) for k, m in enumerate(arms.fit.models)]
+    held_out = apply_steps(link.shifted(shifts[folds.labels]), arms.held_out)
+    return HeldOutFit(CrossFit(models, folds), held_out)
 
 
 def common_rows(n_rows: int) -> Ints:
@@ -105,6 +96,21 @@ def with_effects(means: Floats, effects: Floats, propensity: Floats, link: Link)
     moves = effects - against_control(means)
     moves -= (normalised(propensity) * moves).sum(axis=1, keepdims=True)
     return link.limit_move(means + moves, means)
+
+
+@dataclass(frozen=True)
+class WithEffects:
+    """`with_effects` on three models, each with a column for every arm."""
+
+    means: Predictor
+    effects: Predictor
+    propensity: Predictor
+    link: Link
+
+    def predict(self, x: Floats) -> Floats:
+        means = self.means.predict(x)
+        effects = self.effects.predict(x)
+        return with_effects(means, effects, self.propensity.predict(x), self.link)
 
 
 def effects_model(by_comparison: list[CrossFit]) -> CrossFit:

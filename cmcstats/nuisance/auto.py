@@ -10,9 +10,10 @@ import numpy as np
 
 from cmcstats.arrays import Floats, derive_seed
 from cmcstats.data.study import TREATED, Pair, Study, against_control, normalised
+from cmcstats.functions import Mean, Predictor
 from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.blend import best_mixture
-from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Learner, Mean, Predictor, Problem
+from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Learner, Problem
 from cmcstats.learners.folds import make_folds
 from cmcstats.learners.workers import Workers
 from cmcstats.links import Link
@@ -54,8 +55,7 @@ def auto_learner(
         )
     else:
         models = _blend(*everything, workers)
-    fit = CrossFit(models, folds)
-    return HeldOutFit(fit, fit.held_out(study.x, workers))
+    return HeldOutFit.of(CrossFit(models, folds), study.x, workers)
 
 
 def _blend_within(

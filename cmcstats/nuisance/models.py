@@ -9,8 +9,9 @@ from cmcstats.arrays import Floats, Ints, Mask, average, centre_within
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
 from cmcstats.data.study import Study
+from cmcstats.functions import Predictor
 from cmcstats.learners.base_learners import outcome_learner
-from cmcstats.learners.crossfit import HeldOutFit, Learner, Predictor, final_model
+from cmcstats.learners.crossfit import HeldOutFit, Learner, final_model
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import equalise_folds, s_learner, t_learner
@@ -129,7 +130,7 @@ def fit_arms(
     else:
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
     if not study.x.shape[1]:
-        return HeldOutFit(shared := arms.fit.shared(), shared.held_out(study.x, workers))
+        return HeldOutFit.of(arms.fit.shared(), study.x, workers)
     if study.sampling.clusters is not None and not folds.is_split:
         return equalise_folds(arms, study, workers)
     return arms

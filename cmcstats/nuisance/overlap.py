@@ -7,7 +7,8 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.study import Study
-from cmcstats.learners.crossfit import HeldOutFit, Predictor, predict_in_chunks
+from cmcstats.functions import Predictor
+from cmcstats.learners.crossfit import HeldOutFit, predict_in_chunks
 from cmcstats.nuisance.propensity import least_chance
 
 # A part of a covariate that one arm never reaches is a gap if chance is this unlikely a cause.

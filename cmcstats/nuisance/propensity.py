@@ -8,20 +8,17 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, derive_seed, effective_size, subsample, weighted_mean
-from cmcstats.data.study import ARMS, TREATED, Study, both_arms, normalised
-from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import (
-    Columns,
+from cmcstats.data.study import ARMS, TREATED, Study
+from cmcstats.functions import (
+    Affine,
+    Clip,
     Constant,
-    CrossFit,
-    HeldOutFit,
-    Learner,
     Predictor,
-    Problem,
-    Transformed,
-    chunks,
-    clipped,
+    Standard,
+    Steps,
 )
+from cmcstats.learners.blend import Blend
+from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Learner, Problem, chunks
 from cmcstats.learners.estimators.supplied import Supplied
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.members.additive import additive, linear
@@ -44,6 +41,7 @@ _CLIPPING = 0.01, 10
 _LOSS_CLIPPING = 0.02, 10
 # An arm that lost fewer says nothing of who gets lost.
 _LEAST_LOST = 5
+_WITH_CONTROL = Affine(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ def fit_propensity(
     A known column still gets a model, for new people who come without it.
     """
     if isinstance(option, np.ndarray):
-        fit = CrossFit([Columns([Constant(chance) for chance in option])] * len(folds), folds)
+        fit = CrossFit([Constant(option)] * len(folds), folds)
         return HeldOutFit(fit, fit.models[0].predict(study.x))
     blend = _SIMPLER_BLEND if folds.is_split else _BLEND
     learner = Supplied.checked(option, names) if hasattr(option, "fit") else blend
@@ -134,10 +132,9 @@ def fit_propensity(
         share = study.shares[arm]
         limits = least_propensity(share), 1 - least_propensity(1 - share)
         parts.append(_bounded(chance, problem, limits, balances=known is None))
-    fit, held_out = _side_by_side(parts)
-    complete = _with_control if is_pair else normalised
-    fit = CrossFit([Transformed(model, complete) for model in fit.models], folds)
-    return HeldOutFit(fit, complete(held_out) if known is None else known)
+    every_arm: Steps = (_WITH_CONTROL if is_pair else Standard("normalise"),)
+    propensity = HeldOutFit.side_by_side(parts).transformed(every_arm)
+    return propensity if known is None else HeldOutFit(propensity.fit, known)
 
 
 def fit_followed(study: Study, folds: Folds, seed: int, workers: Workers) -> HeldOutFit:
@@ -153,44 +150,33 @@ def fit_followed(study: Study, folds: Folds, seed: int, workers: Workers) -> Hel
         chance = _fit_chance(problem, _SIMPLER_BLEND, folds, derive_seed(seed, arm), workers)
         limits = least_chance(share, *_LOSS_CLIPPING), 1 - least_propensity(1 - share)
         parts.append(_bounded(chance, problem, limits, balances=True))
-    return HeldOutFit(*_side_by_side(parts))
+    return HeldOutFit.side_by_side(parts)
 
 
 def _fit_chance(
     problem: Problem, learner: Learner, folds: Folds, seed: int, workers: Workers
 ) -> HeldOutFit:
-    fit = learner.cross_fit(problem, folds, seed, workers)
-    held_out = fit.held_out(problem.x, workers)
+    chance = HeldOutFit.of(learner.cross_fit(problem, folds, seed, workers), problem.x, workers)
     if not isinstance(learner, Blend):
-        fit, held_out = platt_scale(fit, held_out, problem.y, problem.weights, problem.eligible)
+        chance = platt_scale(chance, problem.y, problem.weights, problem.eligible)
     if not problem.x.shape[1]:
-        fit = fit.shared()
-        held_out = fit.held_out(problem.x, workers)
-    return HeldOutFit(fit, held_out)
+        chance = HeldOutFit.of(chance.fit.shared(), problem.x, workers)
+    return chance
 
 
 def _bounded(
     chance: HeldOutFit, problem: Problem, limits: tuple[float, float], *, balances: bool
 ) -> HeldOutFit:
     folds = chance.fit.folds
-    held_out = chance.held_out.clip(*limits)
-    models = [clipped(model, limits) for model in chance.fit.models]
-    if balances and not folds.is_split:
-        rows = np.flatnonzero(problem.eligible)
-        among = problem if problem.eligible.all() else problem.part(rows, 0)
-        tilt = Tilt.fit(among, held_out[rows], limits)
-        models = [clipped(Tilted(model, tilt), limits) for model in models]
-        held_out = tilt(problem.x, held_out).clip(*limits)
-    return HeldOutFit(CrossFit(models, folds), held_out)
-
-
-def _side_by_side(parts: list[HeldOutFit]) -> tuple[CrossFit, Floats]:
-    fit = CrossFit.side_by_side([part.fit for part in parts])
-    return fit, np.column_stack([part.held_out for part in parts])
-
-
-def _with_control(treated: Floats) -> Floats:
-    return both_arms(treated[:, 0])
+    clip = (Clip(*limits),)
+    chance = chance.transformed(clip)
+    if not balances or folds.is_split:
+        return chance
+    rows = np.flatnonzero(problem.eligible)
+    among = problem if problem.eligible.all() else problem.part(rows, 0)
+    tilt = Tilt.fit(among, chance.held_out[rows], limits)
+    fit = CrossFit([Tilted(model, tilt) for model in chance.fit.models], folds)
+    return HeldOutFit(fit, tilt(problem.x, chance.held_out)).transformed(clip)
 
 
 def least_propensity(share: float) -> float:

@@ -11,8 +11,9 @@ from cmcstats.data.options import Options
 from cmcstats.data.study import TREATED, difference
 from cmcstats.distributions.scores import Scores
 from cmcstats.fitting.fit import Fit
+from cmcstats.functions import Columns, Predictor
 from cmcstats.learners.base_learners import Quantile, effect_learner
-from cmcstats.learners.crossfit import Columns, Predictor, Problem, predict_in_chunks
+from cmcstats.learners.crossfit import Problem, predict_in_chunks
 from cmcstats.nuisance.arms import mean_pseudo_effects
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.nuisance.scores.doubly_robust import RobustScores

@@ -15,7 +15,8 @@ from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import ARMS, Study
 from cmcstats.display.tables import Summary
 from cmcstats.errors import check_alpha
-from cmcstats.learners.crossfit import Predictor, predict_in_chunks
+from cmcstats.functions import Predictor
+from cmcstats.learners.crossfit import predict_in_chunks
 from cmcstats.learners.workers import on_one_thread
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.papers.intervals import IntervalFit, Question, expected_effect

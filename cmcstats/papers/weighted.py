@@ -10,16 +10,10 @@ from cmcstats.data.options import Options
 from cmcstats.data.study import CONTROL, TREATED, Study
 from cmcstats.distributions.scores import Scores
 from cmcstats.fitting.fit import Fit
+from cmcstats.functions import Columns, Predictor
 from cmcstats.heads.location_scale.noise import CONSTANT_SPREAD, Spread, fit_spread_once
 from cmcstats.learners.base_learners import Quantile, effect_learner, outcome_learner
-from cmcstats.learners.crossfit import (
-    Columns,
-    Learner,
-    Predictor,
-    Problem,
-    chunks,
-    predict_in_chunks,
-)
+from cmcstats.learners.crossfit import Learner, Problem, chunks, predict_in_chunks
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.papers.intervals import IntervalModel, excess, hold_out, widen
 

@@ -10,8 +10,9 @@ from scipy.special import expit, logit
 from sklearn.linear_model import Ridge
 
 from cmcstats.data.sampling import Sampling
+from cmcstats.functions import Constant
 from cmcstats.learners.blend import Blend, best_mixture
-from cmcstats.learners.crossfit import Constant, CrossFit, Problem
+from cmcstats.learners.crossfit import CrossFit, Problem
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.members import trees as trees_module
 from cmcstats.learners.members.additive import additive, interacting, linear, multiplicative

@@ -8,9 +8,10 @@ import numpy as np
 from cmcstats.arrays import Floats, Mask, average, derive_seed, subsample, weighted_mean
 from cmcstats.data.options import Options
 from cmcstats.data.study import Study
+from cmcstats.functions import Constant, Predictor
 from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.blend import Blend
-from cmcstats.learners.crossfit import Constant, HeldOutFit, Predictor, Problem, final_model
+from cmcstats.learners.crossfit import HeldOutFit, Problem, final_model
 from cmcstats.learners.folds import Folds, divide
 from cmcstats.learners.members.additive import additive, multiplicative
 from cmcstats.learners.members.trees import stumps

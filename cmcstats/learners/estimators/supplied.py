@@ -12,7 +12,8 @@ from sklearn.frozen import FrozenEstimator
 from cmcstats.arrays import Floats, derive_seed
 from cmcstats.data.estimator_parts import parameters_of, parts_of
 from cmcstats.errors import CMCError
-from cmcstats.learners.crossfit import Learner, Predictor, Problem
+from cmcstats.functions import Predictor
+from cmcstats.learners.crossfit import Learner, Problem
 from cmcstats.learners.estimators.column_names import name_columns
 from cmcstats.learners.estimators.routing import fit_weighted
 from cmcstats.learners.scaling import Scaler, round_off

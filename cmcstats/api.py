@@ -16,6 +16,7 @@ from cmcstats.outcomes import kind_of
 from cmcstats.papers.intervals import fit_intervals
 from cmcstats.papers.meta import build_meta_learner
 from cmcstats.papers.results import MetaResults, WeightedResults
+from cmcstats.papers.split import fit_split
 from cmcstats.papers.weighted import build_weighted
 from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
 from cmcstats.results.base import Model
@@ -201,7 +202,7 @@ class CMC(Model):
                 return CensoredArmsResults(self, fits, scale)
             pairs = {name: fit.between(FIRST_PAIR) for name, fit in fits.items()}
             return CensoredResults(self, pairs, scale)
-        fit = fit_monte_carlo(cohort, self.learner, options)
+        fit = (fit_split if options.is_split else fit_monte_carlo)(cohort, self.learner, options)
         return ArmsResults(self, fit) if has_several else CMCResults(self, fit.between(FIRST_PAIR))
 
     def _check(self, learner: str, given: dict[str, Any]) -> Options:

@@ -11,9 +11,10 @@ import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample
 from cmcstats.data.study import CENSORED, COMPETING, EVENT
-from cmcstats.effects.calibration import R_BLEND
-from cmcstats.effects.indices import Index, IndexLearner, Indices, Residuals
-from cmcstats.learners.base_learners import EFFECT_BLEND
+from cmcstats.effects.index_learner import IndexLearner
+from cmcstats.effects.indices import Index, Indices
+from cmcstats.effects.residuals import Residuals
+from cmcstats.learners.base_learners import EFFECT_BLEND, R_BLEND
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import CACHED_ROWS, chunks
 from cmcstats.learners.members.additive import linear
@@ -125,7 +126,7 @@ class ExitHazards:
         by_part = [part._residuals(kinds, emphases) for part in self.parts()]
         shifts, informations = (np.hstack(each) for each in zip(*by_part, strict=True))
         return [
-            Residuals(shift, np.zeros(len(shift)), each.clip(_LEAST_INFORMATION * each.mean()))
+            Residuals(shift, each.clip(_LEAST_INFORMATION * each.mean()))
             for shift, each in zip(shifts, informations, strict=True)
         ]
 
@@ -202,11 +203,9 @@ def learn_exit_hazards(
             baseline = learner.learn(own, ("hazard", kind), target, weights=weights)
             # The averages lean on the censoring model, so its arms may differ in any way.
             own = EFFECT_BLEND if kind == CENSORED else R_BLEND
-            variation = []
-            for pair in study.comparisons:
-                constant = residuals.constant_shift(study, assignment.chances, pair)
-                problem = constant.r_learner_problem(study.x)
-                variation.append(learner.solve(own, ("by arm", kind), problem))
+            working = residuals.working(study, assignment.chances)
+            problems = [working[pair].r_learner_problem(study.x) for pair in study.comparisons]
+            variation = [learner.solve(own, ("by arm", kind), problem) for problem in problems]
             # In the place of the timing, the baseline gets a slope for each arm.
             indices[kind] = Indices(baseline, variation, [baseline] * len(variation), [])
         if is_last and CENSORED in kinds:

@@ -13,7 +13,7 @@ from scipy.optimize import lsq_linear
 from scipy.special import ndtr
 
 from cmcstats.arrays import Floats, Ints, centre_within, weighted_mean, weighted_sd
-from cmcstats.data.study import CONTROL, FIRST_PAIR, TREATED, Pair, Study, normalised
+from cmcstats.data.study import FIRST_PAIR, TREATED, Pair, Study, normalised
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION, Problem
 from cmcstats.links import Link
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
@@ -38,7 +38,6 @@ def share_to_keep(signal: float, noise: float = 1.0) -> float:
 class Variation:
     """`pvalue` tests a constant effect. `found` says that the predictions have real variation.
 
-
     Predictions that are not `calibrated` differ by noise too. So may those for two arms that were
     each calibrated against a third, which `inherits` marks.
     """
@@ -47,17 +46,6 @@ class Variation:
     found: bool
     calibrated: bool
     inherits: bool = False
-
-
-def variation_by_pair(pvalues: dict[Pair, float], varies: list[bool]) -> dict[Pair, Variation]:
-    """`varies` says, for each arm, whether its predicted effect against the control does."""
-    by_pair = {}
-    for pair, pvalue in pvalues.items():
-        differs = any(varies[arm] for arm in pair)
-        found = differs and pvalue < SIGNIFICANT
-        inherits = differs and CONTROL not in pair
-        by_pair[pair] = Variation(pvalue, found, calibrated=True, inherits=inherits)
-    return by_pair
 
 
 @dataclass(frozen=True)
@@ -87,9 +75,9 @@ class ConstantEffect:
     def study(self) -> Study:
         return self.scores.study
 
-    def pvalue(self, predicted: Floats, folds: Ints, x: Floats) -> float:
-        """Test against variation along held-out `predicted` effects, or along any column of `x`."""
-        by_column = [self._statistic(column[self.rows]) for column in x.T]
+    def pvalue(self, predicted: Floats, folds: Ints, x: Floats, *trends: Floats) -> float:
+        """Test for variation along held-out `predicted` effects, a column of `x` or a trend."""
+        by_column = [self._statistic(column[self.rows]) for column in (*x.T, *trends)]
         pvalues = np.sort([2 * ndtr(-abs(z)) for z in by_column if z is not None])
         if not len(pvalues):
             return 1.0

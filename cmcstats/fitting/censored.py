@@ -16,24 +16,28 @@ from cmcstats.censoring.extrapolation import HazardInfluence, ShortFollowUp
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import SCALES, Options
 from cmcstats.data.study import CENSORED, EVENT, Pair
-from cmcstats.effects.calibration import R_BLEND
-from cmcstats.effects.indices import Index, IndexLearner, Indices
+from cmcstats.effects.index_learner import IndexLearner
+from cmcstats.effects.indices import Indices
 from cmcstats.effects.meta_learner import MetaLearnerFit
-from cmcstats.effects.variation import Variation
 from cmcstats.estimation.curves import OverTime
 from cmcstats.fitting.cautions import warn_of_follow_up, warn_of_leak
 from cmcstats.fitting.censored_fit import JointCensoredFit
-from cmcstats.fitting.curve_steps import CurveModel, CurveSteps
 from cmcstats.fitting.fit import describe_method, pool_nuisance
-from cmcstats.fitting.forecasters import ForecastModels, IndexForecaster, Systems, held_out_people
-from cmcstats.fitting.grid_steps import grid_system
-from cmcstats.functions import Clip
+from cmcstats.fitting.forecasters import ForecastModels, Systems
+from cmcstats.fitting.hazard_steps import HazardStage, HazardSteps
+from cmcstats.fitting.stages import fit_stages
+from cmcstats.functions import Affine, Clip, Steps
+from cmcstats.heads.cells.system import grid_system
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.hazard.systems import RiskSystem, TimeSystem
-from cmcstats.heads.location_scale.noise import fit_noise
+from cmcstats.heads.location_scale.noise import noise_shares
 from cmcstats.heads.system import HeldOut, System
-from cmcstats.learners.base_learners import EFFECT_BLEND, effect_learner, outcome_learner
+from cmcstats.learners.base_learners import (
+    effect_learner,
+    index_blend,
+    outcome_learner,
+)
 from cmcstats.learners.crossfit import CrossFit, Learner, Problem
 from cmcstats.learners.estimators.supplied import gives_classes
 from cmcstats.learners.folds import Folds
@@ -78,69 +82,53 @@ class _Repeat:
 
 @dataclass(frozen=True)
 class _Scale:
-    """All repeats on one scale, with the meta-learner's indices."""
+    """All repeats on one scale. `to_log_odds` takes its means to about those of the share lost."""
 
     cohort: Cohort
     meta: MetaLearnerFit
     pooled: PooledScores
-    factor: float
-    baseline: Index
-    effects: list[Index]
+    to_log_odds: Steps
 
 
 def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, JointCensoredFit]:
-    """A fit for each scale."""
+    """A fit for each scale. `kind` names the meta-learner."""
     study = cohort.study
     timeline = Timeline.of(study.observed.follow_up, cast(Censored, study.outcome).endpoint.horizon)
     with start_workers(options.n_jobs, options.progress) as workers:
         fit_one = partial(_fit_repeat, kind, options, timeline)
         repeats = run_repeats(fit_one, cohort, options, workers)
-        by_scale = {name: [each.scales[name] for each in repeats.for_people] for name in SCALES}
-        nuisance = pool_nuisance(by_scale["risk"], cohort)
-        weighted = nuisance.study
-        seed = derive_seed(options.seed, "indices")
-        learner = IndexLearner(weighted, weighted.x, nuisance.folds, seed, workers)
+        nuisance = pool_nuisance([each.scales["risk"] for each in repeats.for_people], cohort)
         exit_hazards, indices = _pool_exit_hazards(repeats.for_people, nuisance)
-        censoring = indices.get(CENSORED, indices[EVENT]).predict
-        overlap = replace(
-            nuisance.overlap, short_follow_up=ShortFollowUp.of(exit_hazards, censoring)
-        )
+        censoring = indices.get(CENSORED, indices[EVENT]).indexer()
+        short_follow_up = ShortFollowUp.of(exit_hazards, censoring)
+        overlap = replace(nuisance.overlap, short_follow_up=short_follow_up)
         nuisance = replace(nuisance, overlap=overlap)
         warn_of_follow_up(nuisance.unfollowed)
-        on_time = Nuisance.of(by_scale["time"], cohort.reader.design.categories)
-        on_time = replace(on_time, overlap=overlap)
         warn_of_leak(cohort, nuisance.scores)
-        scales = {
-            name: _pool_scale(name, own, repeats, cohort, kind, options, learner)
-            for name, own in zip(SCALES, (nuisance, on_time), strict=True)
-        }
+        on_time = nuisance.with_repeats([each.scales["time"] for each in repeats.for_people])
+        risk = _pool_scale("risk", nuisance, repeats, cohort, kind, options, workers)
+        time = _pool_scale("time", on_time, repeats, cohort, kind, options, workers)
 
-        steps = CurveSteps(
-            learner, exit_hazards, nuisance.propensity, nuisance.chances, options.adaptive
-        )
-        centres = [scale.pooled.centres(pull_in=False) for scale in scales.values()]
-        baselines = [scale.baseline for scale in scales.values()]
-        time = scales["time"]
-        causes, variation = steps.indices(indices, baselines, time.effects)
-        model = steps.curves(causes, centres)
-        marginal = None
-        if study.modifiers is not None:
-            steps = replace(steps, learner=replace(learner, x=study.modifiers))
-            effects = steps.learner.of_second_stage(time.meta.second_stages, time.factor)
-            causes, on_modifiers = steps.indices(indices, baselines, effects)
-            marginal = steps.project(steps.curves(causes, centres), centres), on_modifiers
+        learner = IndexLearner.of(nuisance, options.seed, workers)
+        risk_baseline, _ = learner.of_arms(risk.meta.means, risk.to_log_odds)
+        time_baseline, learned = learner.of_arms(time.meta.means, time.to_log_odds)
+        constant = {
+            cause: Indices.constant(study, own.baseline, others=[risk_baseline, time_baseline])
+            for cause, own in indices.items()
+            if cause != CENSORED
+        }
+        centres = [scale.pooled.centres(pull_in=False) for scale in (risk, time)]
+        steps = HazardSteps(nuisance, exit_hazards, constant, centres, options.adaptive)
+        full, marginal = fit_stages(steps, learner, learned, time.meta, time.to_log_odds)
         shares = np.ones(study.n_arms)
-        unadapted = replace(options, adaptive=False)
         if np.ptp(on_time.study.observed.y):  # Events that all come at the horizon lose no time.
-            shares = fit_noise(on_time, on_time.arms, unadapted, workers).shares
-        parts = {
-            name: _parts(name, scale, (model, variation), marginal, shares)
-            for name, scale in scales.items()
-        }
+            shares = noise_shares(on_time, options, workers)
 
-    over_time = OverTime(
-        scales["risk"].pooled, [each.exit_hazards for each in repeats.for_averages]
-    )
+    by_scale = {
+        "risk": (risk, _on_risk(full, marginal, risk.meta)),
+        "time": (time, _on_time(full, marginal, time.meta, shares)),
+    }
+    over_time = OverTime(risk.pooled, [each.exit_hazards for each in repeats.for_averages])
     method = describe_method(kind, study, options, len(study))
     return {
         name: JointCensoredFit(
@@ -149,13 +137,13 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
             scale.meta.nuisance,
             scale.pooled,
             method,
-            *parts[name],
-            curves=model.curves,
+            *parts,
+            curves=full.head.final,
             exit_hazards=exit_hazards,
             censoring=censoring,
             over_time=over_time,
         )
-        for name, scale in scales.items()
+        for name, (scale, parts) in by_scale.items()
     }
 
 
@@ -168,7 +156,7 @@ def _fit_repeat(
     folds = assignment.folds
     given = cast(Censored, study.outcome)
     learner = IndexLearner(study, study.x, [folds], derive_seed(seed, "indices"), workers)
-    blend = EFFECT_BLEND if options.estimator is None else R_BLEND
+    blend = index_blend(options.estimator)
     scales = {}
     exit_hazards, indices = learn_exit_hazards(timeline, assignment, learner, blend)
     for scale, y in zip(SCALES, exit_hazards.pseudo_outcomes(study.follow_up[:, 0]), strict=True):
@@ -207,7 +195,7 @@ def _pool_scale(
     cohort: Cohort,
     kind: str,
     options: Options,
-    learner: IndexLearner,
+    workers: Workers,
 ) -> _Scale:
     study = nuisance.study
     seen = nuisance.study.observed
@@ -225,39 +213,28 @@ def _pool_scale(
     least = 0.5 / len(seen)
     share = np.clip(weighted_mean(seen.y, seen.weights) / most, least, 1 - least)
     factor = (1 if name == "risk" else -1) / (most * share * (1 - share))
-    meta = MetaLearnerFit.of(kind, cohort, options, nuisance, learner.workers)
-    indices = learner.of_meta_learner(meta.on_all, partial(np.multiply, factor))
-    return _Scale(cohort, meta, pooled, factor, *indices)
+    meta = MetaLearnerFit.of(kind, cohort, options, nuisance, workers)
+    return _Scale(cohort, meta, pooled, (Affine(factor),))
 
 
-def _parts(
-    name: str,
-    scale: _Scale,
-    full: tuple[CurveModel, dict[Pair, Variation]],
-    marginal: tuple[CurveModel, dict[Pair, Variation]] | None,
-    noise_shares: Floats,
+def _on_risk(
+    full: HazardStage, marginal: HazardStage, meta: MetaLearnerFit
 ) -> tuple[ForecastModels, ForecastModels, Systems]:
-    """One scale's forecasts of outcomes and of effects, and their systems."""
-    nuisance = scale.meta.nuisance
-    sizes = scale.cohort.study.sizes
-    curves = full[0].curves
+    """The forecasts of outcomes and of effects, and their systems."""
+    of_outcomes = full.forecasts(full.head.final, meta)
+    of_effects = of_outcomes if marginal is full else marginal.forecasts(marginal.head.final, meta)
+    return of_outcomes, of_effects, partial(_risk_system, full.head.final)
 
-    def forecasts(model: CurveModel, variation: dict, *, is_full: bool) -> ForecastModels:
-        source = model.curves if name == "risk" else model.tables(sizes)
-        forecaster = IndexForecaster(source, model.indexer)
-        if is_full:
-            final = nuisance.propensity_model
-            forecaster = replace(forecaster, propensity_model=final, overlap=nuisance.overlap)
-        forecast = source.forecast(model.indices, nuisance.propensity, nuisance.unsupported)
-        people = held_out_people(nuisance, forecast)
-        return ForecastModels(people, forecaster, scale.meta.learned(marginal=True), variation)
 
-    of_outcomes = forecasts(*full, is_full=True)
-    of_effects = of_outcomes if marginal is None else forecasts(*marginal, is_full=False)
-    if name == "risk":
-        return of_outcomes, of_effects, partial(_risk_system, curves)
-    tables = full[0].tables(sizes), None if marginal is None else marginal[0].tables(sizes)
-    return of_outcomes, of_effects, partial(_time_system, curves, tables, noise_shares)
+def _on_time(
+    full: HazardStage, marginal: HazardStage, meta: MetaLearnerFit, shares: Floats
+) -> tuple[ForecastModels, ForecastModels, Systems]:
+    """The same for the time free of the event, given each arm's `shares` of noise."""
+    tables, marginal_tables = (s.head.on_time(meta.nuisance.study.sizes) for s in (full, marginal))
+    of_outcomes = full.forecasts(tables, meta)
+    of_effects = of_outcomes if marginal is full else marginal.forecasts(marginal_tables, meta)
+    systems = partial(_time_system, full.head.final, tables, marginal_tables, shares)
+    return of_outcomes, of_effects, systems
 
 
 def _risk_system(curves: RiskCurves, pair: Pair, people: HeldOut, marginal: HeldOut) -> System:
@@ -266,11 +243,12 @@ def _risk_system(curves: RiskCurves, pair: Pair, people: HeldOut, marginal: Held
 
 def _time_system(
     curves: RiskCurves,
-    tables: tuple[GridTables, GridTables | None],
-    noise_shares: Floats,
+    tables: GridTables,
+    marginal_tables: GridTables,
+    shares: Floats,
     pair: Pair,
     people: HeldOut,
     marginal: HeldOut,
 ) -> System:
     kind = partial(TimeSystem, curves=curves.between(pair))
-    return grid_system(*tables, noise_shares, pair, people, marginal, kind=kind)
+    return grid_system(tables, marginal_tables, shares, pair, people, marginal, kind=kind)

@@ -1,4 +1,4 @@
-"""The steps of a fit, in their order."""
+"""The steps of a fit, in their order, for an outcome that is seen in full."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,33 +6,43 @@ from typing import cast
 
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
+from cmcstats.effects.index_learner import IndexLearner
 from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.fitting.cautions import warn_of_leak
+from cmcstats.fitting.cell_steps import fit_cells
 from cmcstats.fitting.fit import describe_method, pool_nuisance
-from cmcstats.fitting.grid_steps import GridSteps
+from cmcstats.fitting.location_steps import fit_location
 from cmcstats.fitting.montecarlo import JointFit
-from cmcstats.fitting.score_steps import ScoreSteps
-from cmcstats.learners.workers import start_workers
-from cmcstats.nuisance.models import fit_repeat
+from cmcstats.learners.workers import Workers, start_workers
+from cmcstats.nuisance.models import Nuisance, fit_repeat
 from cmcstats.nuisance.repeats import run_repeats
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes.outcome import Outcome
 
 
-def fit_monte_carlo(cohort: Cohort, learner: str, options: Options) -> JointFit:
+def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> JointFit:
+    """`kind` names the meta-learner."""
     with start_workers(options.n_jobs, options.progress) as workers:
-        repeats = run_repeats(partial(fit_repeat, learner, options), cohort, options, workers)
-        nuisance = pool_nuisance(repeats.for_people, cohort)
-        pooled = repeats.pooled(repeats.for_averages)
-        # Whether an outcome's limits matter depends on how well it can be predicted.
-        outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)
-        cohort = replace(cohort, study=replace(cohort.study, outcome=outcome))
-        warn_of_leak(cohort, nuisance.scores)
-        meta_learner = partial(MetaLearnerFit.of, learner, cohort, options, nuisance, workers)
-        if outcome.grid is not None:
-            parts = GridSteps(outcome.grid, options, meta_learner(), pooled.centres()).fit()
+        cohort, nuisance, pooled = fit_nuisance(cohort, kind, options, workers)
+        outcome = cast(Outcome, cohort.study.outcome)
+        meta = MetaLearnerFit.of(kind, cohort, options, nuisance, workers)
+        learner = IndexLearner.of(nuisance, options.seed, workers)
+        if outcome.grid is None:
+            parts = fit_location(outcome, options, meta, learner, pooled.centres())
         else:
-            steps = ScoreSteps(outcome, options, nuisance, pooled.centres(), workers)
-            parts = steps.fit(meta_learner)
-    n_calibrating = int((nuisance.folds[0].calibrating & cohort.study.seen).sum())
-    method = describe_method(learner, cohort.study, options, n_calibrating)
+            parts = fit_cells(outcome.grid, options, meta, learner, pooled.centres())
+    method = describe_method(kind, cohort.study, options, int(cohort.study.seen.sum()))
     return JointFit(cohort, options, nuisance, pooled, method, *parts)
+
+
+def fit_nuisance(
+    cohort: Cohort, kind: str, options: Options, workers: Workers
+) -> tuple[Cohort, Nuisance, PooledScores]:
+    """The cohort with its outcome's kind settled, its models, and the scores for the averages."""
+    repeats = run_repeats(partial(fit_repeat, kind, options), cohort, options, workers)
+    nuisance = pool_nuisance(repeats.for_people, cohort)
+    # Whether an outcome's limits matter depends on how well it can be predicted.
+    outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)
+    cohort = replace(cohort, study=replace(cohort.study, outcome=outcome))
+    warn_of_leak(cohort, nuisance.scores)
+    return cohort, nuisance, repeats.pooled(repeats.for_averages)

@@ -98,6 +98,13 @@ class HeldOut:
         return self.study.balancing_weights(self.chances)
 
 
+class Head(Protocol):
+    """The few coefficients between people's indices and their outcome under each arm."""
+
+    def forecast(self, indices: Floats, propensity: Floats, unsupported: Mask | None) -> Forecast:
+        """The `propensity` and the `unsupported` flags are only passed on."""
+
+
 class ArmSystem(Protocol):
     """The distributions of the outcome under each arm."""
 

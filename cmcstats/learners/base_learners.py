@@ -18,13 +18,15 @@ from cmcstats.functions import Constant, Predictor
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import Learner, Problem
 from cmcstats.learners.estimators.supplied import Fitted, Supplied, gives_classes
-from cmcstats.learners.members.additive import interacting, linear, multiplicative
+from cmcstats.learners.members.additive import additive, interacting, linear, multiplicative
 from cmcstats.learners.members.kernel import kernel
 from cmcstats.learners.members.trees import trees
 from cmcstats.learners.scaling import Scaler, round_off, snap_to_quantiles
 
 EFFECT_BLEND = Blend((linear, interacting, kernel, trees))
 OUTCOME_BLEND = Blend((*EFFECT_BLEND.members, multiplicative))
+# For the R-learner. One penalised model of the effect finds a modifier that two arms' models bury.
+R_BLEND = Blend((linear, additive))
 
 
 class Standardised(Learner):
@@ -106,3 +108,8 @@ def effect_learner(estimator: Any, names: list[str]) -> Learner:
     if estimator is None or (not isinstance(estimator, str) and gives_classes(estimator)):
         return EFFECT_BLEND
     return outcome_learner(estimator, binary=False, names=names)
+
+
+def index_blend(estimator: Any) -> Blend:
+    """A user's estimator speaks through the meta-learner, so the other indices then stay simple."""
+    return EFFECT_BLEND if estimator is None else R_BLEND

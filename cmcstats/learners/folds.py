@@ -45,6 +45,11 @@ class Folds:
     def __len__(self) -> int:
         return len(self.training)
 
+    @property
+    def visible(self) -> Mask:
+        """The rows that may have a part in the model for new people."""
+        return self.training[0] if self.is_split else self.scoring
+
     def calibration_rows(self, fold: int) -> Mask:
         """The rows whose held-out errors may calibrate a fold's model."""
         return self.scoring if self.is_split else self.labels != fold

@@ -119,27 +119,15 @@ def effects_model(by_comparison: list[CrossFit]) -> CrossFit:
     return CrossFit.side_by_side([CrossFit([Constant(0.0)] * len(folds), folds), *by_comparison])
 
 
-def second_stage_folds(folds: Folds) -> Folds:
-    """In the paper's split this stage trains on all rows but those that calibrate it."""
-    if not folds.is_split:
-        return folds
-    labels = np.where(folds.scoring, 2, folds.labels)
-    training = tuple(labels != k for k in range(3))
-    return Folds(labels, training, folds.scoring, folds.calibrating, is_split=True)
-
-
 def means_by_fold(study: Study, arms: HeldOutFit, workers: Workers) -> Floats:
-    """People x arms x second-stage folds, each by arm models that did not see that fold.
+    """People x arms x folds, each by arm models that did not see that fold.
 
     Held-out predictions would carry a fold's outcomes into the targets of the model that predicts
     it. That leak fades with the number of rows.
     """
-    folds = arms.fit.folds
-    if not folds.is_split and len(study) > MANY_ROWS:
-        return np.repeat(arms.held_out[..., None], len(folds), axis=-1)
-    means = arms.fit.by_fold(study.x, workers)
-    # The split's scoring rows, like its calibrating rows, were held out from model 0.
-    return means[..., [0, 1, 0]] if folds.is_split else means
+    if len(study) > MANY_ROWS:
+        return np.repeat(arms.held_out[..., None], len(arms.fit.folds), axis=-1)
+    return arms.fit.by_fold(study.x, workers)
 
 
 def mean_pseudo_effects(study: Study, means: Floats, arm: int, *, keep_outcome: bool) -> Floats:

@@ -45,16 +45,13 @@ class Nuisance:
 
     @classmethod
     def of(cls, repeats: list[Repeat], categories: dict[str, Ints]) -> "Nuisance":
-        each = [repeat.scores for repeat in repeats]
         first = repeats[0]
-        followed = [scores.followed for scores in each if scores.followed is not None]
-        scores = RobustScores(
-            replace(first.study, y=average(scores.study.y for scores in each)),
-            average(scores.means for scores in each),
-            average(scores.propensity for scores in each),
-            average(followed) if followed else None,
-        )
-        return cls(repeats, scores, Overlap.of(first.study, categories, first.assignment.loss))
+        overlap = Overlap.of(first.study, categories, first.assignment.loss)
+        return cls(repeats, _mean_scores(repeats), overlap)
+
+    def with_repeats(self, repeats: list[Repeat]) -> "Nuisance":
+        """For another outcome of the same people."""
+        return Nuisance(repeats, _mean_scores(repeats), self.overlap)
 
     @property
     def study(self) -> Study:
@@ -109,6 +106,17 @@ class Nuisance:
             for values, folds in zip(by_repeat, self.folds, strict=True)
         ]
         return average(centred) + np.average(average(by_repeat), axis=0, weights=weights)
+
+
+def _mean_scores(repeats: list[Repeat]) -> RobustScores:
+    each = [repeat.scores for repeat in repeats]
+    followed = [scores.followed for scores in each if scores.followed is not None]
+    return RobustScores(
+        replace(repeats[0].study, y=average(scores.study.y for scores in each)),
+        average(scores.means for scores in each),
+        average(scores.propensity for scores in each),
+        average(followed) if followed else None,
+    )
 
 
 def fit_repeat(kind: str, options: Options, cohort: Cohort, seed: int, workers: Workers) -> Repeat:

@@ -13,7 +13,6 @@ from cmcstats.data.study import (
     CONTROL,
     TREATED,
     Study,
-    against_control,
     arm_title,
 )
 from cmcstats.display import figures
@@ -25,10 +24,8 @@ from cmcstats.distributions.basic import Distribution, signs
 from cmcstats.errors import SmallSampleWarning, counted, warn
 from cmcstats.estimation.averages import Contrast, share_interval
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.heads.location_scale.binary import BinarySystem
-from cmcstats.heads.system import Forecast, HeldOut, System
+from cmcstats.heads.system import Forecast
 from cmcstats.links import LOGIT, Link
-from cmcstats.nuisance.arms import with_effects
 from cmcstats.outcomes.outcome import Outcome, Words
 
 # The usual rule of thumb for a normal approximation to a count.
@@ -68,17 +65,6 @@ class Binary(Outcome):
     def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
         rows = study.arms[arm]
         return padding(weighted_mean(study.y[rows], weights[rows]), effective_size(weights[rows]))
-
-    def reconcile(
-        self, means: Floats, effects: Floats, propensity: Floats
-    ) -> tuple[Floats, Floats]:
-        risks = with_effects(means, effects, propensity, self.link)
-        return risks, against_control(risks)
-
-    def system(
-        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
-    ) -> System:
-        return BinarySystem.of(people, marginal)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         return share_interval(sampling, y)

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints, derive_seed, effective_size, weighted_sd
+from cmcstats.arrays import Floats, Ints, effective_size, weighted_sd
 from cmcstats.data.options import Options
 from cmcstats.data.sampling import Sampling
-from cmcstats.data.study import CONTROL, TREATED, Study, difference
+from cmcstats.data.study import CONTROL, TREATED, Study
 from cmcstats.data.support import Limits, Support
 from cmcstats.display import figures
 from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
@@ -19,15 +19,8 @@ from cmcstats.distributions.basic import Distribution, interval
 from cmcstats.errors import CMCWarning, warn
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.heads.location_scale.arm_tables import ArmTables
-from cmcstats.heads.location_scale.continuous import ContinuousSystem
-from cmcstats.heads.location_scale.effect_tables import PseudoEffects, draws_per_person
-from cmcstats.heads.location_scale.noise import Noise, fit_noise
-from cmcstats.heads.system import HeldOut, System
-from cmcstats.learners.crossfit import HeldOutFit
-from cmcstats.learners.workers import Workers
+from cmcstats.heads.location_scale.effect_tables import draws_per_person
 from cmcstats.links import IDENTITY
-from cmcstats.nuisance.models import Nuisance
 from cmcstats.outcomes.outcome import Outcome, Words
 from cmcstats.outcomes.person_plot import draw_effect
 from cmcstats.outliers import has_dominant_outlier, rare_value_variance
@@ -79,33 +72,6 @@ class Continuous(Outcome):
     def extra_variance(self, study: Study, arm: int, weights: Floats, residuals: Floats) -> float:
         rows = study.arms[arm]
         return rare_value_variance(residuals, weights, rows) / effective_size(weights[rows])
-
-    def fit_noise(
-        self, nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers
-    ) -> Noise:
-        return fit_noise(nuisance, arms, options, workers)
-
-    def draw_offsets(self, people: HeldOut) -> Floats:
-        return people.forecast.spreads * [
-            scores.mean() for scores in ArmTables.of(people, self.enforced).scores
-        ]
-
-    def effect_errors(
-        self, people: HeldOut, effects: Floats, noise: Noise, options: Options
-    ) -> Floats:
-        totals, counts = np.zeros((2, len(effects)))
-        for pair in people.study.comparisons:
-            two = people.between(pair)
-            rows = two.study.seen
-            draws = self._pseudo_effects(two, noise.share(pair), options).draw(rows, options.rho)
-            totals[rows] += np.abs(draws - difference(effects, pair)[rows, None]).mean(axis=1)
-            counts += rows
-        return totals / counts.clip(1)
-
-    def system(
-        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
-    ) -> System:
-        return ContinuousSystem.of(self._pseudo_effects(people, noise_share, options), marginal)
 
     def mean_interval(self, sampling: Sampling, y: Floats) -> tuple[float, float, float]:
         mean, influence = sampling.mean(y, sampling.weights)
@@ -195,10 +161,3 @@ class Continuous(Outcome):
         ax.axhline(0, **REFERENCE | {"zorder": 3})
         ax.margins(y=0 if unbounded else 0.05)
         return self.effect_axis
-
-    def _pseudo_effects(
-        self, people: HeldOut, noise_share: float, options: Options
-    ) -> PseudoEffects:
-        arms = ArmTables.of(people, self.enforced)
-        seed = derive_seed(options.seed, "draws")
-        return PseudoEffects(people, arms, options.method, options.n_draws, seed, noise_share)

@@ -18,11 +18,7 @@ from cmcstats.display.wording import percent
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import Contrast
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.heads.location_scale.noise import CONSTANT_SPREAD, Noise
-from cmcstats.heads.system import Forecast, HeldOut, System
-from cmcstats.learners.crossfit import HeldOutFit
-from cmcstats.learners.workers import Workers
-from cmcstats.nuisance.models import Nuisance
+from cmcstats.heads.system import Forecast
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.regressions.grid import Grid
 
@@ -86,35 +82,6 @@ class Outcome(Family):
     def settled(self, scores: RobustScores) -> "Outcome":
         """The kind of outcome, once it is known how well the covariates predict it."""
         return self
-
-    def fit_noise(
-        self, nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers
-    ) -> Noise:
-        """By default the means say all, and there is no spread to learn."""
-        n_arms = nuisance.study.n_arms
-        return Noise([CONSTANT_SPREAD] * n_arms, np.ones_like(arms.held_out), np.ones(n_arms))
-
-    def draw_offsets(self, people: HeldOut) -> Floats:
-        """For each person and arm, how far the mean of the draws lies from the expected value."""
-        return np.zeros_like(people.forecast.means)
-
-    def effect_errors(
-        self, people: HeldOut, effects: Floats, noise: Noise, options: Options
-    ) -> Floats | None:
-        """How far each person's effects tend to lie from these, if that is to be modelled."""
-        return None
-
-    def reconcile(
-        self, means: Floats, effects: Floats, propensity: Floats
-    ) -> tuple[Floats, Floats]:
-        """Make the arms' means agree with a separate estimate of the effects, if they must."""
-        return means, effects
-
-    @abstractmethod
-    def system(
-        self, people: HeldOut, marginal: HeldOut, noise_share: float, options: Options
-    ) -> System:
-        """`marginal` are the same `people`, forecast by the covariates that predict the effect."""
 
     # Scales.
 

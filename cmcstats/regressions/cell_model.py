@@ -38,7 +38,7 @@ class IndexColumns(NamedTuple):
     baseline: Floats
     propensity: Floats
     variation: Floats
-    spread: Floats
+    spread_or_timing: Floats
     others: Floats
 
     @classmethod

@@ -76,9 +76,6 @@ class Grid:
         """A missing outcome falls in the last."""
         return np.searchsorted((self.lows[1:] + self.highs[:-1]) / 2, y)
 
-    def score(self, values: Floats) -> Floats:
-        return np.interp(values, self.means, self.scores)
-
     def edge(self, values: Floats, *, inclusive: bool, of_effect: bool = False) -> Floats:
         """A point just beyond, or just short of, any point mass at each value."""
         support = self.support.differences if of_effect else self.support

@@ -178,15 +178,13 @@ class HazardProblem:
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
-    """The treatment, its variation, three blocks for that in its timing, and a cell model's rest.
-
-    The indices of timing take the place of a cell model's spread.
-    """
+    """The treatment, its variation, three blocks for its timing, and a cell model's rest."""
     terms = form.terms(indices, arm, is_hurdle=False)
     named = IndexColumns.of(indices, form.n_arms)
     factors = [form.indicators(arm) - named.propensity, np.ones(1), named.propensity - form.shares]
     first, rest = np.split(terms.location, [form.block(_TIMING).start], axis=1)
-    return replace(terms, location=np.hstack([first, *(f * named.spread for f in factors), rest]))
+    timing = [factor * named.spread_or_timing for factor in factors]
+    return replace(terms, location=np.hstack([first, *timing, rest]))
 
 
 def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:

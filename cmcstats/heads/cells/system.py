@@ -1,5 +1,6 @@
 """Predictive distributions of the effect on an outcome with limits or ties."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,13 +9,14 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from cmcstats.arrays import Ends, Floats, subsample, weighted_mean
-from cmcstats.data.study import CONTROL, TREATED
+from cmcstats.data.study import CONTROL, TREATED, Pair
 from cmcstats.distributions.basic import Distribution
 from cmcstats.distributions.copula import MOST_CORRELATION, conditional_level, error_correlation
 from cmcstats.distributions.derived import Moved, Rounded
 from cmcstats.distributions.on_grid import GridEffect, OnGrid, blocks, level_at
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.location_scale.continuous import chance_allowance
+from cmcstats.heads.location_scale.noise import noise_share
 from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
 
 # A tied outcome's rank is only known to lie in a range, so several are tried across it.
@@ -100,6 +102,24 @@ class GridSystem:
             short = level_at(grid, treated, grid.edge(outcomes + threshold, inclusive=True))
             ends.append(level - short + side * chance_allowance(level, short, inverse_size))
         return np.array([ends[0].max(axis=1), 1 + ends[1].min(axis=1)]).clip(0, 1)
+
+
+def grid_system(
+    tables: GridTables,
+    marginal_tables: GridTables,
+    noise_shares: Floats,
+    pair: Pair,
+    people: HeldOut,
+    marginal: HeldOut,
+    *,
+    kind: Callable[..., GridSystem] = GridSystem,
+) -> GridSystem:
+    """For two of the arms. Without modifiers, the `marginal` people are the same `people`."""
+    two = tables.between(pair)
+    system = kind(two, two, noise_share(noise_shares, pair))
+    if marginal is people:
+        return system
+    return system.with_marginal(marginal_tables.between(pair), people, marginal)
 
 
 def _joined(tables: GridTables, forecast: Forecast, correlation: float) -> GridEffect:

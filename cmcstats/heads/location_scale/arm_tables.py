@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar, Self
 
 from cmcstats.arrays import Floats, Mask, effective_size, weighted_mean
 from cmcstats.data.support import Support
@@ -25,22 +26,23 @@ class ArmTables:
     counterfactual: list[Scores]
     factual: list[Scores]
     support: Support
-    is_split: bool
     followed: list[float]
 
+    # Centring makes a distribution's mean the expected value.
+    are_centred: ClassVar[bool] = True
+
     @classmethod
-    def of(cls, people: HeldOut, support: Support) -> "ArmTables":
+    def of(cls, people: HeldOut, support: Support) -> Self:
         study = people.study
         folds = people.folds
         balancing = people.balancing_weights
         arms = range(study.n_arms)
-        table = partial(arm_scores, people, among=folds.scoring)
+        table = partial(arm_scores, people, among=folds.scoring, centred=cls.are_centred)
         return cls(
             [table(arm, balancing) for arm in arms],
             [table(arm, balancing * people.forecast.propensity[:, 1 - arm]) for arm in arms],
             [table(arm, study.weights, centred=False) for arm in arms],
             support,
-            folds.is_split,
             [study.seen[rows].mean() for rows in study.assigned],
         )
 
@@ -62,17 +64,14 @@ class ArmTables:
         return means + (short - over)[:, None]
 
     def outcome(self, forecast: Forecast, arm: int) -> Distribution:
-        own_weight = 1 / forecast.propensity[:, arm] / self.followed[arm] if self.is_split else None
         mean = self.means(forecast)[:, arm]
         spread = forecast.spreads[:, arm]
-        return Rounded(Shifted(mean, spread, [self.scores[arm]], None, own_weight), self.support)
+        return Rounded(Shifted(mean, spread, [self.scores[arm]]), self.support)
 
     def held_out_outcome(self, people: HeldOut, arm: int) -> tuple[Mask, Distribution]:
         folds = people.folds
-        rows = people.study.arms[arm] & folds.calibrating
+        rows = people.study.arms[arm]
         forecast = people.forecast.take(rows)
-        if self.is_split:
-            return rows, self.outcome(forecast, arm)
         others = map(folds.calibration_rows, range(len(folds)))
         by_fold = [arm_scores(people, arm, people.balancing_weights, among) for among in others]
         mean = self.means(forecast)[:, arm]
@@ -92,11 +91,8 @@ def arm_scores(
 def tabulate_scores(
     people: HeldOut, rows: Mask, scores: Floats, weights: Floats, *, centred: bool = True
 ) -> Scores:
-    """From one or more `scores` for each of the `rows`.
-
-    Centring makes a distribution's mean the expected value. The split's guarantee forbids it.
-    """
-    if centred and not people.folds.is_split:
+    """From one or more `scores` for each of the `rows`."""
+    if centred:
         scores = scores - weighted_mean(without_outlier(scores.mean(axis=1)), weights)
     dependence = people.study.sampling.take(rows).design_effect(scores.mean(axis=1)[:, None])
     size = effective_size(weights) / dependence

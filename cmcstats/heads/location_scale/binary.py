@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from cmcstats.arrays import Ends, Floats, Mask, subsample, weighted_mean
-from cmcstats.data.study import CONTROL, TREATED
+from cmcstats.data.study import CONTROL, TREATED, Pair
 from cmcstats.distributions.basic import Discrete, Distribution
 from cmcstats.distributions.copula import (
     both_events,
@@ -80,6 +80,10 @@ class BinarySystem:
         if self.correlations is None:
             return self
         return replace(self, correlations=self.correlations.stored(rho, _STORED_RHOS))
+
+
+def binary_system(pair: Pair, people: HeldOut, marginal: HeldOut) -> BinarySystem:
+    return BinarySystem.of(people, marginal)
 
 
 def _matching_correlation(people: HeldOut, marginal: HeldOut, rho: float) -> float:

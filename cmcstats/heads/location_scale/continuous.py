@@ -41,12 +41,9 @@ class ContinuousSystem:
 
     @classmethod
     def of(cls, draws: PseudoEffects, marginal: HeldOut) -> "ContinuousSystem":
-        marginal_arms = (
-            draws.arms if marginal is draws.people else ArmTables.of(marginal, draws.arms.support)
-        )
-        return cls(
-            draws.arms, marginal_arms, ByRho(partial(draws.table, marginal)), draws.noise_share
-        )
+        arms = draws.arms
+        marginal_arms = arms if marginal is draws.people else arms.of(marginal, arms.support)
+        return cls(arms, marginal_arms, ByRho(partial(draws.table, marginal)), draws.noise_share)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
         effect = self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))

@@ -109,7 +109,9 @@ class PseudoEffects:
         forecast = marginal.forecast.take(rows)
         errors = self.draw(rows, rho) - forecast.effect[:, None]
         standard = errors / forecast.effect_spread(correlation)[:, None]
-        scores = tabulate_scores(marginal, rows, standard, weights[rows])
+        scores = tabulate_scores(
+            marginal, rows, standard, weights[rows], centred=self.arms.are_centred
+        )
         return EffectTable(scores.condensed(min(self.arms.n_scores)))
 
     def draw(self, rows: Mask, rho: float) -> Floats:

@@ -45,6 +45,36 @@ class Spread:
 CONSTANT_SPREAD = Spread(Constant(1.0))
 
 
+@dataclass(frozen=True)
+class Spreads:
+    """A model for each arm, or one for them all.
+
+    Each one's expected value is a column of `contrasts` of the arms' means.
+    """
+
+    models: list[Spread]
+    contrasts: Floats
+
+    def __call__(self, x: Floats, means: Floats) -> Floats:
+        """People x arms."""
+        expected = zip(self.models, (means @ self.contrasts).T, strict=True)
+        spreads = np.column_stack([model.predict(x, own) for model, own in expected])
+        return np.broadcast_to(spreads, means.shape)
+
+
+@dataclass(frozen=True)
+class FittedSpreads:
+    """`models` for new people, and `held_out` values for those in the fit: people x arms."""
+
+    models: Spreads
+    held_out: Floats
+
+    @classmethod
+    def constant(cls, n_people: int, n_arms: int) -> "FittedSpreads":
+        models = Spreads([CONSTANT_SPREAD], np.zeros((n_arms, 1)))
+        return cls(models, np.ones((n_people, n_arms)))
+
+
 def error_sizes(study: Study, x: Floats, mean: Floats, errors: Floats, among: Mask) -> Problem:
     return Problem.of(study, np.column_stack([x, mean]), np.abs(errors), among)
 
@@ -53,8 +83,7 @@ def fit_spread(
     sizes: Problem, mean: Floats, repeats: list[Folds], seed: int, workers: Workers
 ) -> tuple[Spread, Floats]:
     """Relative to the typical size: for new people, and for the fit's at their held-out `mean`."""
-    visible = repeats[0].training[0] if repeats[0].is_split else sizes.eligible
-    fits = _BLEND.repeat(_relative(sizes, visible), repeats, seed, workers)
+    fits = _BLEND.repeat(_relative(sizes, repeats[0].visible), repeats, seed, workers)
     # In place, since another copy of the design would set the peak of memory.
     sizes.x[:, -1] = mean
     held_out = average(fit.held_out(sizes.x, workers) for fit in fits)
@@ -77,17 +106,10 @@ def _relative(sizes: Problem, visible: Mask) -> Problem:
 
 @dataclass(frozen=True)
 class Noise:
-    """Each arm's spread: `models` for new people, and `held_out` values for those in the fit.
+    """`shares` are the parts of each arm's errors' variance that are not the models' fault."""
 
-    `shares` are the parts of the errors' variance that are noise, and not the models' fault.
-    """
-
-    models: list[Spread]
-    held_out: Floats
+    spreads: FittedSpreads
     shares: Floats
-
-    def share(self, arms: Sequence[int]) -> float:
-        return noise_share(self.shares, arms)
 
 
 def noise_share(shares: Floats, arms: Sequence[int]) -> float:
@@ -95,14 +117,27 @@ def noise_share(shares: Floats, arms: Sequence[int]) -> float:
     return float(np.prod(shares[list(arms)]) ** (1 / len(arms)))
 
 
-def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: Workers) -> Noise:
-    """`arms` has the held-out means of all repeats, and the fold models of the first."""
+def noise_shares(nuisance: Nuisance, options: Options, workers: Workers) -> Floats:
+    """Those of the arms' own models, for a head that needs no spreads."""
+    return fit_noise(nuisance, nuisance.arms, replace(options, adaptive=False), workers).shares
+
+
+def fit_noise(
+    nuisance: Nuisance,
+    arms: HeldOutFit,
+    options: Options,
+    workers: Workers,
+    errors_from: Floats | None = None,
+) -> Noise:
+    """`arms` has the held-out means of all repeats, and the fold models of the first.
+
+    The spreads learn from the errors of those means, unless they are to be `errors_from` others.
+    """
     study = nuisance.study
     fit = arms.fit
     repeats = nuisance.folds
     weights = study.balancing_weights(nuisance.chances)
-    # The split's spread may learn only from its own rows, and so from errors in the sample.
-    seen = fit.by_fold(study.x, workers)[..., 0] if fit.folds.is_split else arms.held_out
+    seen = arms.held_out if errors_from is None else errors_from
     models = []
     columns = []
     shares = []
@@ -138,7 +173,8 @@ def fit_noise(nuisance: Nuisance, arms: HeldOutFit, options: Options, workers: W
         # Another base learner may be too stiff, which its variance does not show.
         bias = 0.0 if options.estimator is None else _bias(study, arm, study.y - mean, workers)
         shares.append(max(1 - jackknife - bias, 0))
-    return Noise(models, np.column_stack(columns), np.array(shares))
+    spreads = FittedSpreads(Spreads(models, np.eye(len(models))), np.column_stack(columns))
+    return Noise(spreads, np.array(shares))
 
 
 def _bias(study: Study, arm: int, errors: Floats, workers: Workers) -> float:

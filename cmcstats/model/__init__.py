@@ -1,0 +1,1 @@
+"""All that a new person needs, and nobody's row."""

@@ -1,0 +1,55 @@
+"""From covariates to a forecast: the propensity and the indices, and then a head."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from cmcstats.arrays import Floats
+from cmcstats.data.study import Pair
+from cmcstats.effects.indices import Indexer
+from cmcstats.functions import Predictor
+from cmcstats.heads.location_scale.noise import Spreads
+from cmcstats.heads.system import Forecast, Head
+from cmcstats.nuisance.overlap import Overlap
+
+
+class Forecasts(Protocol):
+    def __call__(self, x: Floats) -> Forecast:
+        """For people with these rows of the design."""
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """Forecasts new people under every arm.
+
+    From the modifiers alone, the `propensity` is the same for every arm and the `overlap` is not
+    known. A measurement's `spreads` depend on its means, so they come after the head.
+    """
+
+    propensity: Predictor
+    indexer: Indexer
+    head: Head
+    overlap: Overlap | None = None
+    spreads: Spreads | None = None
+
+    def __call__(self, x: Floats) -> Forecast:
+        propensity = self.propensity.predict(x)
+        unsupported = None if self.overlap is None else self.overlap.flags(x, propensity)
+        forecast = self.head.forecast(self.indexer(x, propensity), propensity, unsupported)
+        if self.spreads is None:
+            return forecast
+        return replace(forecast, spreads=self.spreads(x, forecast.means))
+
+    def predict(self, x: Floats) -> Floats:
+        """The mean outcomes: people x arms."""
+        return self(x).means
+
+
+@dataclass(frozen=True)
+class Between:
+    """The forecasts for one `pair` of several arms."""
+
+    forecaster: Forecasts
+    pair: Pair
+
+    def __call__(self, x: Floats) -> Forecast:
+        return self.forecaster(x).between(self.pair)

@@ -13,8 +13,8 @@ from cmcstats.errors import (
     SmallSampleWarning,
 )
 from cmcstats.papers.results import MetaResults, WeightedResults
-from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
-from cmcstats.results.censored_results import CensoredResults
+from cmcstats.results.arms_results import ArmsResults
+from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
 from cmcstats.results.prediction import Prediction

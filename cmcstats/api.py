@@ -18,10 +18,10 @@ from cmcstats.papers.meta import build_meta_learner
 from cmcstats.papers.results import MetaResults, WeightedResults
 from cmcstats.papers.split import fit_split
 from cmcstats.papers.weighted import build_weighted
-from cmcstats.results.arms_results import ArmsResults, CensoredArmsResults
-from cmcstats.results.base import Model
-from cmcstats.results.censored_results import CensoredResults
+from cmcstats.results.arms_results import ArmsResults
+from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
 from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.model import Model
 
 
 def cmc(

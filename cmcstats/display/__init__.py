@@ -1,1 +1,1 @@
-"""Stage 6: numbers become tables, reports and plots."""
+"""Tables, documents and figures in any format. Nothing here knows about fits."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from cmcstats.display import figures
 from cmcstats.display.figures import Figure
-from cmcstats.display.tables import TABLE_STYLE, Summary, Table
+from cmcstats.display.small_cells import Text
+from cmcstats.display.tables import TABLE_STYLE, PrintedTable, Summary, Table, paragraphs
 from cmcstats.display.wording import one_line
 
 _STYLE = """
@@ -39,37 +40,45 @@ class Picture:
 
 
 class Document:
+    """Every text and table is rendered as it is added, with its small counts masked."""
+
     def __init__(self, title: str) -> None:
         self.title = one_line(title)
-        self.blocks: list[Heading | Paragraph | Table | Picture] = []
-        self._n_tables = self._n_figures = 0
+        self.blocks: list[Heading | Paragraph | PrintedTable | Picture] = []
+        self._n_tables = 0
+        self._n_figures = 0
 
     def heading(self, text: str, level: int = 1) -> None:
         self.blocks.append(Heading(one_line(text), level))
 
-    def text(self, *paragraphs: str, is_note: bool = False) -> None:
-        self.blocks += [Paragraph(one_line(text), is_note) for text in paragraphs if text]
+    def text(self, *texts: Text, is_note: bool = False) -> None:
+        """Add a paragraph for each text that is not empty."""
+        self.blocks += [Paragraph(text, is_note) for text in paragraphs(texts, masked=True)]
 
-    def table(self, table: Table, caption: str = "", *, is_numbered: bool = True) -> None:
-        """The `caption` serves where the table has no title."""
-        if not table.rows:
+    def table(self, table: Table, caption: str = "") -> None:
+        """Add a table, unless it has no rows. The `caption` serves where it has no title."""
+        printed = table.render(masked=True)
+        if not printed.rows:
             return
-        title = table.title or caption
-        self._n_tables = self._n_tables + is_numbered
-        title = f"Table {self._n_tables}. {title}" if is_numbered else title
-        self.blocks.append(replace(table, title=title))
+        self._n_tables += 1
+        title = f"Table {self._n_tables}. {table.title or caption}"
+        self.blocks.append(replace(printed, title=title))
 
     def figure(self, caption: str, draw: Callable[..., Figure]) -> None:
-        """It must show groups of people, and never one person."""
+        """Add what `draw(ax)` draws. It must show groups of people, and never one person.
+
+        A picture cannot be masked afterwards, so one that prints counts must be drawn `masked`.
+        """
         self._n_figures += 1
         caption = one_line(f"Figure {self._n_figures}. {caption}")
         self.blocks.append(Picture(caption, figures.as_png(draw, has_title=False)))
 
     def add(self, summary: Summary) -> None:
-        self.text(*summary.lead)
-        for table in summary.tables:
+        content = summary.content
+        self.text(*content.lead)
+        for table in content.tables:
             self.table(table, summary.title)
-        self.text(" ".join(summary.notes), is_note=True)
+        self.text(" ".join(paragraphs(content.notes, masked=True)), is_note=True)
 
     def as_html(self) -> str:
         """One page that needs no other file."""
@@ -83,8 +92,8 @@ class Document:
         return "\n".join([*parts, *map(_as_html, self.blocks), "</body>\n</html>\n"])
 
 
-def _as_html(block: Heading | Paragraph | Table | Picture) -> str:
-    if isinstance(block, Table):
+def _as_html(block: Heading | Paragraph | PrintedTable | Picture) -> str:
+    if isinstance(block, PrintedTable):
         return f'<div class="cmcstats">{block.as_html()}</div>'
     if isinstance(block, Heading):
         return f"<h{block.level + 1}>{html.escape(block.text)}</h{block.level + 1}>"

@@ -109,7 +109,7 @@ def arm_line(arm: int) -> dict[str, Any]:
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:
-    """Put infinite ends beyond everything finite, for drawing to the edge, and say so."""
+    """The ends with infinite ones moved beyond everything finite, and a suffix that says so."""
     every = np.r_[lower, upper, centre]
     finite = every[np.isfinite(every)]
     if len(finite) == len(every):
@@ -120,6 +120,7 @@ def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, F
 
 
 def error_bars(frame: Any, centre: str) -> Floats:
+    """The distances from the `centre` column to `ci_lower` and `ci_upper`: (2, rows)."""
     return np.abs(frame[["ci_lower", "ci_upper"]].to_numpy(float).T - frame[centre].to_numpy(float))
 
 
@@ -128,7 +129,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def as_png(draw: Callable[..., Figure], *, has_title: bool = True) -> bytes:
-    """Draw a figure that no notebook is to show. One with a caption needs no title."""
+    """The figure as a PNG, with no notebook showing it. One with a caption needs no title."""
     import matplotlib.pyplot as plt
 
     with plt.ioff():

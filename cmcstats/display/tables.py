@@ -15,6 +15,7 @@ from tabulate import tabulate
 
 from cmcstats.display import latex, wording
 from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.small_cells import Text, render
 
 _WIDTH = 78
 # In points: the line of the article class, and a footnote-size digit.
@@ -37,11 +38,54 @@ ESTIMATE_COLUMNS = ["estimate", "std_err", "ci_lower", "ci_upper"]
 
 
 @dataclass(frozen=True)
-class Table:
-    """Formatted cells. The first `n_labels` columns are words, and the rest numbers.
+class RevealingRow:
+    """A row that masking leaves out."""
 
-    A table with no header is a list of facts, whose second column may wrap.
+    cells: Sequence[Text]
+
+
+Row = Sequence[Text] | RevealingRow
+
+
+def revealing_row(*cells: Text, when: bool) -> Row:
+    """A row that masking leaves out, `when` it would reveal a small count."""
+    return RevealingRow(cells) if when else cells
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text and counts. The first `n_labels` columns are words, and the rest numbers.
+
+    A table with no header is a list of facts, whose second column may wrap. Masking leaves out the
+    `revealing_columns`, which are given by position.
     """
+
+    title: str
+    header: Sequence[Text]
+    rows: Sequence[Row]
+    n_labels: int = 1
+    note: str = ""
+    revealing_columns: Sequence[int] = ()
+
+    def render(self, *, masked: bool) -> "PrintedTable":
+        left_out = self.revealing_columns if masked else ()
+
+        def strings(cells: Sequence[Text]) -> list[str]:
+            kept = [cell for column, cell in enumerate(cells) if column not in left_out]
+            return [render(cell, masked=masked) for cell in kept]
+
+        rows = []
+        for row in self.rows:
+            if not isinstance(row, RevealingRow):
+                rows.append(strings(row))
+            elif not masked:
+                rows.append(strings(row.cells))
+        return PrintedTable(self.title, strings(self.header), rows, self.n_labels, self.note)
+
+
+@dataclass(frozen=True)
+class PrintedTable:
+    """A `Table` whose cells have become strings, ready for any format."""
 
     title: str
     header: Sequence[str]
@@ -76,6 +120,21 @@ class Table:
         return f"{body}\n<p>{html.escape(self.note)}</p>" if self.note else body
 
 
+@dataclass(frozen=True)
+class Content:
+    """A summary's parts, with their counts not yet rendered."""
+
+    lead: Sequence[Text]
+    tables: Sequence[Table]
+    notes: Sequence[Text]
+
+
+def paragraphs(texts: Sequence[Text], *, masked: bool) -> list[str]:
+    """Each text as one line, leaving out those that are empty."""
+    rendered = [render(text, masked=masked) for text in texts]
+    return [wording.one_line(text) for text in rendered if text]
+
+
 class Summary:
     """Tables, between an answer in words and notes. It prints as text and shows as HTML in Jupyter.
 
@@ -88,12 +147,14 @@ class Summary:
     """
 
     def __init__(
-        self, title: str, tables: Sequence[Table], notes: Sequence[str], lead: Sequence[str] = ()
+        self, title: str, tables: Sequence[Table], notes: Sequence[Text], lead: Sequence[Text] = ()
     ) -> None:
         self.title = wording.one_line(title)
-        self.lead = [wording.one_line(paragraph) for paragraph in lead if paragraph]
-        self.tables = [table for table in tables if table.rows]
-        self.notes = [wording.one_line(note) for note in notes if note]
+        # A printout has the exact counts. A document renders the content again, with masking.
+        self.content = Content(lead, tables, notes)
+        self.lead = paragraphs(lead, masked=False)
+        self.tables = [table.render(masked=False) for table in tables if table.rows]
+        self.notes = paragraphs(notes, masked=False)
 
     def as_text(self) -> str:
         """Plain text, for a terminal or a fixed-width font."""
@@ -154,12 +215,12 @@ class Summary:
         return self.as_html()
 
 
-def _escape_title(table: Table, escape: Callable[[str], str]) -> str:
+def _escape_title(table: PrintedTable, escape: Callable[[str], str]) -> str:
     return escape(wording.one_line(table.title))
 
 
-def _latex_parts(table: Table) -> Iterator[str]:
-    """A tabular cannot break across pages or wrap its cells, so cut and wrap it ourselves."""
+def _latex_parts(table: PrintedTable) -> Iterator[str]:
+    """The table as tabulars of a page each. One cannot break across pages by itself."""
     columns = r"{lp{0.78\linewidth}}"
     depth = 1
     if table.header:
@@ -186,7 +247,8 @@ def _wrap(text: str, width: int, first: str = "") -> list[str]:
     return wrapper.wrap(wording.one_line(text))
 
 
-def _sizes(table: Table) -> list[int]:
+def _sizes(table: PrintedTable) -> list[int]:
+    """Each column's width, in characters."""
     header, rows = table.cells(str)
     return [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
@@ -195,7 +257,7 @@ def _span(sizes: list[int]) -> int:
     return sum(sizes) + 2 * (len(sizes) - 1)
 
 
-def _text_lines(table: Table, width: int) -> list[str]:
+def _text_lines(table: PrintedTable, width: int) -> list[str]:
     header, rows = table.cells(str)
     if not header:
         margin = max(len(name) for name, _ in rows) + 3
@@ -237,5 +299,5 @@ class Report(Summary):
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        """A report may keep its `_fit` to make its tables. That has everyone's row."""
+        """The state without `_fit`, which has everyone's row."""
         return {name: value for name, value in vars(self).items() if name != "_fit"}

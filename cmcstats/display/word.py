@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 from cmcstats.arrays import Floats
 from cmcstats.display.document import Document, Heading, Paragraph, Picture
-from cmcstats.display.tables import Table
+from cmcstats.display.tables import PrintedTable
 from cmcstats.display.wording import one_line
 from cmcstats.errors import CMCError
 
@@ -54,7 +54,7 @@ def write_word(document: Document, path: Path) -> None:
             file.add_heading(block.text, block.level)
         elif isinstance(block, Paragraph):
             _add_text(file, block.text, is_note=block.is_note)
-        elif isinstance(block, Table):
+        elif isinstance(block, PrintedTable):
             _add_table(file, block)
         else:
             _add_picture(file, block)
@@ -72,7 +72,7 @@ def _add_text(file: Any, text: str, *, is_note: bool) -> None:
 
 
 def _with_minus(text: str) -> str:
-    """Word would break a line after a hyphen, and leave a negative number looking positive."""
+    """The text with true minus signs, since Word may break a line after a hyphen."""
     return re.sub(r"(?<![^\s(\[])-(?=\d)", "\u2212", text)
 
 
@@ -89,8 +89,8 @@ def _add_picture(file: Any, picture: Picture) -> None:
     file.add_paragraph(picture.caption, "Caption")
 
 
-def _add_table(file: Any, table: Table) -> None:
-    """With a rule above and below, and under the header, as journals set them."""
+def _add_table(file: Any, table: PrintedTable) -> None:
+    """Add a table with a rule above, below and under the header, as journals set them."""
     from docx.oxml import OxmlElement
     from docx.shared import Inches, Pt
 

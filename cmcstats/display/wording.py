@@ -55,7 +55,7 @@ def capitalised(text: str) -> str:
 
 
 def with_interval(value: float, lower: float, upper: float, scale: float) -> str:
-    """As journals print it."""
+    """As journals print it: "0.12 (0.05 to 0.19)". Empty for NaN."""
     return "" if math.isnan(value) else f"{number(value, scale)} ({span(lower, upper, scale)})"
 
 
@@ -77,11 +77,11 @@ def markdown(text: str) -> str:
 
 
 def spreadsheet(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    """The text, after an apostrophe if a spreadsheet would run it as a formula."""
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return "'" + text if is_formula else text
 
 
 def plot_label(text: object) -> str:
-    """matplotlib reads mathematics between dollar signs, and its legends skip a name like _a."""
+    """The text, escaped: matplotlib reads $a$ as mathematics, and its legends skip _a."""
     return re.sub("^_", "\u200b_", one_line(str(text)).replace("$", r"\$"))

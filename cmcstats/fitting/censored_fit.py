@@ -20,7 +20,7 @@ from cmcstats.outcomes.censored import Censored
 
 @dataclass(frozen=True)
 class CensoredFit(MonteCarloFit):
-    """One scale. `censoring` gives the indices on which censoring depends."""
+    """Two arms on one scale. `censoring` gives the indices on which censoring depends."""
 
     curves: RiskCurves
     exit_hazards: ExitHazards
@@ -47,7 +47,7 @@ class CensoredFit(MonteCarloFit):
 
     @cached_property
     def crude(self) -> Contrast:
-        """Kaplan and Meier's estimate, or Aalen and Johansen's."""
+        """The unadjusted comparison, by Kaplan and Meier's estimate or Aalen and Johansen's."""
         study = self.study
         y = np.full(len(self.study), np.nan)
         [without] = self.outcome.values(np.array([[np.inf, CENSORED]]))
@@ -58,7 +58,10 @@ class CensoredFit(MonteCarloFit):
         return crude_effect(replace(study, y=y))
 
     def known_weights(self, x: Floats, follow_up: Floats, arm: Ints, weights: Floats) -> Floats:
-        """For new people, whose censoring may be unlike the fit's, so its hazard is refitted."""
+        """New people's inverse probability of censoring weights, which are 0 for the censored.
+
+        Their censoring may be unlike the fit's, so its hazard is refitted.
+        """
         timeline = self.curves.timeline
         propensity = self.nuisance.propensity_model.predict(x)
         indices = {CENSORED: self.censoring(x, propensity)}
@@ -72,6 +75,8 @@ class CensoredFit(MonteCarloFit):
 
 @dataclass(frozen=True)
 class JointCensoredFit(JointFit):
+    """Every arm on one scale, with the same additions as `CensoredFit`."""
+
     curves: RiskCurves
     exit_hazards: ExitHazards
     censoring: Indexer

@@ -16,9 +16,13 @@ from cmcstats.display.wording import joined
 from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
 from cmcstats.fitting.cautions import warn_of_overlap
+from cmcstats.heads.location_scale.effect_tables import draws_per_person
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.models import Nuisance, Repeat
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
+from cmcstats.outcomes.censored import Censored
+from cmcstats.outcomes.continuous import Continuous
+from cmcstats.outcomes.limited import Gridded
 from cmcstats.outcomes.outcome import Outcome
 
 # The options that only some kinds of outcome have a use for.
@@ -27,7 +31,7 @@ _OF_DRAWS = ("method", "n_draws", "adaptive")
 
 @dataclass(frozen=True)
 class HeldOutEffects:
-    """The effects that are `reported`, those `learned` before calibration, and people's folds."""
+    """Each person's effect as `reported`, as `learned` before calibration, and their fold."""
 
     reported: Floats
     learned: Floats
@@ -57,30 +61,31 @@ class Analysis:
 
     @property
     def scores(self) -> PooledScores:
-        """Of the arms that are in view."""
+        """The doubly robust scores of the arms being compared."""
         return self.pooled
 
     @property
     def folds(self) -> Ints:
-        """Each person's, in the first repeat."""
+        """Each person's fold, in the first repeat."""
         return self.nuisance.folds[0].labels
 
     @property
     def propensity(self) -> Floats:
+        """Each person's known or held-out chance of each arm: (people, arms)."""
         return self.nuisance.propensity
 
     @property
     def lacks_counterparts(self) -> Mask:
-        """Who has few counterparts in one of the arms in view."""
+        """Whether each person has few counterparts in one of the arms being compared."""
         return in_any(self.nuisance.lacks_counterparts[:, self.cohort.codes])
 
     @property
     def unfollowed(self) -> Mask:
-        """Who could hardly have been followed to the horizon, in one of the arms in view."""
+        """Whether each person could hardly have reached the horizon, in an arm being compared."""
         return in_any(self.nuisance.unfollowed[:, self.cohort.codes])
 
     def is_unfollowed(self, person: Floats) -> bool:
-        """The same for anyone's row of the design."""
+        """Whether that is so of a `person`, who is one row of the design matrix."""
         propensity = self.nuisance.propensity_model.predict(person)
         flags = self.nuisance.overlap.is_unfollowed(person, propensity)
         return bool(flags[:, self.cohort.codes].any())
@@ -99,14 +104,10 @@ class Analysis:
             return reader.design, study.x
         return reader.modifiers, study.modifiers
 
-    @property
-    def has_masked_counts(self) -> bool:
-        return self.outcome.has_masked_counts(self.study.observed)
-
 
 @dataclass(frozen=True)
 class Fit(Analysis, ABC):
-    """One `pair` of arms. The cohort has only their outcomes in view."""
+    """The comparison of one `pair` of arms. The cohort keeps only those arms' outcomes."""
 
     pair: Pair = field(default=FIRST_PAIR, kw_only=True)
 
@@ -116,7 +117,7 @@ class Fit(Analysis, ABC):
 
     @property
     def propensity(self) -> Floats:
-        """Within the two arms."""
+        """Each person's chance of each of the two arms, given that they are in one: (people, 2)."""
         by_arm = self.nuisance.propensity
         return by_arm if by_arm.shape[1] == len(ARMS) else normalised(by_arm[:, self.pair])
 
@@ -128,6 +129,7 @@ class Fit(Analysis, ABC):
 
     @property
     def known_outcomes(self) -> Floats:
+        """The outcomes that are neither missing nor censored."""
         return self.study.observed.y
 
     @property
@@ -137,6 +139,7 @@ class Fit(Analysis, ABC):
 
     @cached_property
     def crude(self) -> Contrast:
+        """The unadjusted comparison of the arms."""
         return crude_effect(self.study)
 
     @cached_property
@@ -153,6 +156,7 @@ class Fit(Analysis, ABC):
 
     @cached_property
     def constant_difference_pvalue(self) -> float:
+        """The p-value of the test that everyone has the same difference in means."""
         constant = ConstantEffect.of(self.nuisance.scores, IDENTITY, self.pair)
         return constant.pvalue(self.effects.learned, self.effects.folds, self.marginal[1])
 
@@ -163,7 +167,10 @@ class Fit(Analysis, ABC):
 
     @property
     def can_guarantee(self) -> bool:
-        """It takes independent people, all followed up, and a propensity for new people too."""
+        """Whether the split's guarantee of coverage applies.
+
+        It needs independent, unweighted people with no outcome missing, and a known propensity.
+        """
         options = self.options
         study = self.study
         reader = self.cohort.reader
@@ -173,7 +180,7 @@ class Fit(Analysis, ABC):
 
 
 def describe_method(learner: str, study: Study, options: Options, n_calibrating: int) -> str:
-    """The settings that shaped the distributions, and any that were given but had no part."""
+    """The learner and the settings that shaped the distributions, and any that were unused."""
     outcome = cast(Outcome, study.outcome)
     used = set(outcome.options_used)
     if options.method == "convolution" and study.modifiers is None:
@@ -182,14 +189,32 @@ def describe_method(learner: str, study: Study, options: Options, n_calibrating:
         used |= {"method"}
     given = [name for name in _OF_DRAWS if getattr(options, name) != getattr(Options, name)]
     unused = [f"{name}=" for name in given if name not in used]
-    parts = [f"{learner}-learner", *outcome.settings(options, n_calibrating)]
+    parts = [f"{learner}-learner", *_settings(outcome, options, n_calibrating)]
     if unused:
         parts.append(f"{joined(unused)} not used")
     return ", ".join(parts)
 
 
+def _settings(outcome: Outcome, options: Options, n_calibrating: int) -> list[str]:
+    """A phrase for each option that mattered to this kind of outcome's distributions."""
+    if isinstance(outcome, Censored):
+        settings = ["hazards on a grid"]
+        if_not_adaptive = "proportional in the covariates"
+    elif isinstance(outcome, Gridded):
+        settings = ["on a grid"]
+        if_not_adaptive = "no model of spread"
+    elif isinstance(outcome, Continuous):
+        settings = [options.method]
+        if options.method != "convolution":
+            settings.append(f"{draws_per_person(options.n_draws, n_calibrating)} draws")
+        if_not_adaptive = "constant spread"
+    else:
+        return []
+    return settings if options.adaptive else [*settings, if_not_adaptive]
+
+
 def pool_nuisance(repeats: list[Repeat], cohort: Cohort) -> Nuisance:
-    """It also warns of poor overlap."""
+    """The repeats' nuisance models, pooled. It warns of poor overlap."""
     nuisance = Nuisance.of(repeats, cohort.reader.design.categories)
     warn_of_overlap(nuisance, cohort.feature_names)
     return nuisance

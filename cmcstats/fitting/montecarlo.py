@@ -6,6 +6,8 @@ from typing import Any
 
 from cmcstats.data.study import FIRST_PAIR, Pair, difference
 from cmcstats.effects.variation import Variation
+from cmcstats.estimation.averages import average_effect
+from cmcstats.estimation.multiple import Comparisons
 from cmcstats.estimation.slopes import Margins
 from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
@@ -14,7 +16,10 @@ from cmcstats.heads.system import Forecast, System
 
 @dataclass(frozen=True)
 class MonteCarloFit(Fit):
-    """`of_outcomes` uses every covariate. So does `of_effects`, unless there are modifiers."""
+    """Two arms' predictive distributions.
+
+    `of_outcomes` uses every covariate. So does `of_effects`, unless there are modifiers.
+    """
 
     of_outcomes: ForecastModels
     of_effects: ForecastModels
@@ -22,6 +27,7 @@ class MonteCarloFit(Fit):
 
     @property
     def held_out(self) -> Forecast:
+        """Each person's forecast, from models that did not see them."""
         return self.of_effects.people.forecast
 
     @property
@@ -34,10 +40,11 @@ class MonteCarloFit(Fit):
 
     @cached_property
     def constant_difference_pvalue(self) -> float:
-        """One hypothesis gets one p-value, wherever it is printed."""
-        words = self.outcome.words
-        tests = self.of_effects.variation
-        if tests and words.linked_effect == words.effect:
+        """The p-value of the test that everyone has the same difference in means.
+
+        Where the fit already made that test, its p-value is reused, so that printouts agree.
+        """
+        if self.of_effects.variation and self.outcome.is_additive:
             return self.variation.pvalue
         return super().constant_difference_pvalue
 
@@ -54,11 +61,20 @@ class JointFit(Analysis):
     of_effects: ForecastModels
     systems: Systems
 
+    @cached_property
+    def arm_tests(self) -> Comparisons:
+        """Each arm's average effect against the control, with the joint and the adjusted tests."""
+        pairs = self.study.pairs
+        effects = {pair: average_effect(self.pooled.between(pair)).difference for pair in pairs}
+        return Comparisons.of(effects)
+
     def between(self, pair: Pair) -> MonteCarloFit:
         return MonteCarloFit(**self._parts(pair))
 
     def _parts(self, pair: Pair) -> dict[str, Any]:
-        of_outcomes = of_effects = self.of_outcomes.between(pair)
+        """The fields of a pair's fit, by name."""
+        of_outcomes = self.of_outcomes.between(pair)
+        of_effects = of_outcomes
         if self.of_effects is not self.of_outcomes:
             of_effects = self.of_effects.between(pair)
         return {part.name: getattr(self, part.name) for part in fields(Analysis)} | {

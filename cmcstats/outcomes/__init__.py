@@ -1,4 +1,4 @@
-"""One class for each kind of outcome. Nothing else but the learners asks which kind it is."""
+"""The facts and statistics of each kind of outcome. Its words are in `reports.kinds`."""
 
 from cmcstats.arrays import Floats
 from cmcstats.data.naming import Names
@@ -24,7 +24,10 @@ def kind_of(
     *,
     as_published: bool = False,
 ) -> Outcome:
-    """The split and the methods `as_published` infer no limits for their predictions."""
+    """The outcome, as the class for its kind.
+
+    The split and the methods `as_published` infer no limits for their predictions.
+    """
     name = names(outcome.name)
     limits = options.limits
     arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded)

@@ -38,7 +38,7 @@ def check_horizon(study: Study, horizon: float, arm_names: tuple[str, ...]) -> N
 
 
 def check_new_follow_up(follow_up: Floats, arms: Ints, horizon: float) -> None:
-    """Otherwise only the people with events would have a known outcome."""
+    """Refuse new data that stop short of the horizon, where only events would be known."""
     for arm, name in enumerate(ARMS):
         own = follow_up[arms == arm]
         is_cut_short = ((own[:, 1] == CENSORED) & (own[:, 0] < horizon)).any()
@@ -50,6 +50,7 @@ def check_new_follow_up(follow_up: Floats, arms: Ints, horizon: float) -> None:
 
 
 def _longest(follow_up: Floats, weights: Floats) -> float:
+    """The longest horizon that one arm's follow-up supports, or 0 if there is none."""
     table = ProductLimit.of(follow_up, weights)
     followed = np.bincount(table.places)[::-1].cumsum()[::-1]
     works = (followed >= LEAST_FOLLOWED) & (table.uncensored[:-1] >= _LEAST_UNCENSORED - 1e-12)

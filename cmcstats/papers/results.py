@@ -24,10 +24,11 @@ from cmcstats.papers.meta import MetaLearner, pseudo_outcome
 from cmcstats.papers.score_order import ScoreOrderReport
 from cmcstats.papers.summary import interval_summary
 from cmcstats.papers.weighted import Naive
-from cmcstats.reports.coverage import Check
-from cmcstats.results.base import Results, Validation
+from cmcstats.reports.analyses.coverage import Check
+from cmcstats.results.base import Results
 from cmcstats.results.partitions import map_partitions
 from cmcstats.results.prediction import warn_of_infinite_bounds
+from cmcstats.results.validation import Validation
 
 
 class IntervalResults(Results[IntervalFit]):
@@ -70,13 +71,14 @@ class IntervalResults(Results[IntervalFit]):
         return ends
 
     def _scarcity(self, people: NewData | None, alpha: float) -> str:
-        """Why some bounds are infinite."""
+        """A clause that says why some bounds are infinite."""
         return "there are too few people"
 
     def _read(self, newdata: Any, *, observed: bool = False) -> NewData | None:
         return None if newdata is None else self._cohort.reader.read(newdata, observed=observed)
 
     def _ask(self, people: NewData | None, question: Question) -> Floats:
+        """Each person's answer to the `question`. The fit's own people get held-out answers."""
         if people is None:
             return self._fit.ask_held_out(question)
         answers = self._fit.ask(question, people.x, self._propensity(people))
@@ -145,6 +147,7 @@ class MetaResults(IntervalResults):
         return ScoreOrderReport(kind, band[known], pseudo[known], effects[known], weights[known])
 
     def _pseudo(self, people: NewData | None) -> Floats:
+        """Each person's pseudo-outcome."""
         fit = self._fit
         scores = self._fit.nuisance.scores
         if people is not None:
@@ -206,6 +209,6 @@ class WeightedResults(IntervalResults):
 
 
 def _predict(people: NewData, model: Predictor, held_out: Floats) -> Floats:
-    """A column for each arm. People who were in the fit get their held-out values."""
+    """The model's predictions, (people, arms). The fit's own people get `held_out` values."""
     predicted = on_one_thread(predict_in_chunks, model, people.x)
     return np.where((people.fit_rows == NEW)[:, None], predicted, held_out[people.fit_rows])

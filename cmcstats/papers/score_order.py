@@ -22,7 +22,8 @@ class ScoreOrderReport(Report):
         frame = pd.DataFrame({"level": _LEVELS})
         for name, values in (("pseudo_score", pseudo), ("true_score", truth)):
             frame[name] = weighted_quantiles(excess(band, values, values), weights, _LEVELS)
-        frame = self.frame = frame.assign(holds=frame["pseudo_score"] >= frame["true_score"])
+        frame["holds"] = frame["pseudo_score"] >= frame["true_score"]
+        self.frame = frame
         scale = frame["true_score"].abs().max()
         printed = frame[frame["level"].isin(_PRINTED_LEVELS)]
         rows = [

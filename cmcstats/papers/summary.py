@@ -1,16 +1,20 @@
 """The summary of a method that gives only intervals."""
 
 from cmcstats.arrays import Floats
+from cmcstats.display.small_cells import (
+    join,
+)
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import (
     level,
     number,
 )
 from cmcstats.papers.intervals import IntervalFit
-from cmcstats.reports.extrapolated import average_answer
-from cmcstats.reports.sensitivity import typical_interval
-from cmcstats.reports.settings import causal_assumptions, facts_table
-from cmcstats.reports.summary import (
+from cmcstats.reports.analyses.sensitivity import typical_interval
+from cmcstats.reports.assumptions import causal_assumptions
+from cmcstats.reports.text.extrapolated import average_answer
+from cmcstats.reports.text.settings import facts_table
+from cmcstats.reports.text.summary import (
     averages_table,
     checks_table,
     variation_sentence,
@@ -30,5 +34,5 @@ def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: flo
         f"{causal_assumptions(fit)}, but nothing about how a person's two outcomes are related. "
         + fit.model.guarantee(fit),
     ]
-    lead = " ".join([*average_answer(fit, alpha), variation_sentence(fit)])
+    lead = join(" ", [*average_answer(fit, alpha), variation_sentence(fit)])
     return Summary(title, tables, notes, [lead])

@@ -1,1 +1,1 @@
-"""Reports: each file has its numbers, its tables and its plot."""
+"""A fit becomes tables, plots and words. `text` imports `analyses`, and both import `kinds`."""

@@ -1,1 +1,1 @@
-"""Stage 7: the objects that users hold. They delegate to the earlier stages."""
+"""The objects that users hold. They check arguments, and delegate to the fits and the reports."""

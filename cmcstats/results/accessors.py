@@ -17,7 +17,7 @@ from cmcstats.errors import check_choice, check_rho
 from cmcstats.fitting.forecasters import ForecastModels, forecast_people
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.reports.coverage import Check
+from cmcstats.reports.analyses.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.partitions import PartitionedPrediction
 from cmcstats.results.prediction import Prediction

@@ -1,14 +1,11 @@
 """The results of `cmc()` for three arms or more."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.data.options import SCALES
 from cmcstats.data.read.frames import is_dask
 from cmcstats.data.read.labels import key
 from cmcstats.data.read.numbers import constant_as_typed
@@ -18,27 +15,21 @@ from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
 from cmcstats.distributions.best_arm import chances_of_highest
 from cmcstats.distributions.on_grid import blocks
-from cmcstats.errors import CMCError, check_alpha, check_choice, echo, listing, read_preference
-from cmcstats.estimation.averages import average_effect
-from cmcstats.estimation.multiple import Comparisons
-from cmcstats.fitting.censored_fit import JointCensoredFit
+from cmcstats.errors import CMCError, check_alpha, echo, listing, read_preference
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.forecasters import ForecastModels, forecast_people
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.reports.arms import arm_means, arms_summary, draw_arms
-from cmcstats.reports.balance import BalanceReport
-from cmcstats.reports.curves import CurvesReport, read_times
-from cmcstats.reports.methods_text import methods_paragraph
-from cmcstats.reports.policy import PolicyReport, read_goal
-from cmcstats.reports.summary import held_out_checks
-from cmcstats.results.base import Model
-from cmcstats.results.censored_results import CensoredResults
+from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.text.arms import arms_summary, draw_arms
+from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.model import Model
 from cmcstats.results.partitions import map_partitions
-from cmcstats.results.write_up import WriteUp
+from cmcstats.results.study_results import StudyResults
 
 
-class ArmsResults:
+class ArmsResults(StudyResults[JointFit]):
     """One fit of several arms, from `cmc` with `control` alone. Every figure is for everyone.
 
     Attributes
@@ -65,63 +56,37 @@ class ArmsResults:
     """
 
     def __init__(self, model: Model, fit: JointFit) -> None:
-        self.model = model
-        self._fit = fit
-        self._cohort = fit.cohort
-        self.nobs = int(fit.study.seen.sum())
+        super().__init__(model, fit)
         self.levels = fit.cohort.reader.treatment.typed_levels
         self._contrasts: dict[Pair, CMCResults] = {}
 
     @property
-    def params(self) -> pd.Series:
-        """Each arm's average effect against the control."""
-        return self._by_comparison([each.value for each in self._tests.estimates])
-
-    @property
-    def bse(self) -> pd.Series:
-        """Their standard errors."""
-        return self._by_comparison([each.std_err for each in self._tests.estimates])
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Their two-sided p-values, each taken alone."""
-        return self._by_comparison([each.pvalue for each in self._tests.estimates])
-
-    @property
     def adjusted_pvalues(self) -> pd.Series:
-        """The same, allowing for the several comparisons by Dunnett's method."""
-        return self._by_comparison(self._tests.pvalues)
+        """Each arm's p-value, allowing for the several comparisons by Dunnett's method."""
+        return pd.Series(self._fit.arm_tests.pvalues, self._effect_index)
 
     @property
     def pvalue(self) -> float:
-        """Of the test that all arms have the same mean outcome."""
-        return self._tests.pvalue
+        """The p-value of the test that all arms have the same mean outcome."""
+        return self._fit.arm_tests.pvalue
 
     @property
     def propensity(self) -> pd.DataFrame:
         """Each person's known or held-out chance of each arm."""
-        return self._cohort.rows.frame(self._fit.propensity, self._index)
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """Each person's doubly robust score for each arm, as in `CMCResults.scores`."""
-        return self._cohort.rows.frame(self._fit.scores.balanced, self._index)
+        return self._cohort.rows.frame(self._fit.propensity, self._arm_index)
 
     def conf_int(self, alpha: float = 0.05, *, adjusted: bool = False) -> pd.DataFrame:
         """Confidence intervals, in columns 0 and 1. `adjusted` ones all hold at once."""
+        if not adjusted:
+            return super().conf_int(alpha)
         check_alpha(alpha)
-        plain = [each.interval(alpha) for each in self._tests.estimates]
-        return pd.DataFrame(self._tests.intervals(alpha) if adjusted else plain, self._index[1:])
-
-    def means(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The adjusted mean or risk if everyone got each arm, as in `CMCResults.means`."""
-        check_alpha(alpha)
-        return arm_means(self._pairs, alpha).set_axis(self._index)
+        return pd.DataFrame(self._fit.arm_tests.intervals(alpha), self._effect_index)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Each arm's mean and effect, with the joint test and the adjusted intervals."""
         check_alpha(alpha)
-        return arms_summary(self._fit, self._pairs, self._tests, self._checks(alpha), alpha)
+        coverages = [results.coverage(alpha=alpha) for results in self._against_control]
+        return arms_summary(self._fit, self._pairs, coverages, alpha)
 
     def contrast(self, treated: Any, control: Any = None) -> CMCResults:
         """The ordinary results for two arms, for everyone in the study. Nothing is refitted.
@@ -145,11 +110,9 @@ class ArmsResults:
     def predict(self, newdata: Any = None) -> pd.DataFrame:
         """Each person's expected effect of each arm against the control, whose column is 0."""
         if is_dask(newdata):
-            return map_partitions(
-                lambda part, arms: arms.predict(part).rename(columns=str), self, newdata
-            )
+            return map_partitions(_predict_by_text, self, newdata)
         rows, forecast = self._forecast(newdata, self._fit.of_effects, modifiers=True)
-        return rows.frame(forecast.effects, self._index)
+        return rows.frame(forecast.effects, self._arm_index)
 
     def prob_best(self, newdata: Any = None, *, prefer: str) -> pd.DataFrame:
         """Each person's chance that each arm gives their best outcome.
@@ -169,10 +132,11 @@ class ArmsResults:
         """
         sign = read_preference(prefer)
         if is_dask(newdata):
-            return map_partitions(_named_by_text, self, newdata, prefer)
+            return map_partitions(_prob_best_by_text, self, newdata, prefer)
         rho = self._fit.options.rho
         systems = [pair.system for pair in self._pairs]
-        if rho < (least := -1 / len(systems)):
+        least = -1 / len(systems)
+        if rho < least:
             raise CMCError(
                 f"{len(self.levels)} outcomes cannot all have the correlation rho={rho:g}. The "
                 f"least is {least:.3g}."
@@ -183,28 +147,10 @@ class ArmsResults:
         for block in blocks(len(forecast)):
             parts = [forecast.take(block).between(pair) for pair in self._fit.study.comparisons]
             outcomes = [systems[0].arms.outcome(parts[0], CONTROL)]
-            outcomes += [
-                s.arms.outcome(part, TREATED) for s, part in zip(systems, parts, strict=True)
-            ]
+            for system, part in zip(systems, parts, strict=True):
+                outcomes.append(system.arms.outcome(part, TREATED))
             chances.append(chances_of_highest(outcomes, correlation, sign))
-        return rows.frame(np.concatenate(chances), self._index)
-
-    def policy(
-        self,
-        prefer: str,
-        *,
-        threshold: float = 0,
-        max_depth: int | None = None,
-        alpha: float = 0.05,
-    ) -> PolicyReport:
-        """Which arm to give whom, as in `CMCResults.policy`.
-
-        Every arm but the control costs the `threshold`. `everyone` gets the best single arm, and
-        `gain_by_arm` has the rule's gain over each.
-        """
-        check_alpha(alpha)
-        goal = read_goal(prefer, threshold, max_depth)
-        return PolicyReport(self._fit, goal, max_depth, alpha, self.predict)
+        return rows.frame(np.concatenate(chances), self._arm_index)
 
     def balance(self) -> BalanceReport:
         """Table 1 with a column for each arm, and the largest standardised differences."""
@@ -213,26 +159,7 @@ class ArmsResults:
     def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Figure:
         """A forest plot of the average effects, with plain and adjusted intervals."""
         check_alpha(alpha)
-        return draw_arms(self._fit, self._tests, alpha, ax)
-
-    def methods_text(self) -> str:
-        """The report's methods paragraph, from the settings that the fit really used."""
-        return methods_paragraph(self._fit, self._pairs)
-
-    def report(
-        self,
-        path: str | PathLike[str],
-        alpha: float = 0.05,
-        *,
-        subgroups: Any = None,
-        prefer: str | None = None,
-    ) -> None:
-        """Write the whole analysis to a file, as `CMCResults.report` does."""
-        write_up = WriteUp(alpha, subgroups, prefer)
-        write_up.write(path, self._fit, partial(write_up.several_arms, self))
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
+        return draw_arms(self._fit, alpha, ax)
 
     def __getattr__(self, name: str) -> Any:
         hint = ""
@@ -241,21 +168,31 @@ class ArmsResults:
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{hint}")
 
     @property
-    def _index(self) -> pd.Index:
+    def _arm_index(self) -> pd.Index:
         return pd.Index(self.levels, name=self._cohort.reader.treatment.name)
 
     @property
+    def _estimates(self) -> Sequence[Estimate]:
+        return self._fit.arm_tests.estimates
+
+    @property
+    def _effect_index(self) -> pd.Index:
+        return self._arm_index[1:]
+
+    @property
+    def _against_control(self) -> list[CMCResults]:
+        return [self.contrast(level) for level in self.levels[1:]]
+
+    @property
     def _pairs(self) -> list[MonteCarloFit]:
-        return [self.contrast(level)._fit for level in self.levels[1:]]
+        return [results._fit for results in self._against_control]
 
-    @cached_property
-    def _tests(self) -> Comparisons:
-        scores = self._fit.pooled
-        pairs = self._fit.study.pairs
-        return Comparisons.of({p: average_effect(scores.between(p)).difference for p in pairs})
+    @property
+    def _pair_analyses(self) -> list[PairAnalyses]:
+        return [pair for results in self._against_control for pair in results._pair_analyses]
 
-    def _by_comparison(self, values: list[float]) -> pd.Series:
-        return pd.Series(values, self._index[1:])
+    def _effects_by_arm(self, newdata: Any) -> pd.DataFrame:
+        return self.predict(newdata)
 
     def _between(self, pair: Pair) -> CMCResults:
         return CMCResults(self.model, self._fit.between(pair))
@@ -268,54 +205,11 @@ class ArmsResults:
         people = self._cohort.reader.read(newdata, modifiers=modifiers, clip=True)
         return people.rows, forecast_people(people, source, self._fit.options.n_jobs)
 
-    def _checks(self, alpha: float) -> list[tuple[str, ...]]:
-        """Rows on the held-out predictions, with a cell for each arm."""
-        pairs = [self.contrast(level) for level in self.levels[1:]]
-        by_pair = [held_out_checks(pair._fit, pair.coverage(alpha=alpha), alpha) for pair in pairs]
-        if not all(by_pair):
-            return []
-        return [(*rows[0][:2], *(row[-1] for row in rows)) for rows in zip(*by_pair, strict=True)]
+
+# Parquet takes only text as the names of columns, and levels may be numbers.
+def _predict_by_text(part: pd.DataFrame, arms: ArmsResults) -> pd.DataFrame:
+    return arms.predict(part).rename(columns=str)
 
 
-class CensoredArmsResults(ArmsResults):
-    """Several arms for ``Surv(time, status)``. Its contrasts are `CensoredResults`.
-
-    Attributes
-    ----------
-    scale : {"risk", "time"}
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from cmcstats import cmc, datasets
-    >>> df = datasets.simulate("cui_1", 600).assign(arm=np.arange(600) % 3)
-    >>> arms = cmc("Surv(time, status) ~ 1 | arm", df, control=0, trial=True, horizon=1)
-    >>> arms.with_scale("time").contrast(2).scale
-    'time'
-    """
-
-    def __init__(self, model: Model, fits: dict[str, JointCensoredFit], scale: str) -> None:
-        super().__init__(model, fits[scale])
-        self._fits = fits
-        self.scale = scale
-
-    def with_scale(self, scale: str) -> "CensoredArmsResults":
-        """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
-        check_choice("scale", scale, SCALES)
-        return CensoredArmsResults(self.model, self._fits, scale)
-
-    def curves(
-        self, times: float | Sequence[float] | None = None, alpha: float = 0.05
-    ) -> CurvesReport:
-        """Every arm's adjusted risk over time, as in `CensoredResults.curves`."""
-        check_alpha(alpha)
-        fit = self._fits["risk"]
-        return CurvesReport(fit, read_times(times, fit.curves.timeline.horizon), alpha)
-
-    def _between(self, pair: Pair) -> CMCResults:
-        fits = {scale: fit.between(pair) for scale, fit in self._fits.items()}
-        return CensoredResults(self.model, fits, self.scale)
-
-
-def _named_by_text(part: pd.DataFrame, arms: ArmsResults, prefer: str) -> pd.DataFrame:
+def _prob_best_by_text(part: pd.DataFrame, arms: ArmsResults, prefer: str) -> pd.DataFrame:
     return arms.prob_best(part, prefer=prefer).rename(columns=str)

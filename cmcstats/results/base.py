@@ -1,136 +1,33 @@
-"""What the model and the results of every method have, under statsmodels' names."""
+"""What the results of every method have, under statsmodels' names."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.data.checks.nesting import nested
-from cmcstats.data.checks.sufficiency import possible_folds
-from cmcstats.data.cohort import Cohort
-from cmcstats.data.options import Options
-from cmcstats.data.read.codes import refuse_codes
-from cmcstats.data.read.columns import is_categorical, read_identifiers, read_numbers
 from cmcstats.data.read.frames import Frame
-from cmcstats.data.read.reader import read_weights
-from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import ARMS, TREATED
 from cmcstats.errors import CMCError, check_alpha, check_choice
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.estimation.grouping import groups_of, read_grouping
-from cmcstats.fitting.fit import Fit
+from cmcstats.estimation.grouping import groups_of
+from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
-from cmcstats.reports.coverage import Check, CoverageReport
+from cmcstats.reports.analyses.coverage import Check, CoverageReport
+from cmcstats.reports.analyses.means import arm_means
+from cmcstats.results.model import Model
+from cmcstats.results.validation import Validation
 
+AnyAnalysis = TypeVar("AnyAnalysis", bound=Analysis)
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
 _ENDS = ["estimate", "ci_lower", "ci_upper"]
 
 
-@dataclass(frozen=True)
-class Validation:
-    """The people whom a check is about: those in `frame` or, with none, those in the fit."""
-
-    cohort: Cohort
-    frame: Frame | None
-
-    @classmethod
-    def of(cls, cohort: Cohort, newdata: Any) -> "Validation":
-        return cls(cohort, None if newdata is None else cohort.reader.frame(newdata))
-
-    @property
-    def has_outcomes(self) -> bool:
-        return self.frame is None or self.cohort.reader.has_responses(self.frame)
-
-    def column(self, option: Any, argument: str) -> tuple[str, pd.Series]:
-        """The name and the values of an option that is a column's name, or the values."""
-        name = option if isinstance(option, str) else str(getattr(option, "name", None) or argument)
-        if self.frame is None:
-            return name, self.cohort.column(option, argument)
-        return name, self.frame.per_person(option, argument)
-
-    def grouping(self, option: Any, argument: str) -> tuple[str, pd.Series]:
-        """The same, for dividing people: numbers that are codes become categories."""
-        name, values = self.column(option, argument)
-        if self.cohort.is_code(name):
-            return name, values.astype("category")
-        numbers = read_grouping(name, values)
-        is_checked = isinstance(option, str) and name in self.cohort.covariates
-        if not (is_categorical(numbers) or is_checked):
-            refuse_codes(name, numbers.to_numpy(), "pass the column as a category, or cut it")
-        return name, values
-
-    def printed(self, option: Any, name: str, values: pd.Series) -> str:
-        """`df["male"] == 0` has its column's name, but must not pass for that column."""
-        if isinstance(option, str) or name not in self.cohort.label.labels:
-            return name
-        return f"condition on {name}" if set(values.dropna().unique()) <= {0, 1} else name
-
-    def truth(self, option: Any) -> Floats:
-        name, raw = self.column(option, "truth")
-        effects = read_numbers(name, raw).to_numpy()
-        refuse_codes(name, effects, "add a tiny amount to it")
-        return effects
-
-    def sampling(self) -> Sampling:
-        """New data count with their weights and clusters where they have those columns."""
-        if self.frame is None:
-            return self.cohort.study.sampling
-        named = {k: name for k, name in self.cohort.reader.columns.items() if name in self.frame}
-        weights = np.ones(len(self.frame))
-        clusters = None
-        if "weights" in named:
-            weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
-        if "groups" in named:
-            codes = read_identifiers(*self.column(named["groups"], "groups"))
-            if "strata" in named:
-                strata = read_identifiers(*self.column(named["strata"], "strata"))
-                codes = nested(pd.Series(codes), pd.Series(strata)).to_numpy()
-            clusters = pd.factorize(codes, use_na_sentinel=False)[0]
-        return Sampling(len(self.frame), weights, clusters)
-
-
-class Model:
-    """`endog`, `exog` and `treatment` are read-only arrays of the people with an outcome."""
-
-    def __init__(self, cohort: Cohort, options: Options) -> None:
-        options = replace(options, folds=possible_folds(cohort.study, options))
-        self._cohort = cohort
-        self._options = options.without_data()
-        reader = cohort.reader
-        self.formula = cohort.formula.text
-        self.endog_names = reader.outcome.name
-        self.exog_names = reader.design.names
-        self.treatment_name = reader.treatment.name
-
-    @property
-    def endog(self) -> np.ndarray:
-        """The outcome."""
-        return self._as_given(self._cohort.study.y)
-
-    @property
-    def exog(self) -> np.ndarray:
-        """The design matrix, with no constant."""
-        return self._as_given(self._cohort.study.x)
-
-    @property
-    def treatment(self) -> np.ndarray:
-        """0 for controls, and 1 for the treated. Several arms are numbered in their order."""
-        return self._as_given(self._cohort.study.arm.astype(int))
-
-    def _as_given(self, values: np.ndarray) -> np.ndarray:
-        """In the order of the caller's rows."""
-        order = self._cohort.rows.positions.argsort()
-        values = values[order[self._cohort.study.seen[order]]]
-        values.flags.writeable = False
-        return values
-
-
-class Results(Generic[AnyFit]):
-    """Average effects, and the coverage report.
+class BaseResults(ABC, Generic[AnyAnalysis]):
+    """The average effects and the arms' means, for any number of arms.
 
     Attributes
     ----------
@@ -141,7 +38,7 @@ class Results(Generic[AnyFit]):
         contrast of two among several arms counts all the arms, since it is for them all.
     """
 
-    def __init__(self, model: Model, fit: AnyFit) -> None:
+    def __init__(self, model: Model, fit: AnyAnalysis) -> None:
         self.model = model
         self._fit = fit
         self._cohort = fit.cohort
@@ -149,38 +46,86 @@ class Results(Generic[AnyFit]):
 
     @property
     def params(self) -> pd.Series:
-        """Doubly robust average effects: in everyone (ATE), the treated (ATT), controls (ATC)."""
-        return pd.Series({name: estimate.value for name, estimate in self._estimates.items()})
+        """Doubly robust average effects: in everyone (ATE), the treated (ATT), controls (ATC).
+
+        Several arms have each arm's effect against the control, in everyone.
+        """
+        return pd.Series([each.value for each in self._estimates], self._effect_index)
 
     @property
     def bse(self) -> pd.Series:
         """Their standard errors, which are cluster-robust with `groups`."""
-        return pd.Series({name: estimate.std_err for name, estimate in self._estimates.items()})
+        return pd.Series([each.std_err for each in self._estimates], self._effect_index)
 
     @property
     def pvalues(self) -> pd.Series:
-        """Their two-sided p-values."""
-        return pd.Series({name: estimate.pvalue for name, estimate in self._estimates.items()})
+        """Their two-sided p-values, each taken alone."""
+        return pd.Series([each.pvalue for each in self._estimates], self._effect_index)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each person's doubly robust score for `control` and `treated`, or for each of several.
+
+        A column's mean, under any sampling weights, is that arm's in `means`. A score is no
+        prediction: it has the right mean for a group, but is mostly noise for one person.
+        """
+        return self._cohort.rows.frame(self._fit.scores.balanced, self._arm_index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The average effects' confidence intervals at level ``1 - alpha``: columns 0 and 1."""
+        check_alpha(alpha)
+        return pd.DataFrame([each.interval(alpha) for each in self._estimates], self._effect_index)
+
+    def means(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The adjusted mean or risk if everyone got each arm, with its confidence interval.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `ci_lower`, `ci_upper` and `std_err`, with rows `control` and `treated`, or
+            a row for each of several arms.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+        >>> list(res.means().index)
+        ['control', 'treated']
+        """
+        check_alpha(alpha)
+        return arm_means(self._pairs, alpha).set_axis(self._arm_index)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
+
+    @property
+    @abstractmethod
+    def _pairs(self) -> Sequence[Fit]:
+        """The fit of each other arm against the control."""
+
+    @property
+    @abstractmethod
+    def _arm_index(self) -> pd.Index:
+        """The arms' labels, with the control first."""
+
+    @property
+    @abstractmethod
+    def _estimates(self) -> Sequence[Estimate]:
+        """The average effects in `params`."""
+
+    @property
+    @abstractmethod
+    def _effect_index(self) -> pd.Index:
+        """Their labels."""
+
+
+class Results(BaseResults[AnyFit]):
+    """What every method has for two arms: the estimands, the ratio and the coverage report."""
 
     @property
     def propensity(self) -> pd.Series:
         """Each person's known or held-out chance of treatment, within the two arms compared."""
         return self._cohort.rows.series(self._fit.propensity[:, TREATED], "propensity")
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """Each person's doubly robust score for `control` and `treated`.
-
-        A column's mean, under any sampling weights, is that arm's in `means`. A score is no
-        prediction: it has the right mean for a group, but is mostly noise for one person.
-        """
-        return self._cohort.rows.frame(self._fit.scores.balanced, list(ARMS))
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The average effects' confidence intervals at level ``1 - alpha``: columns 0 and 1."""
-        check_alpha(alpha)
-        estimates = self._estimates
-        return pd.DataFrame([each.interval(alpha) for each in estimates.values()], list(estimates))
 
     def average(self, estimand: str, alpha: float = 0.05) -> pd.Series:
         """The average effect in one population.
@@ -208,26 +153,6 @@ class Results(Generic[AnyFit]):
         check_alpha(alpha)
         contrast = self._fit.averages.get(estimand) or self._fit.overlap_average
         return pd.Series(contrast.difference.row(alpha), name=estimand)
-
-    def means(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The adjusted mean or risk if everyone got each arm, with its confidence interval.
-
-        Returns
-        -------
-        DataFrame
-            `estimate`, `ci_lower`, `ci_upper` and `std_err`, with rows `control` and `treated`.
-
-        Examples
-        --------
-        >>> from cmcstats import cmc, datasets
-        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
-        >>> list(res.means().index)
-        ['control', 'treated']
-        """
-        check_alpha(alpha)
-        everyone = self._fit.averages["ATE"]
-        frame = pd.DataFrame(everyone.mean_rows(alpha), ARMS, _ENDS)
-        return frame.assign(std_err=[mean.std_err for mean in everyone.means])
 
     def ratio(self, alpha: float = 0.05) -> pd.DataFrame:
         """The treated over the control mean, for an outcome that cannot be negative.
@@ -293,7 +218,7 @@ class Results(Generic[AnyFit]):
         >>> list(res.coverage(truth="ite", alpha=0.1).frame["target"])
         ['control', 'treated', 'effect']
         """
-        alphas = list(np.atleast_1d(np.array(alpha, dtype=object)))
+        alphas = as_list(alpha)
         for each in alphas or [alpha]:
             check_alpha(each)
         people = Validation.of(self._cohort, newdata)
@@ -309,16 +234,31 @@ class Results(Generic[AnyFit]):
             self._fit, checks, people.sampling(), alphas, by, held_out=newdata is None
         )
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
+    @property
+    def _pairs(self) -> list[AnyFit]:
+        return [self._fit]
 
     @property
-    def _estimates(self) -> dict[str, Estimate]:
-        return {name: contrast.difference for name, contrast in self._fit.averages.items()}
+    def _arm_index(self) -> pd.Index:
+        return pd.Index(ARMS)
 
+    @property
+    def _estimates(self) -> list[Estimate]:
+        return [contrast.difference for contrast in self._fit.averages.values()]
+
+    @property
+    def _effect_index(self) -> pd.Index:
+        return pd.Index(list(self._fit.averages))
+
+    @abstractmethod
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
-        """Predictions of what real data show, beside it."""
-        raise NotImplementedError
+        """Observed outcomes beside their predictions, for `frame` or else for the fit's people."""
 
+    @abstractmethod
     def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:
-        raise NotImplementedError
+        """The true effects beside their predictions, for the same people."""
+
+
+def as_list(values: Any) -> list[Any]:
+    """One value or several as a list, with their types kept for the checks."""
+    return list(np.atleast_1d(np.array(values, dtype=object)))

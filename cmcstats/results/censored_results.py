@@ -2,27 +2,72 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
 from cmcstats.data.options import SCALES
 from cmcstats.data.read.frames import Frame
+from cmcstats.data.study import Pair
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.errors import check_alpha, check_choice
-from cmcstats.fitting.censored_fit import CensoredFit
+from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.horizon import check_new_follow_up
-from cmcstats.reports.coverage import Check
-from cmcstats.reports.curves import CurvesReport, PersonCurves, read_times
-from cmcstats.reports.follow_up import other_scale
-from cmcstats.results.base import Model, Validation
+from cmcstats.reports.analyses.coverage import Check
+from cmcstats.reports.analyses.curves import CurvesReport, PersonCurves, read_times
+from cmcstats.results.arms_results import ArmsResults
 from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.model import Model
+from cmcstats.results.study_results import StudyResults
+from cmcstats.results.validation import Validation
+
+AnyCensoredFit = TypeVar("AnyCensoredFit", bound=CensoredFit | JointCensoredFit)
 
 
-class CensoredResults(CMCResults):
+class ScaleResults(StudyResults[Any], Generic[AnyCensoredFit]):
+    """What a censored time adds for any number of arms. It has a fit on each scale."""
+
+    def __init__(self, model: Model, fits: dict[str, AnyCensoredFit], scale: str) -> None:
+        super().__init__(model, fits[scale])
+        self._fits = fits
+        self.scale = scale
+
+    def with_scale(self, scale: str) -> Self:
+        """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
+        check_choice("scale", scale, SCALES)
+        return type(self)(self.model, self._fits, scale)
+
+    def curves(
+        self, times: float | Sequence[float] | None = None, alpha: float = 0.05
+    ) -> CurvesReport:
+        """The adjusted risk over time, if everyone got each arm.
+
+        Parameters
+        ----------
+        times : float or sequence of float, optional
+            From 0 to the horizon. By default about 60, evenly spaced.
+        alpha : float
+
+        Returns
+        -------
+        Report
+            `frame` has `time`, `arm` (`control`, `treated`, `difference`), `estimate`, `std_err`,
+            `ci_lower`, `ci_upper` and `at_risk`. The plot has pointwise confidence bands and the
+            numbers at risk. Several arms have their own names, and a difference each.
+        """
+        check_alpha(alpha)
+        fit = self._fits["risk"]
+        return CurvesReport(fit, read_times(times, fit.curves.timeline.horizon), alpha)
+
+    @property
+    def _risk_fit(self) -> AnyCensoredFit:
+        return self._fits["risk"]
+
+
+class CensoredResults(ScaleResults[CensoredFit], CMCResults):
     """A fit of ``Surv(time, status)``, from `cmc`. It has all that `CMCResults` has.
 
     Attributes
@@ -41,38 +86,6 @@ class CensoredResults(CMCResults):
     ['control', 'treated', 'difference']
     """
 
-    def __init__(self, model: Model, fits: dict[str, CensoredFit], scale: str) -> None:
-        super().__init__(model, fits[scale])
-        self._fits = fits
-        self.scale = scale
-
-    def with_scale(self, scale: str) -> "CensoredResults":
-        """The same fit, about the ``"risk"`` by the horizon or the ``"time"`` free of the event."""
-        check_choice("scale", scale, SCALES)
-        return CensoredResults(self.model, self._fits, scale)
-
-    def curves(
-        self, times: float | Sequence[float] | None = None, alpha: float = 0.05
-    ) -> CurvesReport:
-        """The adjusted risk over time, if everyone got each arm.
-
-        Parameters
-        ----------
-        times : float or sequence of float, optional
-            From 0 to the horizon. By default about 60, evenly spaced.
-        alpha : float
-
-        Returns
-        -------
-        Report
-            `frame` has `time`, `arm` (`control`, `treated`, `difference`), `estimate`, `std_err`,
-            `ci_lower`, `ci_upper` and `at_risk`. The plot has pointwise confidence bands and the
-            numbers at risk.
-        """
-        check_alpha(alpha)
-        fit = self._fits["risk"]
-        return CurvesReport(fit, read_times(times, fit.outcome.endpoint.horizon), alpha)
-
     def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
         """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
         fit = self._fits["risk"]
@@ -84,7 +97,7 @@ class CensoredResults(CMCResults):
         return PersonCurves.of(self._fits["risk"].outcome, curves, person).plot
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
-        """Those whose outcome is known stand for the censored too."""
+        """The checks, with known outcomes weighted to stand for the censored too."""
         fit = self._fits[self.scale]
         if frame is None:
             values, weights = fit.known
@@ -100,12 +113,28 @@ class CensoredResults(CMCResults):
             checks = self._new_checks(replace(people, y=fit.outcome.values(people.y)))
         return [replace(check, weights=weights) for check in checks]
 
-    def _more_answers(self, alpha: float) -> list[str]:
-        return [other_scale(fit, alpha) for scale, fit in self._fits.items() if scale != self.scale]
-
     @property
-    def _hides_calibration(self) -> bool:
-        return (
-            self._fits["risk"].outcome.has_masked_follow_up(self._fit.study.observed)
-            or super()._hides_calibration
-        )
+    def _other_scales(self) -> list[CensoredFit]:
+        return [fit for scale, fit in self._fits.items() if scale != self.scale]
+
+
+class CensoredArmsResults(ScaleResults[JointCensoredFit], ArmsResults):
+    """Several arms for ``Surv(time, status)``. Its contrasts are `CensoredResults`.
+
+    Attributes
+    ----------
+    scale : {"risk", "time"}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cmcstats import cmc, datasets
+    >>> df = datasets.simulate("cui_1", 600).assign(arm=np.arange(600) % 3)
+    >>> arms = cmc("Surv(time, status) ~ 1 | arm", df, control=0, trial=True, horizon=1)
+    >>> arms.with_scale("time").contrast(2).scale
+    'time'
+    """
+
+    def _between(self, pair: Pair) -> CMCResults:
+        fits = {scale: fit.between(pair) for scale, fit in self._fits.items()}
+        return CensoredResults(self.model, fits, self.scale)

@@ -1,15 +1,16 @@
 """The results of `cmc()`: its summary, reports and plots."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.small_cells import (
+    join,
+    render,
+)
 from cmcstats.display.tables import Summary
 from cmcstats.errors import (
     CMCError,
@@ -21,29 +22,33 @@ from cmcstats.errors import (
     refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
+from cmcstats.fitting.censored_fit import CensoredFit
+from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
-from cmcstats.reports import plots
-from cmcstats.reports.balance import BalanceReport
-from cmcstats.reports.confounding import GAMMAS
-from cmcstats.reports.explanation import Explanation, Person
-from cmcstats.reports.forest import ForestReport
-from cmcstats.reports.heterogeneity import HeterogeneityReport
-from cmcstats.reports.importance import ImportanceReport
-from cmcstats.reports.methods_text import methods_paragraph
-from cmcstats.reports.policy import PolicyReport, read_goal
-from cmcstats.reports.sensitivity import SensitivityReport
-from cmcstats.reports.subgroups import SubgroupReport, covariate_groups
-from cmcstats.reports.summary import FitSummary
+from cmcstats.reports.analyses import plots
+from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.analyses.confounding import GAMMAS
+from cmcstats.reports.analyses.explanation import Explanation, Person
+from cmcstats.reports.analyses.forest import ForestReport
+from cmcstats.reports.analyses.heterogeneity import HeterogeneityReport
+from cmcstats.reports.analyses.importance import ImportanceReport
+from cmcstats.reports.analyses.sensitivity import SensitivityReport
+from cmcstats.reports.analyses.subgroups import SubgroupReport, covariate_groups
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.text.follow_up import other_scale
+from cmcstats.reports.text.summary import FitSummary
+from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.results.accessors import DistributionResults
-from cmcstats.results.base import Validation
-from cmcstats.results.write_up import WriteUp
+from cmcstats.results.base import as_list
+from cmcstats.results.study_results import StudyResults
+from cmcstats.results.validation import Validation
 
 _MOST_GROUPINGS = 30
 _PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
 
 
-class CMCResults(DistributionResults):
+class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
     """A fitted Conformal Monte Carlo meta-learner, from `cmc`.
 
     Plots take a matplotlib Axes as `ax`, and return the Figure.
@@ -61,12 +66,14 @@ class CMCResults(DistributionResults):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
         check_alpha(alpha)
-        more = " ".join(self._more_answers(alpha))
+        sentences = [other_scale(fit, alpha) for fit in self._other_scales]
+        more = render(join(" ", sentences), masked=False)
         return FitSummary(self._fit, alpha).printout(self.coverage(alpha=alpha), more)
 
     def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
         """`ratio`, for a binary outcome."""
-        if not (outcome := self._fit.outcome).tabulates_ratio:
+        outcome = self._fit.outcome
+        if not presenter_for(outcome).tabulates_ratio:
             raise CMCError(
                 f"A risk ratio needs a binary outcome, unlike {outcome.name!r}. Use ratio()."
             )
@@ -149,45 +156,6 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         return ImportanceReport(self._fit, alpha)
 
-    def policy(
-        self,
-        prefer: str,
-        *,
-        threshold: float = 0,
-        max_depth: int | None = None,
-        alpha: float = 0.05,
-    ) -> PolicyReport:
-        """Whom to treat: a rule, valued on people whom it never saw.
-
-        Parameters
-        ----------
-        prefer : {"lower", "higher"}
-            Which outcomes are better.
-        threshold : float
-            Treat where the expected gain is over this, in the effect's units: 0.02 for two points
-            of risk. It stands for the treatment's cost or harms.
-        max_depth : int, optional
-            From 1 to 4. The rule is then a tree that asks at most so many questions.
-        alpha : float
-
-        Returns
-        -------
-        Report
-            `frame` has the mean outcome and `share_treated` for `nobody`, `everyone`, `observed`
-            and `rule`. `gain` has the rule's over the first two, net of `threshold`; above 0 is
-            better. `recommend(newdata)` gives each person's arm. The plot shows `curve`.
-
-        Examples
-        --------
-        >>> from cmcstats import cmc, datasets
-        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 600), estimator="linear")
-        >>> res.policy("higher").recommend({"x0": [-2.5, 2.0], "x1": [-1.0, 0.0]}).tolist()
-        [0, 1]
-        """
-        check_alpha(alpha)
-        goal = read_goal(prefer, threshold, max_depth)
-        return PolicyReport(self._fit, goal, max_depth, alpha, self._effects_by_arm)
-
     def explain(self, person: Any, prefer: str | None = None) -> Explanation:
         """One page for one person, in plain words, with a picture.
 
@@ -261,42 +229,13 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         if gamma is not None:
             refuse_gamma_in_trial(is_trial=self._fit.options.trial)
-        given = rho, GAMMAS if gamma is None else gamma
-        rhos, gammas = (list(np.atleast_1d(np.array(values, dtype=object))) for values in given)
+        rhos = as_list(rho)
+        gammas = as_list(GAMMAS if gamma is None else gamma)
         for each in rhos:
             check_rho(each)
         for each in gammas or [gamma]:
             check_gamma(each, MOST_GAMMA)
         return SensitivityReport(self._fit, rhos, gammas, alpha)
-
-    def report(
-        self,
-        path: str | PathLike[str],
-        alpha: float = 0.05,
-        *,
-        subgroups: Any = None,
-        prefer: str | None = None,
-    ) -> None:
-        """Write the whole analysis as one file, which holds no person's row.
-
-        Counts from 1 to 4 are masked.
-
-        Parameters
-        ----------
-        path : str or Path
-            Ending in ``.html``, or in ``.docx`` for Word, which needs the ``word`` extra.
-        alpha : float
-        subgroups : list, optional
-            The groupings of the forest plot, as in `subgroups`. By default, the baseline risk.
-        prefer : {"lower", "higher"}, optional
-            Adds a section on whom to treat.
-        """
-        write_up = WriteUp(alpha, subgroups, prefer)
-        write_up.write(path, self._fit, partial(write_up.two_arms, self))
-
-    def methods_text(self) -> str:
-        """The report's methods paragraph, from the settings that the fit really used."""
-        return methods_paragraph(self._fit, [self._fit])
 
     def plot_distribution(
         self, person: Any, alpha: float = 0.05, *, ax: Axes | None = None
@@ -305,7 +244,9 @@ class CMCResults(DistributionResults):
         check_alpha(alpha)
         predicted = self._person(person)
         effect = self._fit.system.effect(predicted, self._fit.options.rho)
-        return self._fit.outcome.draw_person(figures.axes(ax), effect, predicted.means[0], alpha)
+        return presenter_for(self._fit.outcome).draw_person(
+            figures.axes(ax), effect, predicted.means[0], alpha
+        )
 
     def plot_intervals(
         self, newdata: Any = None, alpha: float = 0.05, *, ax: Axes | None = None
@@ -350,6 +291,7 @@ class CMCResults(DistributionResults):
         return plots.diagnostics(self._fit, self.coverage(alpha=_PLOTTED_ALPHAS), ax)
 
     def _person(self, person: Any, which: str = "effect") -> Forecast:
+        """One person's forecast, given their index label or their row."""
         if _is_row(person):
             predicted = self.get_prediction(person, which=which)._forecast
         else:
@@ -368,12 +310,14 @@ class CMCResults(DistributionResults):
         known = self._cohort.covariates
         values = data.select_dtypes(float).iloc[:1].to_dict("list")
         beyond = [
-            name for name, [v] in values.items() if v < known[name].min() or v > known[name].max()
+            name
+            for name, [value] in values.items()
+            if value < known[name].min() or value > known[name].max()
         ]
         return Person(forecast, design.encode(data), beyond)
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure] | None:
-        """Where the kind of outcome has a picture of its own."""
+        """The function that draws a person's picture, if this kind of outcome has its own."""
         return None
 
     def _effects_by_arm(self, newdata: Any) -> pd.DataFrame:
@@ -381,6 +325,7 @@ class CMCResults(DistributionResults):
         return pd.concat([0 * effects, effects], axis=1)
 
     def _subgroups(self, by: Any, alpha: float) -> tuple[str, SubgroupReport]:
+        """The grouping's name, and its report."""
         if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
             return by, SubgroupReport.by_baseline(self._fit, alpha)
         people = Validation(self._cohort, None)
@@ -404,13 +349,21 @@ class CMCResults(DistributionResults):
         also = "" if self._fit.options.trial else " and be no confounder"
         return f"{self._cohort.label(name)} is not a covariate: it must precede treatment{also}."
 
-    def _more_answers(self, alpha: float) -> list[str]:
-        """Sentences on any other scale of the outcome."""
+    @property
+    def _other_scales(self) -> list[CensoredFit]:
+        """A censored time's fit on the scale that these results are not about."""
         return []
 
     @property
-    def _hides_calibration(self) -> bool:
-        return self._fit.has_masked_counts
+    def _pair_analyses(self) -> list[PairAnalyses]:
+        pair = PairAnalyses(
+            fit=self._fit,
+            other_scales=self._other_scales,
+            subgroups=self.subgroups,
+            sensitivity=self.sensitivity,
+            coverage=self.coverage,
+        )
+        return [pair]
 
 
 def _is_row(person: Any) -> bool:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from cmcstats.errors import CMCError, check_alpha
-from cmcstats.reports.comparison import ComparisonReport, score_checks
-from cmcstats.results.base import Results, Validation
+from cmcstats.reports.analyses.comparison import ComparisonReport, score_checks
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.results.base import Results
+from cmcstats.results.validation import Validation
 
 
 def compare(
@@ -42,16 +44,19 @@ def compare(
     ['T', 'S']
     """
     check_alpha(alpha)
-    if not (
-        isinstance(fits, Mapping) and fits and all(isinstance(f, Results) for f in fits.values())
-    ):
+    given = list(fits.values()) if isinstance(fits, Mapping) else []
+    if not given or not all(isinstance(results, Results) for results in given):
         raise CMCError(
             "fits must be a dict of names and results, such as {'T': cmc(...)}. For several "
             "arms, give a contrast()."
         )
     outcomes = {name: results._fit.outcome for name, results in fits.items()}
-    if len({(outcome.name, outcome.contrast) for outcome in outcomes.values()}) > 1:
-        described = "; ".join(f"{name}: {o.name}, {o.contrast}" for name, o in outcomes.items())
+    subjects = {
+        name: f"{outcome.name}, {presenter_for(outcome).contrast}"
+        for name, outcome in outcomes.items()
+    }
+    if len(set(subjects.values())) > 1:
+        described = "; ".join(f"{name}: {subject}" for name, subject in subjects.items())
         raise CMCError(f"The fits must share their outcome and contrast, unlike {described}.")
     scores = {name: _score(results, newdata, truth, alpha) for name, results in fits.items()}
     return ComparisonReport(next(iter(outcomes.values())).name, scores, alpha)

@@ -35,7 +35,7 @@ from cmcstats.estimation.slopes import Margins
 from cmcstats.heads.system import Forecast, Observed, System
 from cmcstats.outcomes import Outcome
 
-# People whose factors on the tails are within one step of this many share a level.
+# The factors on the tails are rounded up to powers of gamma, in steps of one over this.
 _STEPS = 8
 
 
@@ -207,7 +207,9 @@ class Prediction:
         else:
             in_either = propensity.sum(axis=1)
             factors = in_either * gamma + (1 - in_either) * gamma**2
-        return gamma ** (np.ceil(_STEPS * np.log(factors) / np.log(gamma) - 1e-6) / _STEPS)
+        # Round up to a few powers of gamma, so that many people share each quantile's level.
+        steps = np.ceil(_STEPS * np.log(factors) / np.log(gamma) - 1e-6)
+        return gamma ** (steps / _STEPS)
 
     def _quantiles(self, levels: list[float]) -> Floats:
         values = np.column_stack([self._distribution.quantile(level) for level in levels])

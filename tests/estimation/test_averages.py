@@ -13,7 +13,7 @@ from benchmarks.weak_cases import weak_case
 from cmcstats import CMCError, cmc, datasets
 from cmcstats.estimation.averages import crude_effect
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.reports.sensitivity import e_values
+from cmcstats.reports.analyses.sensitivity import e_values
 from tests.conftest import (
     FORMULA,
     SIMULATED,

@@ -15,7 +15,6 @@ from statsmodels.duration.survfunc import CumIncidenceRight, SurvfuncRight
 from benchmarks.censored import FORMULA, LEVELS, SETUPS, censored_case
 from cmcstats import CMCError, OverlapWarning, cmc, compare, datasets
 from cmcstats.data.study import CENSORED, EVENT
-from cmcstats.display import small_cells
 from tests.conftest import binomial_margin, covered, quick
 
 SHORT = "Surv(time, status) ~ x0 + x1 | w"
@@ -382,5 +381,4 @@ def test_the_report_gives_away_no_small_count_of_censored_people(tmp_path):
     assert "&lt;5" in page
     assert "<h2>Calibration" not in page
     assert res.curves().plot().axes[0].texts
-    with small_cells.masking():
-        assert not res.curves().plot().axes[0].texts
+    assert not res.curves().plot(masked=True).axes[0].texts

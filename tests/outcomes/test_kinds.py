@@ -9,6 +9,8 @@ import numpy as np
 import cmcstats
 from cmcstats.data.support import Support
 from cmcstats.outcomes.continuous import Continuous
+from cmcstats.reports.kinds import PRESENTERS
+from cmcstats.reports.kinds.measurement import MeasurementPresenter
 from tests.conftest import quick
 
 
@@ -27,10 +29,15 @@ def test_only_the_outcomes_and_the_learners_ask_for_the_kind():
 
 
 class Cost(Continuous):
-    words = replace(Continuous.words, effect_axis="Extra {}", estimate_header="extra")
+    pass
+
+
+class CostPresenter(MeasurementPresenter):
+    words = replace(MeasurementPresenter.words, effect_axis="Extra {}", estimate_header="extra")
 
 
 def test_a_new_kind_needs_no_change_elsewhere(df, monkeypatch):
+    monkeypatch.setitem(PRESENTERS, Cost, CostPresenter)
     monkeypatch.setattr(
         cmcstats.api, "kind_of", lambda *_: Cost("cost", ("old", "new"), Support(0))
     )

@@ -13,8 +13,7 @@ from sklearn.linear_model import PoissonRegressor
 
 from benchmarks.limited import FORMULA, limited_case
 from cmcstats import SmallSampleWarning, cmc
-from cmcstats.display import small_cells
-from cmcstats.reports.probabilities import probabilities_table
+from cmcstats.reports.analyses.probabilities import probabilities_table
 from tests.conftest import binomial_margin, covered, numbers, quick
 
 LIMITS = {"capped": (0, 100), "cost": (0, np.inf), "zero_cost": (0, np.inf), "rating": (1, 6)}
@@ -224,9 +223,9 @@ def test_cells_narrow_where_covariates_predict_closely():
 def test_the_report_gives_away_no_small_count_between_two_events():
     frame = pd.DataFrame({"event": ["<= 0", ">= 2"], "observed": [0.5, 0.48], "predicted": 0.5})
     frame = frame.assign(target="control", group=1, ci_lower=0, ci_upper=1, n=100)
-    assert probabilities_table(frame, "fifth").rows[0][2] == "0.50 / 0.50"
-    with small_cells.masking():
-        assert probabilities_table(frame, "fifth").rows[0][2:4] == ["too few", "too few"]
+    table = probabilities_table(frame, "fifth")
+    assert table.render(masked=False).rows[0][2] == "0.50 / 0.50"
+    assert table.render(masked=True).rows[0][2:4] == ["too few", "too few"]
 
 
 def test_a_treatment_that_does_nothing_moves_everyone_one_way():

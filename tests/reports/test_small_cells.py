@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cmcstats import SmallSampleWarning
-from cmcstats.display import small_cells
-from cmcstats.reports.flow import draw_flow
+from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.text.flow import draw_flow
 from tests.conftest import quick
 
 
@@ -52,8 +52,8 @@ def test_a_few_gaps_do_not_hide_a_weighted_share(df):
     df = df.assign(smokes=np.resize(["No", "Yes", "No"], 300), weight=np.resize([1, 2.5], 300))
     df.loc[df.index[df["w"] == 1][:3], "smokes"] = None
     res = quick(df, "y ~ age + smokes | w", missing="impute", weights="weight")
-    with small_cells.masking():
-        report, plain = res.balance(), quick(df, "y ~ 1 | w", weights="weight").balance()
+    report = BalanceReport(res._fit, masked=True)
+    plain = BalanceReport(quick(df, "y ~ 1 | w", weights="weight")._fit, masked=True)
     rows = {row[0]: row[2] for row in report.tables[0].rows}
     recorded = df[df["w"] == 1].dropna(subset="smokes")
     share = np.average(recorded["smokes"] == "Yes", weights=recorded["weight"])
@@ -103,6 +103,5 @@ def test_no_other_figure_gives_away_a_few_lost_people(df, tmp_path):
     page, rows = report_rows(res, tmp_path)
     assert "%" not in "".join(rows["Events"])
     assert "events/n" not in page
-    with small_cells.masking():
-        boxes = " ".join(text.get_text() for text in draw_flow(res._cohort).axes[0].texts)
+    boxes = " ".join(text.get_text() for text in draw_flow(res._cohort, masked=True).axes[0].texts)
     assert re.findall(r"No outcome: (\S+)", boxes) == ["*", "<5"]

@@ -187,8 +187,8 @@ def test_a_failed_write_keeps_the_old_report(clean, tmp_path, monkeypatch):
         path.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("cmcstats.results.write_up.write_word", fail_midway)
-    monkeypatch.setattr("cmcstats.results.write_up.WriteUp.two_arms", lambda *given: None)
+    monkeypatch.setattr("cmcstats.reports.text.write_up.write_word", fail_midway)
+    monkeypatch.setattr("cmcstats.reports.text.write_up.WriteUp.document", lambda *given: None)
     path = tmp_path / "study.docx"
     path.write_text("old")
     with pytest.raises(OSError, match="No space"):

@@ -12,7 +12,10 @@ from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import ARMS
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import REFERENCE, Axes, Figure
-from cmcstats.display.tables import Report, Table
+from cmcstats.display.small_cells import (
+    Count,
+)
+from cmcstats.display.tables import Report, Row, Table
 from cmcstats.display.wording import ci, level, number, percent, percent_span, span
 from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import CMCError
@@ -20,14 +23,15 @@ from cmcstats.estimation.averages import share_interval
 from cmcstats.estimation.grouping import equal_parts
 from cmcstats.fitting.fit import Fit
 from cmcstats.regressions.grid import needs_grid
-from cmcstats.reports.flow import has_masked_loss
-from cmcstats.reports.probabilities import (
+from cmcstats.reports.analyses.probabilities import (
     COLUMNS,
     check_events,
     events_to_check,
     probabilities_table,
 )
-from cmcstats.reports.subgroups import Groups
+from cmcstats.reports.analyses.subgroups import Groups
+from cmcstats.reports.disclosure import has_small_loss
+from cmcstats.reports.kinds import presenter_for
 
 SHARE_COLUMNS = ["coverage", "ci_lower", "ci_upper"]
 _MEAN_COLUMNS = ["predicted", "observed", "ci_lower", "ci_upper"]
@@ -63,12 +67,14 @@ class Check:
         return bool(sampling.weights[rows] @ (self.weights[rows] - _LEAST_REPRESENTED) > 0)
 
     def usable(self, sampling: Sampling) -> Mask:
+        """Whether each of the `rows` has a known value and a positive weight."""
         return (self.weighted(sampling).weights[self.rows] > 0) & ~np.isnan(self.values)
 
 
 class CoverageReport(Report):
-    """`calibration` has observed against predicted means, `by` group or by fifth of those.
+    """Coverage of the intervals, and calibration of the means and the chances.
 
+    `calibration` has observed against predicted means, `by` group or by fifth of those.
     `probabilities` has the same for the chances of a low and of a high outcome.
     """
 
@@ -82,7 +88,8 @@ class CoverageReport(Report):
         *,
         held_out: bool,
     ) -> None:
-        outcome = self._outcome = fit.outcome
+        outcome = fit.outcome
+        self._outcome = outcome
         self._names = dict(zip(ARMS, fit.cohort.arm_headings, strict=True))
         self._by = fit.cohort.label(by[0]) if by else None
         groups = by[1] if by else []
@@ -97,7 +104,7 @@ class CoverageReport(Report):
         self._leads_with_means = not (outcome.has_intervals or self.calibration.empty)
         tables = [self._coverage_table()]
         printed = [self.frame]
-        notes = [f"Contrast: {outcome.contrast}."]
+        notes = [f"Contrast: {presenter_for(outcome).contrast}."]
         if "effect" not in set(self.frame["target"]):
             notes.append(
                 "Nobody's effect is observed, so the coverage of effects cannot be measured."
@@ -126,10 +133,9 @@ class CoverageReport(Report):
             notes.append(
                 "Overall coverage is near nominal almost by design: groups and new data test more."
             )
-        if held_out and has_masked_loss(fit.study):
-            tables = [
-                replace(t, header=t.header[:-1], rows=[r[:-1] for r in t.rows]) for t in tables
-            ]
+        if held_out and has_small_loss(fit.study):
+            # Each table's last column counts people with an outcome.
+            tables = [replace(table, revealing_columns=[len(table.header) - 1]) for table in tables]
         title = f"Coverage for {outcome.name}, on {'held-out people' if held_out else 'new data'}"
         super().__init__(title, tables, [*notes, small_cells.note_on_means(*printed)])
 
@@ -150,7 +156,7 @@ class CoverageReport(Report):
     def plot_calibration(self, ax: Axes | None = None) -> Figure:
         """Observed against predicted means, in each arm."""
         ax = self._draw_observed(ax, self._means, self._means["predicted"].median(), size=5)
-        x = f"Predicted {self._outcome.words.mean_axis.format(self._outcome.name)}"
+        x = f"Predicted {presenter_for(self._outcome).words.mean_axis.format(self._outcome.name)}"
         return figures.finish(ax, "Calibration of each arm", x, "Observed, 95% interval")
 
     def plot_probabilities(self, ax: Axes | None = None) -> Figure:
@@ -163,7 +169,7 @@ class CoverageReport(Report):
     def _draw_observed(
         self, ax: Axes | None, frame: pd.DataFrame, middle: float, size: int
     ) -> Axes:
-        """Against the predicted values, with the line of equality through `middle`."""
+        """Draw observed against predicted values, with the line of equality through `middle`."""
         ax = figures.axes(ax)
         ax.axline((middle, middle), slope=1, **REFERENCE)
         for target, part in frame.groupby("target"):
@@ -173,7 +179,9 @@ class CoverageReport(Report):
         return ax
 
     def _plot_by_group(self, by: str, ax: Axes | None) -> Figure:
-        nominal = self.frame["nominal"].iloc[(self.frame["nominal"] - 0.9).abs().argmin()]
+        levels = self.frame["nominal"]
+        nearest_to_90 = (levels - 0.9).abs().argmin()
+        nominal = levels.iloc[nearest_to_90]
         frame = self._shares[self.frame["nominal"] == nominal]
         groups = list(frame["group"].unique())
         targets = list(frame["target"].unique())
@@ -192,28 +200,28 @@ class CoverageReport(Report):
         return frame.assign(target=[self._names.get(target, target) for target in frame["target"]])
 
     def _look(self, target: Any) -> dict[str, Any]:
-        return figures.series(target, self._outcome.label(target))
+        return figures.series(target, presenter_for(self._outcome).label(target))
 
     def _coverage_table(self) -> Table:
-        labels = (
-            {"target": "target"} if self._by is None else {"target": "target", "group": self._by}
-        )
+        labels = {"target": "target"}
+        if self._by is not None:
+            labels["group"] = self._by
         widths = self._shares["width"]
         scale = widths[np.isfinite(widths)].max()
-        rows = []
+        rows: list[Row] = []
         for row in self._named(self._shares).to_dict("records"):
             cells = [*(str(row[name]) for name in labels), level(1 - row["nominal"])]
             cells += [percent(row["coverage"]), percent_span(row["ci_lower"], row["ci_upper"])]
-            rows.append([*cells, number(row["width"], scale), small_cells.shown(row["n"])])
+            rows.append([*cells, number(row["width"], scale), Count(row["n"])])
         header = [*labels.values(), "nominal", "coverage", ci(0.05), "width", "n"]
         return Table("Share of values inside their prediction intervals", header, rows, len(labels))
 
     def _calibration_table(self) -> Table:
-        rows = []
+        rows: list[Row] = []
         for row in self._named(self._means).to_dict("records"):
             means = [number(row["predicted"]), number(row["observed"])]
             means.append(span(row["ci_lower"], row["ci_upper"]))
-            rows.append([row["target"], str(row["group"]), *means, small_cells.shown(row["n"])])
+            rows.append([row["target"], str(row["group"]), *means, Count(row["n"])])
         header = ["arm", self._by or "fifth of risk", "predicted", "observed", ci(0.05), "n"]
         return Table("Calibration of the risks", header, rows, 2)
 
@@ -221,6 +229,7 @@ class CoverageReport(Report):
 def _coverage(
     checks: Sequence[Check], alphas: Sequence[float], sampling: Sampling, groups: Groups
 ) -> pd.DataFrame:
+    """A row for each target, level and group, with the coverage and the mean width."""
     membership = np.zeros(sampling.n_people, dtype=int)
     records = []
     for place, (_, rows) in enumerate(groups):
@@ -249,7 +258,7 @@ def _coverage(
 def _calibration(
     fit: Fit, checks: Sequence[Check], sampling: Sampling, groups: Groups
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Of the means, and of the chances."""
+    """Two frames of observed against predicted values: the means, and the chances."""
     means = []
     chances = []
     events = events_to_check(fit.known_outcomes)
@@ -271,7 +280,7 @@ def _calibration(
 def _parts(
     check: Check, mean: Floats, sampling: Sampling, groups: Groups
 ) -> list[tuple[Any, Mask, Sampling]]:
-    """A check's usable people, in the groups or else in fifths of their predicted `mean`."""
+    """The label, mask and sampling of each group, or else of each fifth of the `mean`."""
     parts = [(label, np.isin(check.rows, members)) for label, members in groups]
     usable = check.usable(sampling)
     parts = [(label, usable & rows) for label, rows in parts if check.is_followed(rows, sampling)]

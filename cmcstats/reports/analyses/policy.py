@@ -24,7 +24,8 @@ from cmcstats.estimation.rules import Goal, gain_curve, gain_over, value_of, wit
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.learners.folds import assign_folds
 from cmcstats.learners.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
-from cmcstats.reports.settings import causal_assumptions
+from cmcstats.reports.assumptions import causal_assumptions
+from cmcstats.reports.kinds import presenter_for
 
 _ESTIMATE = ["estimate", "ci_lower", "ci_upper"]
 _TREE_FOLDS = 5
@@ -62,7 +63,9 @@ class PolicyReport(Report):
         arms = range(study.n_arms)
 
         blankets = [value_of(scores, np.full(len(study), arm)) for arm in arms]
-        best = 1 + int(goal.gains(np.array([[each.value for each in blankets]]))[0, 1:].argmax())
+        [blanket_gains] = goal.gains(np.array([[each.value for each in blankets]]))
+        # The best single arm, other than the control.
+        best = 1 + int(blanket_gains[1:].argmax())
         observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
         values = {"nobody": blankets[CONTROL], "everyone": blankets[best], "observed": observed}
         values["rule"] = value_of(scores, picks)
@@ -152,7 +155,10 @@ class PolicyReport(Report):
         return [fit.of_effects.variation[pair] for pair in fit.study.comparisons]
 
     def _held_out_effects(self) -> Floats:
-        """One arm for everyone is no rule about people, and the folds must not make it seem one."""
+        """The effects that the rule is valued on, (people, arms), without each person's fold.
+
+        Where everyone gets one arm, they are left as they are, lest the folds seem a rule.
+        """
         fit = self._fit
         effects = against_control(fit.of_effects.people.forecast.effects)
         if fit.options.is_split or not np.ptp(self._goal.pick(effects)):
@@ -203,7 +209,7 @@ class PolicyReport(Report):
             share = self.frame.loc["rule", "share_treated"]
             given = joined(names[1:], "or")
             verdict = f"The rule gives {given} to {share:.0%} of people, and beats one arm for all."
-        return [f"{verdict} {better}.", self._outcome.caution]
+        return [f"{verdict} {better}.", presenter_for(self._outcome).caution]
 
     def _rule_table(self) -> list[Table]:
         cohort = self._fit.cohort
@@ -229,9 +235,8 @@ class PolicyReport(Report):
         outcome = self._outcome
         rows = []
         names = [f"Everyone gets {outcome.arm_names[arm]}" for arm in (CONTROL, best)]
-        for name, (_, row) in zip(
-            [*names, "As observed", "The rule"], self.frame.iterrows(), strict=True
-        ):
+        names += ["As observed", "The rule"]
+        for name, (_, row) in zip(names, self.frame.iterrows(), strict=True):
             rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
         control, treated, *others = outcome.arm_names
         given = f"not given {control}" if others else f"given {treated}"
@@ -240,7 +245,7 @@ class PolicyReport(Report):
             [
                 "",
                 given,
-                f"{outcome.words.mean} ({ci(self._alpha)})",
+                f"{presenter_for(outcome).words.mean} ({ci(self._alpha)})",
             ],
             rows,
         )
@@ -289,11 +294,12 @@ def _conditions(cohort: Cohort, path: list[tuple[Split, bool]]) -> str:
             words = cohort.label.flag_words(name, values[name])
             parts = [joined([words.get(v, label(v)) for v in kept], "or")] if len(kept) else []
         else:
-            lows, highs = (
-                [split.cut for split, yes in own if yes == side] for side in (False, True)
-            )
-            ends = [f"over {label(max(lows))}"] if lows else []
-            parts = [" and ".join(ends + ([f"up to {label(min(highs))}"] if highs else []))]
+            ends = []
+            if lows := [split.cut for split, yes in own if not yes]:
+                ends.append(f"over {label(max(lows))}")
+            if highs := [split.cut for split, yes in own if yes]:
+                ends.append(f"up to {label(min(highs))}")
+            parts = [" and ".join(ends)]
         if column.hasnans and not any(yes for _, yes in own):
             parts.append("missing")
         phrases.append(f"{cohort.label(name)} is {' or '.join(parts)}")

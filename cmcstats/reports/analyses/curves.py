@@ -10,8 +10,15 @@ import pandas as pd
 from cmcstats.arrays import Floats
 from cmcstats.data.read.surv import TIME_SLACK
 from cmcstats.data.study import ARMS, CONTROL, TREATED
-from cmcstats.display import figures, small_cells
+from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.small_cells import (
+    Count,
+    Text,
+    is_small,
+    render,
+    revealing,
+)
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
 from cmcstats.display.wording import level, percent, plot_label
 from cmcstats.errors import CMCError, echo, is_number
@@ -19,10 +26,11 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast
-from cmcstats.outcomes.censored import Censored
+from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.regressions.timeline import Timeline
-from cmcstats.reports.flow import has_masked_loss
+from cmcstats.reports.disclosure import has_small_exit_count, has_small_loss
+from cmcstats.reports.kinds import presenter_for
 
 _EVEN_STEPS = 60
 _MOST_TIMES = 2_000
@@ -40,20 +48,16 @@ class CurvesReport(Report):
         self._alpha = alpha
         self._arms = fit.cohort.arm_labels
         self._headings = dict(zip(self._arms, fit.cohort.arm_headings, strict=True))
-        self._shows_counts = not (
-            outcome.has_masked_follow_up(fit.study.observed) or has_masked_loss(fit.study)
-        )
+        self._at_risk_reveals = has_small_exit_count(fit) or has_small_loss(fit.study)
         self._ticks = _ticks(timeline.horizon)
-        even = np.linspace(0, timeline.horizon, _EVEN_STEPS + 1)
-        even = even[np.abs(np.subtract.outer(even, self._ticks)).min(axis=1) > even[1] / 1000]
-        drawn = np.unique(np.r_[even, self._ticks, timeline.cuts[timeline.lows == timeline.cuts]])
+        drawn = _drawn_times(timeline, self._ticks)
         wanted = drawn if times is None else np.array(times, dtype=float)
         self._every = _estimates(fit, np.union1d(drawn, wanted), drawn, alpha)
         self.frame = self._every.loc[wanted].reset_index()
         endpoint = outcome.endpoint
         notes = [
             f"Risks if everyone had that arm, with pointwise {level(alpha)} confidence intervals. "
-            f"Contrast: {outcome.contrast}.",
+            f"Contrast: {presenter_for(outcome).contrast}.",
             "They are cumulative incidences, which allow for the competing events."
             if endpoint.competing
             else "",
@@ -61,7 +65,7 @@ class CurvesReport(Report):
         table = self._table(self._ticks[1:] if times is None else wanted)
         super().__init__(f"Adjusted risk of {endpoint.event} over time", [table], notes)
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: Axes | None = None, *, masked: bool = False) -> Figure:
         ax = figures.axes(ax, 4.6)
         endpoint = self._outcome.endpoint
         shade = 0.4 / len(self._arms)
@@ -75,11 +79,11 @@ class CurvesReport(Report):
             ax.step(part.index, risk, where="post", **look)
         title = f"Adjusted risk, with {level(self._alpha)} confidence bands"
         figure = _finish(ax, title, endpoint, self._ticks)
-        if self._shows_counts:
-            self._draw_at_risk(ax)
+        if not (masked and self._at_risk_reveals):
+            self._draw_at_risk(ax, masked=masked)
         return figure
 
-    def _draw_at_risk(self, ax: Axes) -> None:
+    def _draw_at_risk(self, ax: Axes, *, masked: bool) -> None:
         """Under the axis, in the place of the legend, which moves inside."""
         ax.legend(loc="upper left", frameon=False, fontsize="small")
         style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "top"}
@@ -90,17 +94,19 @@ class CurvesReport(Report):
             ax.annotate(plot_label(self._headings[arm]), (0, 0), (-20, below), **corner)
             for time, count in zip(self._ticks, self._at_risk(arm, self._ticks), strict=True):
                 where = ax.get_xaxis_transform()
-                ax.annotate(count, (time, 0), (0, below), where, ha="center", **style)
+                text = render(count, masked=masked)
+                ax.annotate(text, (time, 0), (0, below), where, ha="center", **style)
 
-    def _at_risk(self, arm: str, times: Floats) -> list[str]:
-        """Two counts that differ by a masked one would give it away, so the later is left out."""
-        shown = []
-        before = np.inf
+    def _at_risk(self, arm: str, times: Floats) -> list[Text]:
+        """An arm's numbers at risk. Of two that differ by a small count, the later is masked."""
+        cells = []
+        last_shown = np.inf
         for count in self._every.loc[self._every["arm"] == arm, "at_risk"][times]:
-            is_hidden = small_cells.is_masked(before - count)
-            shown.append(small_cells.HIDDEN if is_hidden else small_cells.shown(count))
-            before = before if is_hidden else count
-        return shown
+            reveals = is_small(last_shown - count)
+            cells.append(revealing(Count(count), when=reveals))
+            if not reveals:
+                last_shown = count
+        return cells
 
     def _table(self, times: Floats) -> Table:
         columns = [[f"{time:g}" for time in times]]
@@ -131,10 +137,22 @@ def read_times(times: Any, horizon: float) -> list[float] | None:
     return list(wanted)
 
 
+def _drawn_times(timeline: Timeline, ticks: Floats) -> Floats:
+    """Evenly spaced times, the ticks, and the times at which the risk jumps, in order."""
+    even = np.linspace(0, timeline.horizon, _EVEN_STEPS + 1)
+    to_nearest_tick = np.abs(np.subtract.outer(even, ticks)).min(axis=1)
+    step = even[1]
+    jumps = timeline.cuts[timeline.lows == timeline.cuts]
+    return np.unique(np.r_[even[to_nearest_tick > step / 1000], ticks, jumps])
+
+
 def _estimates(
     fit: CensoredFit | JointCensoredFit, times: Floats, drawn: Floats, alpha: float
 ) -> pd.DataFrame:
-    """No risk may exceed one at a later time that is `drawn`, nor so the horizon's."""
+    """Each arm's risk and each difference from the control, indexed by the sorted `times`.
+
+    No risk may exceed one at a later time that is `drawn`, so none exceeds the horizon's.
+    """
     control, *others = fit.cohort.codes
     arms = fit.cohort.arm_labels
     study = fit.study
@@ -142,26 +160,26 @@ def _estimates(
     means = [[each.means[CONTROL] for each in contrasts[0]]]
     means += [[each.means[TREATED] for each in by_time] for by_time in contrasts]
     raw = np.array([[mean.value for mean in by_time] for by_time in means])
-    later = np.where(np.isin(times, drawn), raw, np.inf)
-    risks = np.minimum(raw, np.minimum.accumulate(later[:, ::-1], axis=1)[:, ::-1])
+    at_drawn = np.where(np.isin(times, drawn), raw, np.inf)
+    least_later = np.minimum.accumulate(at_drawn[:, ::-1], axis=1)[:, ::-1]
+    risks = np.minimum(raw, least_later)
     start = times - TIME_SLACK * times[-1]
-    followed = [np.sort(study.follow_up[rows, 0]) for rows in study.arms]
-    at_risk = [len(each) - np.searchsorted(each, start) for each in followed]
+    exit_times = [np.sort(study.follow_up[rows, 0]) for rows in study.arms]
+    at_risk = [len(each) - np.searchsorted(each, start) for each in exit_times]
 
-    series: dict[str, list] = {
-        arm: parts for arm, *parts in zip(arms, risks, means, at_risk, strict=True)
-    }
+    # Each curve has values, the estimates that give their standard errors, and numbers at risk.
+    curves = {name: (risks[arm], means[arm], at_risk[arm]) for arm, name in enumerate(arms)}
     for arm, by_time in enumerate(contrasts, start=1):
         name = "difference" if arms == ARMS else f"difference, {arms[arm]}"
-        errors = [each.difference for each in by_time]
-        series[name] = [risks[arm] - risks[CONTROL], errors, at_risk[arm] + at_risk[CONTROL]]
+        differences = [each.difference for each in by_time]
+        curves[name] = (risks[arm] - risks[CONTROL], differences, at_risk[arm] + at_risk[CONTROL])
     records = []
     for place, time in enumerate(times):
-        for name, parts in series.items():
-            value, error, count = (part[place] for part in parts)
-            ends = Estimate(value, error.std_err, error.df).interval(alpha)
-            ends = np.clip(ends, 0 if name in arms else -1, 1).tolist()
-            records.append((time, name, value, error.std_err, *ends, count))
+        for name, (values, estimates, counts) in curves.items():
+            estimate = Estimate(values[place], estimates[place].std_err, estimates[place].df)
+            least = 0 if name in arms else -1
+            ends = np.clip(estimate.interval(alpha), least, 1).tolist()
+            records.append((time, name, estimate.value, estimate.std_err, *ends, counts[place]))
     columns = ["time", "arm", *ESTIMATE_COLUMNS, "at_risk"]
     return pd.DataFrame(records, columns=columns).set_index("time")
 
@@ -183,7 +201,9 @@ class PersonCurves:
         ax = figures.axes(ax)
         times = np.column_stack([self.timeline.lows, self.timeline.cuts]).ravel()
         for arm, risks in enumerate(self.risks):
-            ax.plot(times, 100 * np.repeat(np.r_[0, risks], 2)[1:-1], **arm_line(self.outcome, arm))
+            # The risk at the start and at the end of each cell.
+            at_times = np.repeat(np.r_[0, risks], 2)[1:-1]
+            ax.plot(times, 100 * at_times, **arm_line(self.outcome, arm))
         return _finish(ax, "One person's risk over time", self.outcome.endpoint, _ticks(times[-1]))
 
 
@@ -191,7 +211,7 @@ def arm_line(outcome: Outcome, arm: int) -> dict[str, Any]:
     return figures.arm_line(arm) | {"label": plot_label(outcome.arm_names[arm])}
 
 
-def _finish(ax: Axes, title: str, endpoint: Any, ticks: Floats) -> Figure:
+def _finish(ax: Axes, title: str, endpoint: Endpoint, ticks: Floats) -> Figure:
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set_xlim(0, 1.01 * endpoint.horizon)
     ax.set_ylim(bottom=0)

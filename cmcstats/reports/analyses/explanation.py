@@ -20,6 +20,7 @@ from cmcstats.heads.system import Forecast
 from cmcstats.learners.scaling import Scaler
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import common_rows
+from cmcstats.reports.kinds import presenter_for
 from cmcstats.sizes import ROUGH_SAMPLE
 
 _RHOS = (-0.5, 0, 0.5, 0.8, 1)
@@ -31,7 +32,10 @@ _GREY = "#D9D9D9"
 
 @dataclass(frozen=True)
 class Person:
-    """`x` has the columns that effects are predicted from. `beyond` names those out of range."""
+    """A person's forecast, and their row `x` of the columns that predict effects.
+
+    `beyond` names the covariates whose values lie outside the study's range.
+    """
 
     forecast: Forecast
     x: Floats
@@ -63,7 +67,7 @@ class Explanation(Report):
         self.is_unusual = bool(unlike)
         warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
         lead = [warning if unlike else "", _likeness(fit), self._outcomes(), self._difference()]
-        lead += [fit.outcome.caution, self._basis()]
+        lead += [presenter_for(fit.outcome).caution, self._basis()]
         notes = [
             "Nobody is seen under both options, so data cannot say how one person's two outcomes "
             f"are related. The estimate takes their correlation as {fit.options.rho:g}, and the "
@@ -161,7 +165,7 @@ class Explanation(Report):
         if self._is_event:
             result = f"one {words[int(effect > 0)]} event"
         else:
-            first, second = self._directions[:: 1 if above > below else -1]
+            first, second = self._directions if above > below else self._directions[::-1]
             verb = "ends up" if self._sign is None else "does"
             result = f"one more who {verb} {first} than who {verb} {second}"
         kind = "harm" if self._sign is not None and self._sign * (above - below) < 0 else "treat"
@@ -172,7 +176,7 @@ class Explanation(Report):
 
     def _basis(self) -> str:
         variation = self._fit.variation
-        what = self._outcome.words.linked_effect
+        what = presenter_for(self._outcome).words.linked_effect
         if variation.found:
             return "The effect differs between people, and this is the estimate for this one."
         if variation.inherits or not variation.calibrated:
@@ -226,14 +230,17 @@ class Explanation(Report):
 
 
 def in_hundred(chance: float) -> str:
-    """Or in a thousand, where that would round to nobody or to everyone."""
+    """A chance as "12 in 100", or in a thousand where it is near 0 or 1."""
     if 0.0005 <= min(chance, 1 - chance) < 0.0095:
         return f"{1000 * chance:.0f} in 1,000"
     return "under 1 in 1,000" if 0 < chance < 0.0005 else f"{100 * chance:.0f} in 100"
 
 
 def _model_error(fit: MonteCarloFit, person: Person) -> float:
-    """By a delete-a-fold jackknife. One person's is noisy, so it is averaged with a typical one."""
+    """The standard error of a person's expected effect, by a delete-a-fold jackknife.
+
+    One person's variance is noisy, so it is averaged with a typical one.
+    """
     x = fit.study.x[common_rows(len(fit.study))]
     models = fit.nuisance.arms.fit
     own = person.x if fit.study.modifiers is None else x[:0]
@@ -243,6 +250,7 @@ def _model_error(fit: MonteCarloFit, person: Person) -> float:
 
 
 def _likeness(fit: MonteCarloFit) -> str:
+    """With modifiers, a caution on what "like this one" means. Otherwise empty."""
     if fit.study.modifiers is None:
         return ""
     used = joined([fit.cohort.label(name) for name in fit.marginal[0].covariates.columns])
@@ -253,6 +261,7 @@ def _likeness(fit: MonteCarloFit) -> str:
 
 
 def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
+    """A clause on why the person is unlike those studied. Empty if they are not."""
     if person.beyond:
         names = joined([fit.cohort.label(name) for name in person.beyond])
         return f"nobody in the study had such a value of {names}"
@@ -269,5 +278,11 @@ def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
     others = scaler(sample)
     # The small ridge keeps a rare level from counting as an impossible one.
     precision = np.linalg.inv(others.T @ others / len(others) + 0.01 * np.eye(x.shape[1]))
-    own, usual = (((z @ precision) * z).sum(axis=1) for z in (scaler(person.x), others))
-    return "nobody in the study had such a mix of values" if own[0] > 1.001 * usual.max() else ""
+
+    def mahalanobis_squared(rows: Floats) -> Floats:
+        return ((rows @ precision) * rows).sum(axis=1)
+
+    [own] = mahalanobis_squared(scaler(person.x))
+    if own > 1.001 * mahalanobis_squared(others).max():
+        return "nobody in the study had such a mix of values"
+    return ""

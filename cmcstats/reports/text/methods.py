@@ -8,11 +8,19 @@ from itertools import groupby
 
 from cmcstats.data.options import Options
 from cmcstats.data.study import ARMS, TREATED
+from cmcstats.display.small_cells import (
+    Text,
+    join,
+    join_with_and,
+    phrase,
+    render,
+)
 from cmcstats.display.wording import joined, p_equals
 from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.outliers import has_dominant_outlier
-from cmcstats.reports.flow import flow_sentences, imputed, people
-from cmcstats.reports.settings import base_learner, design, folds, modifier_names, propensity
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.text.flow import flow_sentences, imputed, people
+from cmcstats.reports.text.settings import base_learner, design, folds, modifier_names, propensity
 
 _REFERENCES = [
     "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
@@ -28,26 +36,31 @@ _BLEND = "a blend of penalised regressions, kernel regression and boosted trees"
 
 
 def methods_paragraph(fit: Analysis, comparisons: Sequence[Fit]) -> str:
-    """`comparisons` has the fit of two arms itself, or each of several against the control."""
-    return " ".join(methods_paragraphs(fit, comparisons))
+    """The methods, as one paragraph with exact counts.
+
+    `comparisons` has the fit of two arms itself, or each of several against the control.
+    """
+    return render(join(" ", methods_paragraphs(fit, comparisons)), masked=False)
 
 
-def methods_paragraphs(fit: Analysis, comparisons: Sequence[Fit]) -> list[str]:
-    """The same on the data, the models and the averages. An empty sentence divides them."""
+def methods_paragraphs(fit: Analysis, comparisons: Sequence[Fit]) -> list[Text]:
+    """The methods as three paragraphs: the data, the models and the averages."""
     runs = groupby(_sentences(fit, comparisons), key=bool)
-    return [" ".join(sentences) for has_text, sentences in runs if has_text]
+    return [join(" ", sentences) for has_text, sentences in runs if has_text]
 
 
 def references(fit: Analysis) -> list[str]:
     return _REFERENCES[:1] if fit.options.trial else _REFERENCES
 
 
-def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
+def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[Text]:
+    """The pieces of the methods, to be joined by spaces. An empty one ends a paragraph."""
     cohort = fit.cohort
     options = fit.options
     outcome = fit.outcome
     covariates = joined([cohort.label(f.name) for f in cohort.formula.covariates.factors.values()])
-    yield f"We estimated the effect on {outcome.name} of {outcome.contrast}"
+    presenter = presenter_for(outcome)
+    yield f"We estimated the effect on {outcome.name} of {presenter.contrast}"
     yield f"in {len(fit.study)} people,"
     yield f"adjusting for {covariates}." if covariates else "with no covariates."
     if (n_arms := cohort.reader.treatment.n_coded) > len(ARMS):
@@ -73,12 +86,15 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
     if covariates or options.propensity is not None:
         yield f"The propensity was {_propensity_sentence(options)}."
     if n_flagged := fit.lacks_counterparts.sum():
-        yield f"{people(n_flagged).capitalize()} had few counterparts in one arm,"
-        yield "so their effects are extrapolated."
+        yield people(n_flagged, opens_sentence=True)
+        yield "had few counterparts in one arm, so their effects are extrapolated."
     if n_unfollowed := fit.unfollowed.sum():
-        yield f"{people(n_unfollowed).capitalize()} could hardly have been followed to the horizon,"
+        yield people(n_unfollowed, opens_sentence=True)
+        yield "could hardly have been followed to the horizon,"
         yield "so their risks are extrapolated by the hazard model, whose uncertainty is included."
-    yield outcome.calibration_sentence(options if covariates else replace(options, adaptive=False))
+    yield presenter.calibration_sentence(
+        options if covariates else replace(options, adaptive=False)
+    )
     yield "The correlation between a person's two potential outcomes, given the covariates, was"
     yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
     yield ""
@@ -92,7 +108,7 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[str]:
         yield "We tested all arms at once by a Wald test, and adjusted for the comparisons with the"
         yield "control by Dunnett's method."
     if parts := design(cohort, options):
-        yield f"The analysis used {joined(parts)}."
+        yield phrase("The analysis used ", join_with_and(parts), ".")
     if sampling.strata is not None and cohort.flow.outside_subset:
         yield "The subset was analysed as a domain of the whole design."
     if not options.trial:
@@ -110,14 +126,14 @@ def _weights(fit: Analysis) -> Iterator[str]:
         yield "The residuals were adjusted by least squares for any imbalance that weighting left."
 
 
-def _imputation(fit: Analysis) -> Iterator[str]:
+def _imputation(fit: Analysis) -> Iterator[Text]:
     if not (gaps := imputed(fit.cohort)):
         return
+    yield phrase("Missing values of ", gaps)
     if not fit.pooled.is_imputed:
-        yield f"Missing values of {gaps} got an indicator, and the training fold's mean or level"
-        yield "shares."
+        yield "got an indicator, and the training fold's mean or level shares."
         return
-    yield f"Missing values of {gaps} were imputed {len(fit.pooled.repeats)} times by chained"
+    yield f"were imputed {len(fit.pooled.repeats)} times by chained"
     yield "equations, within arms and with the outcome, assuming that they were missing at random."
     yield "Each imputation was cross-fitted afresh, and averages were pooled by Rubin's rules."
     yield "People's own predictions used only their recorded covariates."
@@ -136,7 +152,7 @@ def _propensity_sentence(options: Options) -> str:
 
 def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
     first = comparisons[0]
-    what = first.outcome.words.linked_effect
+    what = presenter_for(first.outcome).words.linked_effect
     is_pulled_in = has_dominant_outlier(first.known_outcomes)
     pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
     yield f"Expected effects were centred on the doubly robust average{pulled_in}."

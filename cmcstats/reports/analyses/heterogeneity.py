@@ -8,7 +8,10 @@ from cmcstats.arrays import Floats, derive_seed, weighted_mean
 from cmcstats.data.study import Study
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
-from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
+from cmcstats.display.small_cells import (
+    Count,
+)
+from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Row, Table
 from cmcstats.display.wording import ci, level, number, pvalue, span
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
@@ -19,7 +22,8 @@ from cmcstats.learners.scaling import Scaler
 from cmcstats.learners.workers import start_workers
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.outcomes import Outcome
-from cmcstats.reports.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
+from cmcstats.reports.analyses.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
+from cmcstats.reports.kinds import presenter_for
 
 _MOST_PROJECTED_TERMS = 300
 _PEOPLE_PER_TERM = 5
@@ -42,8 +46,7 @@ class HeterogeneityReport(Report):
         )
         self.slope = slope.value
         self.pvalue = fit.constant_difference_pvalue
-        words = fit.outcome.words
-        is_relative = variation.calibrated and words.linked_effect != words.effect
+        is_relative = variation.calibrated and not fit.outcome.is_additive
         self.ratio_pvalue = variation.pvalue if is_relative else np.nan
         self.fifths = effect_by_fifths(fit, alpha)
         self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)
@@ -75,7 +78,7 @@ class HeterogeneityReport(Report):
         return draw_fifths(self.fifths, self._outcome, self._alpha, ax)
 
     def _tables(self, *, is_calibrated: bool) -> list[Table]:
-        words = self._outcome.words
+        words = presenter_for(self._outcome).words
         spread = ["SE", ci(self._alpha)]
         tests = [(words.effect, self.pvalue), (words.linked_effect, self.ratio_pvalue)]
         test_rows = [
@@ -88,10 +91,10 @@ class HeterogeneityReport(Report):
             against += ", before calibration"
         fifths = small_cells.without_small_means(self.fifths, ["predicted"])
         scale = fifths["std_err"].min()
-        by_fifth = []
+        by_fifth: list[Row] = []
         for row in fifths.to_dict("records"):
             cells = number(row["predicted"], scale), *_cells(row, scale)
-            by_fifth.append((str(row["group"]), small_cells.shown(row["n"]), *cells))
+            by_fifth.append((str(row["group"]), Count(row["n"]), *cells))
         strongest = self.projection.dropna().nsmallest(_MOST_PRINTED, "pvalue").sort_index()
         terms = [
             (self._label.term(row["term"]), *_cells(row, row["std_err"]), pvalue(row["pvalue"]))
@@ -118,7 +121,10 @@ class HeterogeneityReport(Report):
 
 
 def effect_by_fifths(fit: Fit, alpha: float) -> pd.DataFrame:
-    """People are ranked by the learned effects, which no outcome of their own has moved."""
+    """The observed and the predicted effect in each fifth of the people.
+
+    They are ranked by the learned effects, which no outcome of their own has moved.
+    """
     effects = fit.effects
     weights = fit.study.weights
     groups = list(enumerate(parts_within_folds(effects.learned, effects.folds, 5), start=1))
@@ -138,7 +144,9 @@ def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | 
     ax.plot(frame["group"], frame["predicted"], "x:", color=INK, label="Predicted")
     ax.set_xticks(frame["group"])
     title = "Predicted and observed effects"
-    return figures.finish(ax, title, "Fifth of the learner's effect", outcome.effect_axis)
+    return figures.finish(
+        ax, title, "Fifth of the learner's effect", presenter_for(outcome).effect_axis
+    )
 
 
 def _cells(row: dict | pd.Series, scale: float) -> list[str]:
@@ -156,6 +164,7 @@ def _projection(scores: PooledScores, names: list[str], alpha: float) -> pd.Data
 
 
 def _slopes(scores: RobustScores) -> list[Estimate]:
+    """The projection's slope on each column of the design, in one repeat."""
     study = scores.study
     estimates = [UNKNOWN] * study.x.shape[1]
     if len(estimates) <= min(_MOST_PROJECTED_TERMS, study.seen.sum() / _PEOPLE_PER_TERM):
@@ -176,7 +185,7 @@ def _rests_on_few(study: Study, column: Floats) -> bool:
 
 
 def _independent_columns(x: Floats) -> list[int]:
-    """Keep each column unless the earlier ones explain it."""
+    """The columns that are not linear combinations of earlier ones."""
     left = x.T @ x / len(x)
     kept = []
     for column in range(len(left)):

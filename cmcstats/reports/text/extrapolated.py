@@ -1,9 +1,14 @@
 """The opening lines of a summary whose results rest partly on extrapolation."""
 
-from cmcstats.display.small_cells import shown
+from cmcstats.display.small_cells import (
+    Count,
+    Text,
+    phrase,
+)
 from cmcstats.display.wording import ci, number, percent_span, span
 from cmcstats.fitting.cautions import are_many, has_poor_overlap
 from cmcstats.fitting.fit import Analysis, Fit
+from cmcstats.reports.kinds import presenter_for
 
 
 def overlaps_poorly(fit: Analysis) -> bool:
@@ -11,21 +16,22 @@ def overlaps_poorly(fit: Analysis) -> bool:
     return has_poor_overlap(fit.lacks_counterparts, gaps)
 
 
-def cautions(fit: Analysis) -> list[str]:
+def cautions(fit: Analysis) -> list[Text]:
     """A sentence on follow-up that stops short, and one on poor overlap, where they apply."""
     n_people = len(fit.study)
     sentences = []
     if are_many(fit.unfollowed):
-        sentences.append(
-            f"Short follow-up: {shown(fit.unfollowed.sum())} of {n_people} people could hardly "
-            "have been followed to the horizon, so their risks are extrapolated, assuming "
-            "proportional hazards."
+        rest = (
+            f" of {n_people} people could hardly have been followed to the horizon, so their risks "
+            "are extrapolated, assuming proportional hazards."
         )
+        sentences.append(phrase("Short follow-up: ", Count(fit.unfollowed.sum()), rest))
     if overlaps_poorly(fit):
-        sentences.append(
-            f"Poor overlap: {shown(fit.lacks_counterparts.sum())} of {n_people} people have few "
-            "counterparts in one arm, so their effects are extrapolated."
+        rest = (
+            f" of {n_people} people have few counterparts in one arm, so their effects are "
+            "extrapolated."
         )
+        sentences.append(phrase("Poor overlap: ", Count(fit.lacks_counterparts.sum()), rest))
     return sentences
 
 
@@ -42,7 +48,7 @@ def overlap_answer(fit: Fit, alpha: float, among: str = "the arms overlap") -> s
     return f"Where {among} (ATO), the difference is {value} ({ci(alpha)} {ends})."
 
 
-def average_answer(fit: Fit, alpha: float) -> list[str]:
+def average_answer(fit: Fit, alpha: float) -> list[Text]:
     """The ATE in words, after any cautions and before the ATO that poor overlap calls for."""
     beside = [overlap_answer(fit, alpha)] if overlaps_poorly(fit) else []
-    return [*cautions(fit), fit.outcome.answer(fit.averages["ATE"], alpha), *beside]
+    return [*cautions(fit), presenter_for(fit.outcome).answer(fit.averages["ATE"], alpha), *beside]

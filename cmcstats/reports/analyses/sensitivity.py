@@ -15,9 +15,12 @@ from cmcstats.errors import CMCError
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.outcomes.outcome import LIKELY
-from cmcstats.reports.confounding import HiddenConfounding
+from cmcstats.reports.analyses.confounding import HiddenConfounding
+from cmcstats.reports.kinds import presenter_for
 from cmcstats.sizes import FINE_SAMPLE
+
+# A person's effect is "likely" on one side of 0 beyond this probability.
+_LIKELY = 0.8
 
 
 class SensitivityReport(Report):
@@ -26,15 +29,17 @@ class SensitivityReport(Report):
     def __init__(
         self, fit: MonteCarloFit, rhos: Sequence[float], gammas: Sequence[float], alpha: float
     ) -> None:
-        outcome = self._outcome = fit.outcome
+        outcome = fit.outcome
+        self._outcome = outcome
         self._assumed = fit.options.rho
         self._alpha = alpha
         self.frame = across_rho(fit, rhos, alpha)
         self.bounds = _share_bounds(fit)
-        log_ratio, caveat = outcome.log_risk_ratio(fit.study.observed, fit.averages["ATE"])
+        log_ratio = outcome.log_risk_ratio(fit.study.observed, fit.averages["ATE"])
         self.e_value = e_values(UNKNOWN if fit.options.trial else log_ratio, alpha)
         shares = [("Any dependence", " to ".join(map(percent, self.bounds)))]
-        title = f"Expected share of people with an effect {outcome.words.positive}"
+        presenter = presenter_for(outcome)
+        title = f"Expected share of people with an effect {presenter.words.positive}"
         header = ["", "estimate", f"{level(alpha)} confidence limit"]
         e_row = ("E-value", *(number(value, 1) for value in self.e_value))
         tables = [rho_table(fit, self.frame, alpha), Table(title, ["", "share"], shares)]
@@ -51,7 +56,7 @@ class SensitivityReport(Report):
             tables.append(Table("Unmeasured confounding of the ATE", header, [e_row]))
             notes.append(
                 "To explain the ATE away, a confounder would need risk ratios of the E-value with "
-                f"both the treatment and the outcome.{caveat}"
+                f"both the treatment and the outcome.{presenter.e_value_caveat}"
             )
         lead = [] if self._hidden is None else [self._hidden.verdict]
         super().__init__(f"Sensitivity of the effect on {outcome.name}", tables, notes, lead)
@@ -64,21 +69,21 @@ class SensitivityReport(Report):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         ax = figures.axes(ax)
-        y = self._outcome.draw_by_rho(ax, self.frame, self._alpha)
+        y = presenter_for(self._outcome).draw_by_rho(ax, self.frame, self._alpha)
         ax.axvline(self._assumed, color=INK, linestyle=":", label="Assumed")
         x = "Correlation between a person's two outcomes (rho)"
         return figures.finish(ax, "Sensitivity to the noise correlation", x, y, columns=3)
 
 
 def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
-    """A row for each rho, and for the fit's own."""
+    """The typical interval and the mean chances, with a row for each rho and the fit's own."""
     records = []
-    forecast, weights = _some_people(fit)
+    forecast, weights = _subsample(fit)
     for rho in sorted({*rhos, fit.options.rho}):
         effect = fit.system.effect(forecast, rho)
         below, above = signs(effect)
         shares = {"p_positive": above, "p_negative": below}
-        likely = {"likely_positive": above > LIKELY, "likely_negative": below > LIKELY}
+        likely = {"likely_positive": above > _LIKELY, "likely_negative": below > _LIKELY}
         record = {"rho": rho} | typical_interval(*interval(effect, alpha), weights)
         means = {name: weighted_mean(part, weights) for name, part in (shares | likely).items()}
         records.append(record | means)
@@ -87,7 +92,7 @@ def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.Da
 
 def rho_table(fit: MonteCarloFit, by_rho: pd.DataFrame, alpha: float) -> Table:
     labels = [f"rho = {r:g}{' (assumed)' if r == fit.options.rho else ''}" for r in by_rho["rho"]]
-    return fit.outcome.rho_table(by_rho, labels, alpha)
+    return presenter_for(fit.outcome).rho_table(by_rho, labels, alpha)
 
 
 def typical_interval(lower: Floats, upper: Floats, weights: Floats) -> dict[str, float]:
@@ -97,19 +102,22 @@ def typical_interval(lower: Floats, upper: Floats, weights: Floats) -> dict[str,
 
 
 def e_values(log_ratio: Estimate, alpha: float) -> pd.Series:
-    """For the estimate, and for its limit nearer to no effect (VanderWeele and Ding, 2017)."""
-    ratios = np.exp(np.abs([log_ratio.value, np.clip(0, *log_ratio.interval(alpha))]))
+    """E-values of the estimate and of its limit nearer the null (VanderWeele and Ding, 2017)."""
+    nearer_limit = np.clip(0, *log_ratio.interval(alpha))
+    ratios = np.exp(np.abs([log_ratio.value, nearer_limit]))
     values = ratios + np.sqrt(ratios * (ratios - 1))
     return pd.Series(values, index=["estimate", "ci_limit"], name="e_value")
 
 
-def _some_people(fit: MonteCarloFit) -> tuple[Forecast, Floats]:
+def _subsample(fit: MonteCarloFit) -> tuple[Forecast, Floats]:
+    """The held-out forecasts and the weights of enough people for an average."""
     rows = subsample(np.arange(len(fit.study)), FINE_SAMPLE)
     return fit.held_out.take(rows), fit.study.weights[rows]
 
 
 def _share_bounds(fit: MonteCarloFit) -> tuple[float, float]:
-    forecast, weights = _some_people(fit)
+    """Bounds on the share of people with an effect above 0, under any dependence."""
+    forecast, weights = _subsample(fit)
     margins = fit.margins(forecast, fit.system.slope(forecast))
     lower, upper = fit.system.bounds(forecast, np.zeros(len(weights)), margins)
     return weighted_mean(lower, weights), weighted_mean(upper, weights)

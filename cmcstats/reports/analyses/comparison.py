@@ -12,17 +12,18 @@ from cmcstats.display.figures import BLUE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, level, number, percent, percent_span
 from cmcstats.estimation.averages import share_interval
-from cmcstats.reports.coverage import SHARE_COLUMNS, Check
+from cmcstats.reports.analyses.coverage import SHARE_COLUMNS, Check
 
 _CRPS_LEVELS = (np.arange(200) + 0.5) / 200
 _LOSSES = {"width": "width", "rmse": "RMSE", "crps": "CRPS", "effect_width": "effect width"}
 
 
 class ComparisonReport(Report):
-    """From each fit's `score_checks`. An `effect_width` shows that no truth was given."""
+    """A row for each fit's `score_checks`. They have `effect_width` if no truth was given."""
 
     def __init__(self, outcome: str, scores: dict[str, dict[str, float]], alpha: float) -> None:
-        frame = self.frame = pd.DataFrame.from_dict(scores, orient="index").rename_axis("fit")
+        frame = pd.DataFrame.from_dict(scores, orient="index").rename_axis("fit")
+        self.frame = frame
         self._alpha = alpha
         self._subject = "true individual effects"
         notes = []
@@ -82,6 +83,7 @@ def score_checks(checks: Sequence[Check], alpha: float, sampling: Sampling) -> d
 
 
 def _losses(check: Check, alpha: float) -> Floats:
+    """For each person: whether covered, the width, the squared error and the CRPS. (4, people)."""
     lower, upper = check.interval(alpha)
     values = check.values
     unknown = np.full(len(check.values), np.nan)

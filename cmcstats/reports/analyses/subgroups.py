@@ -13,9 +13,13 @@ from cmcstats.arrays import Floats, effective_size
 from cmcstats.data.read import labels
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import ARMS, CONTROL, TREATED, Study
-from cmcstats.display import figures, small_cells
+from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, REFERENCE, Axes, Figure
-from cmcstats.display.tables import Report, Table
+from cmcstats.display.small_cells import (
+    Count,
+    render,
+)
+from cmcstats.display.tables import Report, Row, Table
 from cmcstats.display.wording import level, number, p_equals, with_interval
 from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
@@ -24,8 +28,9 @@ from cmcstats.fitting.fit import Fit
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes import Outcome
+from cmcstats.reports.kinds import presenter_for
 
-# A label, and rows. By an imputed covariate, there is a list of those.
+# Each group's label and rows. For an imputed covariate, the rows are a list by imputation.
 Groups = Sequence[tuple[Any, Any]]
 
 LEAST_IN_GROUP_ARM = 5
@@ -45,40 +50,40 @@ class SubgroupReport(Report):
         tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
         # The split's two models each learn from the people whom the other predicts.
         is_mutual = fit.options.is_split and by not in fit.cohort.covariates
-        inflation = (
-            CROSS_FIT_INFLATION if is_mutual and _are_cut_from(fit.effects.reported, groups) else 1
-        )
+        inflation = 1.0
+        if is_mutual and _are_cut_from(fit.effects.reported, groups):
+            inflation = CROSS_FIT_INFLATION
         sampling = fit.study.sampling
         self.pvalue = _test_equality([c.difference for c in tested], sampling, inflation)
-        self.ratio_pvalue = _test_equality(
-            list(map(_log_ratio_to_test, tested)), sampling, inflation
-        )
-        test = f"Test of equal {fit.outcome.words.effect}s: {p_equals(self.pvalue)}."
+        log_ratios = [_log_ratio_to_test(contrast) for contrast in tested]
+        self.ratio_pvalue = _test_equality(log_ratios, sampling, inflation)
+        presenter = presenter_for(fit.outcome)
+        test = f"Test of equal {presenter.words.effect}s: {p_equals(self.pvalue)}."
         if fit.outcome.has_ratio:
-            test += f" Of equal {fit.outcome.words.ratio}s: {p_equals(self.ratio_pvalue)}."
-        self.cautions = [caveat, fit.outcome.caution]
+            test += f" Of equal {presenter.words.ratio}s: {p_equals(self.ratio_pvalue)}."
+        self.cautions = [caveat, presenter.caution]
         if self.frame["estimate"].hasnans:
             self.cautions.append(
                 f"A row is empty unless each arm has {LEAST_IN_GROUP_ARM} people, someone who was "
                 "followed to any horizon, and two of any clusters."
             )
-        notes = [test, f"Contrast: {fit.outcome.contrast}.", *self.cautions]
-        super().__init__(f"{fit.outcome.effect_axis}, by {self.by}", [self._table()], notes)
+        notes = [test, f"Contrast: {presenter.contrast}.", *self.cautions]
+        super().__init__(f"{presenter.effect_axis}, by {self.by}", [self._table()], notes)
 
     @classmethod
     def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
         baseline = fit.baseline
         folds = fit.folds
         groups = baseline_quarters(fit.study, baseline, folds)
-        return cls(fit, fit.outcome.words.baseline, groups, alpha)
+        return cls(fit, presenter_for(fit.outcome).words.baseline, groups, alpha)
 
     def group_name(self, group: Any) -> str:
         return self._words.get(group, str(group))
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: Axes | None = None, *, masked: bool = False) -> Figure:
         frame = self.frame
         labels = [
-            f"{self.group_name(group)} (n={small_cells.shown(n)}"
+            f"{self.group_name(group)} (n={render(Count(n), masked=masked)}"
             f"{', too few' if np.isnan(estimate) else ''})"
             for group, n, estimate in frame[["group", "n", "estimate"]].itertuples(index=False)
         ]
@@ -88,35 +93,39 @@ class SubgroupReport(Report):
         ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
         ax.axvline(self._overall, color=INK, linestyle=":", label="Everyone")
         ax.axvline(0, **REFERENCE)
-        return figures.finish(ax, f"Average effects by {self.by}", self._outcome.effect_axis, "")
+        return figures.finish(
+            ax, f"Average effects by {self.by}", presenter_for(self._outcome).effect_axis, ""
+        )
 
     def _table(self) -> Table:
         outcome = self._outcome
-        rows = []
-        scale = self.frame["std_err"].min() * outcome.printed_errors
-        header = [self.by, "n", outcome.words.estimate_header, "SE"]
+        rows: list[Row] = []
+        presenter = presenter_for(outcome)
+        scale = self.frame["std_err"].min() * presenter.printed_errors
+        header = [self.by, "n", presenter.words.estimate_header, "SE"]
         for row in self.frame.to_dict("records"):
             cells = [with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)]
             cells.append(number(row["std_err"], scale))
             if outcome.has_ratio:
                 ratio, lower, upper = (row[name] for name in _ratio_columns(outcome))
                 cells.append(with_interval(ratio, lower, upper, 1))
-            rows.append((self.group_name(row["group"]), small_cells.shown(row["n"]), *cells))
+            rows.append((self.group_name(row["group"]), Count(row["n"]), *cells))
         title = f"Average effects, with {level(self._alpha)} confidence intervals"
-        return Table(title, [*header, outcome.words.ratio] if outcome.has_ratio else header, rows)
+        return Table(title, [*header, presenter.words.ratio] if outcome.has_ratio else header, rows)
 
 
 def subgroup_effects(
     scores: PooledScores, groups: Groups, alpha: float
 ) -> tuple[pd.DataFrame, list[Contrast]]:
+    """A frame with each group's counts and effects, and each group's contrast."""
     records = []
     contrasts = []
     outcome = cast(Outcome, scores.study.outcome)
     for label, rows in groups:
         part = scores.take(rows)
-        contrast = (
-            _effect_in(scores.subgroup(rows), scores.study) if _is_estimable(part) else _TOO_SMALL
-        )
+        contrast = _TOO_SMALL
+        if _is_estimable(part):
+            contrast = _effect_in(scores.subgroup(rows), scores.study)
         record = {"group": label, "n": len(part.study)}
         events = outcome.events(part.study)
         for arm, members, n_seen in zip(ARMS, part.study.assigned, part.study.sizes, strict=True):
@@ -126,7 +135,11 @@ def subgroup_effects(
                 record[f"with_outcome_{arm}"] = n_seen
         record |= contrast.difference.row(alpha)
         for arm, row in zip(ARMS, contrast.mean_rows(alpha), strict=True):
-            names = f"{outcome.words.mean}_{arm}", f"{arm}_ci_lower", f"{arm}_ci_upper"
+            names = (
+                f"{presenter_for(outcome).words.mean}_{arm}",
+                f"{arm}_ci_lower",
+                f"{arm}_ci_upper",
+            )
             record |= zip(names, row, strict=True)
         if outcome.has_ratio:
             record |= zip(_ratio_columns(outcome), contrast.ratio(alpha), strict=True)
@@ -136,6 +149,7 @@ def subgroup_effects(
 
 
 def covariate_groups(fit: Fit, name: str, column: pd.Series) -> Groups:
+    """The groups by a column. An imputed covariate has each imputation's groups."""
     imputations = _imputations(fit, name, column)
     if imputations and fit.cohort.is_code(name):
         imputations = [each.astype("category") for each in imputations]
@@ -143,13 +157,16 @@ def covariate_groups(fit: Fit, name: str, column: pd.Series) -> Groups:
 
 
 def covariate_values(fit: Fit, name: str, column: pd.Series) -> list[Floats]:
-    """A number's, in each repeat."""
+    """A numeric covariate's values, in each repeat."""
     by_repeat = _imputations(fit, name, column) or [column] * len(fit.scores.repeats)
     return [each.to_numpy() for each in by_repeat]
 
 
 def _imputations(fit: Fit, name: str, column: pd.Series) -> list[pd.Series]:
-    """Values that were computed from a covariate may bear its name, and are not imputed."""
+    """The column in each imputation. Empty unless it is a covariate that was imputed.
+
+    Values that were computed from a covariate may bear its name, and are not imputed.
+    """
     imputations = fit.scores.imputations(name)
     if not imputations:
         return []
@@ -161,7 +178,11 @@ def _imputations(fit: Fit, name: str, column: pd.Series) -> list[pd.Series]:
 
 
 def _ratio_columns(outcome: Outcome) -> list[str]:
-    return [outcome.words.ratio.replace(" ", "_"), "ratio_ci_lower", "ratio_ci_upper"]
+    return [
+        presenter_for(outcome).words.ratio.replace(" ", "_"),
+        "ratio_ci_lower",
+        "ratio_ci_upper",
+    ]
 
 
 def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
@@ -171,6 +192,7 @@ def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
 
 
 def _effect_in(part: PooledScores, everyone: Study) -> Contrast:
+    """A group's average effect, widened where all its outcomes are equal."""
     contrast = average_effect(part)
     own = part.study.observed
     if cast(Outcome, own.outcome).events(own) is not None or np.ptp(own.y):
@@ -184,9 +206,10 @@ def _effect_in(part: PooledScores, everyone: Study) -> Contrast:
 
 
 def _log_ratio_to_test(contrast: Contrast) -> Estimate:
-    """A group in which only one arm has events has no ratio to print, but is strong evidence.
+    """The log ratio for the test of equal ratios.
 
-    Each mean is then kept at least half its standard error from 0, as by adding half an event.
+    A group in which only one arm has events has no ratio to print, but is strong evidence. Each
+    mean is then kept at least half its standard error from 0, as by adding half an event.
     """
     control, treated = contrast.means
     if not (np.isnan(contrast.log_ratio.value) and control.limits[0] >= 0):
@@ -208,7 +231,7 @@ def _is_estimable(part: PooledScores) -> bool:
 
 
 def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: float) -> float:
-    """A Wald test, allowing for clusters that span groups and for noisy variances."""
+    """The p-value of a Wald test, allowing for shared clusters and for noisy variances."""
     known = [estimate for estimate in estimates if estimate.std_err > 0]
     if len(known) < 2:
         return np.nan
@@ -216,7 +239,9 @@ def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: flo
     covariance = np.diag(variances)
     n_contrasts = len(known) - 1
     # Welch's analysis of variance.
-    noise = ((1 - 1 / variances / (1 / variances).sum()) ** 2 / df).sum() / (len(known) ** 2 - 1)
+    precisions = 1 / variances
+    shares = precisions / precisions.sum()
+    noise = ((1 - shares) ** 2 / df).sum() / (len(known) ** 2 - 1)
     shrinkage = 1 / (1 + 2 * (n_contrasts - 1) * noise)
     residual_df = 1 / (3 * noise + 1e-9)
     if influences := [e.influence for e in known if e.influence is not None]:

@@ -9,8 +9,14 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask, weighted_mean
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.support import is_common
-from cmcstats.display import small_cells
-from cmcstats.display.tables import Table
+from cmcstats.display.small_cells import (
+    FEWEST,
+    Count,
+    Text,
+    is_small,
+    revealing,
+)
+from cmcstats.display.tables import Row, Table
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import share_interval
 
@@ -37,7 +43,10 @@ class Event:
 
 
 def events_to_check(y: Floats) -> list[Event]:
-    """A floor and a ceiling that many share, or else the outer quarters; and the lower half."""
+    """Up to three events: a low outcome, one in the lower half, and a high one.
+
+    Low and high are a floor and a ceiling that many share, or else the outer quarters.
+    """
     values, counts = np.unique(y, return_counts=True)
     is_shared = is_common(counts)
     # A rounded quantile is nobody's own outcome.
@@ -68,20 +77,21 @@ def check_events(
 
 
 def probabilities_table(frame: pd.DataFrame, by: str) -> Table:
-    rows = []
+    rows: list[Row] = []
     for (target, group), part in frame.groupby(["target", "group"], sort=False):
         under = np.where(part["event"].str.startswith(">"), 1 - part["observed"], part["observed"])
         cuts = part["n"].iloc[0] * np.r_[under, 0, 1]
         # The people between two events can be counted by subtraction.
         between = np.abs(np.subtract.outer(cuts[:-2], cuts)).round(6)
         cells = list(map(_cell, (row for _, row in part.iterrows()), between))
-        rows.append([str(target), str(group), *cells, small_cells.shown(part["n"].iloc[0])])
+        rows.append([str(target), str(group), *cells, Count(part["n"].iloc[0])])
     header = ["arm", by, *frame["event"].unique(), "n"]
     return Table("Chance of an outcome in each range: predicted / observed", header, rows, 2, _NOTE)
 
 
-def _cell(row: pd.Series, counts: Floats) -> str:
-    if row["n"] < small_cells.FEWEST or any(map(small_cells.is_masked, counts)):
+def _cell(row: pd.Series, counts: Floats) -> Text:
+    if row["n"] < FEWEST:
         return "too few"
     is_inside = row["ci_lower"] - 1e-9 <= row["predicted"] <= row["ci_upper"] + 1e-9
-    return f"{'' if is_inside else '* '}{row['predicted']:.2f} / {row['observed']:.2f}"
+    cell = f"{'' if is_inside else '* '}{row['predicted']:.2f} / {row['observed']:.2f}"
+    return revealing(cell, when=any(map(is_small, counts)), instead="too few")

@@ -4,12 +4,19 @@ from typing import Any
 
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
-from cmcstats.display.small_cells import is_masked, shown
+from cmcstats.display.small_cells import (
+    Count,
+    Text,
+    is_small,
+    join,
+    phrase,
+    revealing,
+)
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import joined
 from cmcstats.errors import counted, is_number
 from cmcstats.fitting.fit import Analysis
-from cmcstats.reports.flow import flow_facts
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.text.flow import flow_facts
 
 # Characters for the covariates' names, on one line of the summary.
 _ROOM = 48
@@ -17,18 +24,20 @@ _ESTIMATORS = {"forest": "random forest", "boosting": "boosted trees", "linear":
 
 
 def facts_table(fit: Analysis) -> Table:
+    """The list of facts at the head of a summary."""
     cohort = fit.cohort
     options = fit.options
     flow = flow_facts(fit.cohort)
-    facts = {
+    facts: dict[str, Text] = {
         "Outcome": fit.outcome.name,
         "Contrast": contrast(fit),
         "Covariates": _covariates(cohort),
         "People used": flow["People used"],
     }
-    facts |= fit.outcome.facts(fit.study.observed) | flow
+    facts |= presenter_for(fit.outcome).facts(fit.study.observed)
+    facts |= flow
     facts |= {
-        "Design": "; ".join([*(["randomised"] if options.trial else []), *design(cohort, options)]),
+        "Design": join("; ", ["randomised" if options.trial else "", *design(cohort, options)]),
         "Method": f"{fit.method}; {folds(options)}{_repeats(fit)}; seed {options.seed}",
         "Base learner": f"{base_learner(options.estimator)}; propensity {propensity(options)}",
         "Modifiers": ", ".join(modifier_names(cohort)),
@@ -37,9 +46,9 @@ def facts_table(fit: Analysis) -> Table:
 
 
 def contrast(fit: Analysis) -> str:
-    """With the treatment's name, where the arms' own do not hold it."""
+    """The arms compared, after the treatment's name if the arms' own do not hold it."""
     name = fit.cohort.label(fit.cohort.reader.treatment.name)
-    text = fit.outcome.contrast
+    text = presenter_for(fit.outcome).contrast
     return text if any(name in arm for arm in fit.outcome.arm_names) else f"{name}: {text}"
 
 
@@ -48,26 +57,16 @@ def modifier_names(cohort: Cohort) -> list[str]:
     return [] if design is None else list(map(cohort.label, design.covariates.columns))
 
 
-def causal_assumptions(fit: Analysis) -> str:
-    """How a sentence of assumptions begins."""
-    parts = ["random allocation"] if fit.options.trial else ["no unmeasured confounding", "overlap"]
-    gaps = {"outcomes": any(fit.study.n_lost), "covariates": fit.pooled.is_imputed}
-    if missing := [name for name, is_missing in gaps.items() if is_missing]:
-        parts.append(f"{missing[0] if len(missing) == 1 else 'values'} missing at random")
-    if fit.study.censored_times is not None:
-        parts.append("independent censoring")
-    return f"Assumes {joined(parts)}"
-
-
-def design(cohort: Cohort, options: Options) -> list[str]:
+def design(cohort: Cohort, options: Options) -> list[Text]:
+    """A phrase each for the clusters, the strata and the weights that the study has."""
     sampling = cohort.study.sampling
-    parts = []
+    parts: list[Text] = []
     if repeats := cohort.flow.repeats:
-        n_clusters = "" if is_masked(repeats) else f"{len(cohort.study) - repeats} "
-        parts.append(
-            f"{n_clusters}clusters of equal rows, as {shown(repeats)} rows repeat "
-            "another (look for duplicates from a merge)"
+        n_clusters = revealing(
+            f"{len(cohort.study) - repeats} ", when=is_small(repeats), instead=""
         )
+        why = phrase(Count(repeats), " rows repeat another (look for duplicates from a merge)")
+        parts.append(phrase(n_clusters, "clusters of equal rows, as ", why))
     elif sampling.clusters is not None:
         parts.append(f"{sampling.stratum_sizes.sum()} clusters from {cohort.label(options.groups)}")
     if sampling.strata is not None:
@@ -99,7 +98,10 @@ def base_learner(estimator: Any) -> str:
 
 
 def propensity(options: Options) -> str:
-    """A column may itself have been fitted, so only a trial's is called known."""
+    """Where the propensity came from, as a phrase.
+
+    A column may itself have been fitted, so only a trial's is called known.
+    """
     option = options.propensity
     if option is None:
         return "set to the arms' shares" if options.trial else "estimated"
@@ -119,11 +121,14 @@ def _repeats(fit: Analysis) -> str:
 
 
 def _covariates(cohort: Cohort) -> str:
+    """The covariates' names, as many as fit on a line."""
     names = list(map(cohort.label, cohort.covariates))
     if cohort.formula.implied:  # Nobody typed these, so all of them need a look.
         return ", ".join(names)
-    first = [
-        name for i, name in enumerate(names) if len(", ".join(names[: i + 1])) <= _ROOM or not i
-    ]
+    first = names[:1]
+    for name in names[1:]:
+        if len(", ".join([*first, name])) > _ROOM:
+            break
+        first.append(name)
     more = f" and {len(names) - len(first)} more" if len(first) < len(names) else ""
     return ", ".join(first) + more or "none"

@@ -17,14 +17,15 @@ from cmcstats.estimation.grouping import MOST_NUMERIC_LEVELS, groups_of, read_gr
 from cmcstats.estimation.slopes import effect_along
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.reports.coverage import CoverageReport
-from cmcstats.reports.heterogeneity import draw_fifths, effect_by_fifths
-from cmcstats.reports.subgroups import (
+from cmcstats.reports.analyses.coverage import CoverageReport
+from cmcstats.reports.analyses.heterogeneity import draw_fifths, effect_by_fifths
+from cmcstats.reports.analyses.subgroups import (
     SubgroupReport,
     covariate_groups,
     covariate_values,
     subgroup_effects,
 )
+from cmcstats.reports.kinds import presenter_for
 
 # As many people as a plot can tell apart, and the points that their bars share.
 _MOST_DRAWN = 150
@@ -35,6 +36,7 @@ _MOST_IN_PART = 2_000
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
+    """Draw the intervals of some of the `people`, evenly spaced by expected effect."""
     ax = figures.axes(ax)
     n_people = len(people)
     ranks = np.unique(np.linspace(0, n_people - 1, _MOST_DRAWN).round().astype(int))
@@ -42,14 +44,15 @@ def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | Non
     effects = fit.system.effect(drawn, fit.options.rho)
     places = 100 * (ranks + 0.5) / n_people
     width = min(_POINTS_OF_BARS / len(ranks), 4)
-    fit.outcome.draw_ranges(ax, effects, places, width, alpha)
+    presenter = presenter_for(fit.outcome)
+    presenter.draw_ranges(ax, effects, places, width, alpha)
     size = max(1.5 * width, 4)
     ax.plot(places, effects.mean(), ".", color=BLUE, markersize=size, label="Expected effect")
     ax.axhline(0, **REFERENCE | {"zorder": 3})
     shown = f"{len(ranks)} of {n_people}" if len(ranks) < n_people else str(n_people)
     title = f"Individual effects of {shown} people"
     x = "People, ranked by expected effect (%)"
-    return figures.finish(ax, title, x, fit.outcome.effect_axis, columns=3)
+    return figures.finish(ax, title, x, presenter.effect_axis, columns=3)
 
 
 def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
@@ -85,6 +88,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
     margin = 0 if unbounded else 0.05
     average: dict[str, Any] = {"color": INK, "label": "Average effect"}
     model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
+    presenter = presenter_for(fit.outcome)
     if has_levels:
         ax = figures.row_axes(ax, [words.get(p, p) for p in places])
         rows = range(len(places))
@@ -94,7 +98,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
         ax.plot(predicted, rows, **model)
         ax.set_xmargin(margin)
         ax.axvline(0, **REFERENCE)
-        return figures.finish(ax, title, fit.outcome.effect_axis, name)
+        return figures.finish(ax, title, presenter.effect_axis, name)
     ax = figures.axes(ax, 4.4)
     for along, low, high, colour, label in bands:
         ax.fill_between(along, low, high, color=colour, linewidth=0, label=label)
@@ -102,7 +106,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
     ax.plot(places, predicted, **model)
     ax.axhline(0, **REFERENCE)
     ax.margins(y=margin)
-    return figures.finish(ax, title, name, fit.outcome.effect_axis)
+    return figures.finish(ax, title, name, presenter.effect_axis)
 
 
 def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> Ends:
@@ -116,13 +120,14 @@ def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> En
 
 
 def _bins(column: pd.Series) -> list[tuple[Any, Any]]:
+    """The median and the rows of each of some bins of equal size."""
     n_bins = int(np.clip(len(column) // _PEOPLE_PER_BIN, *_BIN_LIMITS))
     bins = column.groupby(pd.qcut(column, n_bins, labels=False, duplicates="drop")).indices
     return [(column.iloc[rows].median(), rows) for rows in bins.values()]
 
 
 def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
-    """Shows no one person, so that it can go into a shared report."""
+    """Draw people's expected effects. It shows no one person, so a report can hold it."""
     ax = figures.axes(ax, 3.2)
     effects = fit.held_out.effect
     weights = fit.study.weights
@@ -131,10 +136,11 @@ def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
     ax.hist(effects, 30, range=(low, high), weights=percents, color=BLUE, rwidth=0.9)
     ax.axvline(0, **REFERENCE)
     title = "Expected effects of the middle 99% of people"
-    return figures.finish(ax, title, fit.outcome.effect_axis, "People (%)")
+    return figures.finish(ax, title, presenter_for(fit.outcome).effect_axis, "People (%)")
 
 
 def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
+    """Draw the two arms' propensities, as mirrored histograms."""
     ax = figures.axes(ax)
     propensity = fit.propensity[:, TREATED]
     # Zoom in on a rare treatment.
@@ -142,7 +148,7 @@ def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
     for target, rows, sign in zip(ARMS, fit.study.assigned, (-1, 1), strict=True):
         weights = fit.study.weights[rows]
         shares, edges = np.histogram(propensity[rows], 40, (0, top), weights=weights)
-        look = figures.series(target, fit.outcome.label(target))
+        look = figures.series(target, presenter_for(fit.outcome).label(target))
         heights = sign * 100 * shares / weights.sum()
         ax.stairs(heights, edges, fill=True, color=SERIES[target]["color"], label=look["label"])
     ax.axhline(0, color=INK, linewidth=0.8)
@@ -156,6 +162,7 @@ def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
 
 
 def diagnostics(fit: MonteCarloFit, coverage: CoverageReport, ax: Axes | None) -> Figure:
+    """Draw the four panels of `plot_diagnostics`."""
     if ax is None:
         places = list(figures.new_figure(10.5, 8).subplots(2, 2).flat)
     else:

@@ -6,8 +6,13 @@ import numpy as np
 
 from cmcstats.arrays import weighted_quantiles
 from cmcstats.data.study import ARMS, TREATED
-from cmcstats.display import small_cells
-from cmcstats.display.tables import Summary, Table
+from cmcstats.display.small_cells import (
+    Count,
+    Text,
+    join,
+    phrase,
+)
+from cmcstats.display.tables import Summary, Table, revealing_row
 from cmcstats.display.wording import (
     highest_level,
     level,
@@ -21,13 +26,15 @@ from cmcstats.effects.variation import SIGNIFICANT
 from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.fitting.montecarlo import MonteCarloFit
-from cmcstats.reports.balance import sample_sizes
-from cmcstats.reports.coverage import CoverageReport
-from cmcstats.reports.extrapolated import average_answer, overlaps_poorly
-from cmcstats.reports.flow import has_masked_loss
-from cmcstats.reports.follow_up import outcome_rows
-from cmcstats.reports.sensitivity import across_rho, rho_table
-from cmcstats.reports.settings import causal_assumptions, facts_table, propensity
+from cmcstats.reports.analyses.balance import sample_sizes
+from cmcstats.reports.analyses.coverage import CoverageReport
+from cmcstats.reports.analyses.sensitivity import across_rho, rho_table
+from cmcstats.reports.assumptions import causal_assumptions
+from cmcstats.reports.disclosure import has_small_event_count, has_small_loss
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.text.extrapolated import average_answer, overlaps_poorly
+from cmcstats.reports.text.follow_up import outcome_rows
+from cmcstats.reports.text.settings import facts_table, propensity
 
 _RHOS = (-0.5, 0, 0.5)
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -43,30 +50,35 @@ class FitSummary:
         self.by_rho = across_rho(fit, _RHOS, alpha)
 
     def printout(self, coverage: CoverageReport, note: str = "") -> Summary:
-        """`note` follows the averages."""
+        """The summary. The `note` goes under the average effects."""
         fit = self.fit
         individual = rho_table(self.fit, self.by_rho, self.alpha)
         averages = averages_table(fit, self.alpha)
         averages = replace(averages, note=" ".join(filter(None, [averages.note, note])))
         tables = [facts_table(fit), averages, variation_table(fit, self.alpha)]
-        tables.insert(1 if fit.outcome.leads_with_chances else len(tables), individual)
+        if presenter_for(fit.outcome).leads_with_chances:
+            tables.insert(1, individual)
+        else:
+            tables.append(individual)
         tables.append(checks_table(fit, held_out_checks(fit, coverage, self.alpha)))
-        return Summary("Conformal Monte Carlo results", tables, self.notes, [" ".join(self.answer)])
+        return Summary("Conformal Monte Carlo results", tables, self.notes, [self.answer])
 
     @property
-    def answer(self) -> list[str]:
+    def answer(self) -> Text:
+        """The opening paragraph: the average effect, its variation, and the shares affected."""
         fit = self.fit
         rho = self.fit.options.rho
         own = self.by_rho[self.by_rho["rho"] == rho].iloc[0]
-        shares = fit.outcome.shares_sentence(own["p_positive"], own["p_negative"])
-        return [
+        shares = presenter_for(fit.outcome).shares_sentence(own["p_positive"], own["p_negative"])
+        sentences = [
             *average_answer(fit, self.alpha),
             variation_sentence(fit),
             f"{shares} (at rho = {rho:zg}).",
         ]
+        return join(" ", sentences)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         fit = self.fit
         rho = self.fit.options.rho
         claim = "approximate"
@@ -76,13 +88,12 @@ class FitSummary:
                 claim += ", and only if the supplied propensity is the true one"
         noise = "correlated" if rho else "independent"
         dependence = f"{noise} noise in a person's two potential outcomes (rho = {rho:zg})"
-        notes = fit.outcome.summary_notes(causal_assumptions(fit), dependence, claim)
+        notes = presenter_for(fit.outcome).summary_notes(causal_assumptions(fit), dependence, claim)
         if np.isinf(self.by_rho["width"]).any():
             fewest, arm = min(zip(fit.system.arms.n_scores, fit.cohort.arm_headings, strict=True))
-            notes.append(
-                f"With {small_cells.shown(fewest)} scores in the {arm} arm, the highest finite "
-                f"level is {highest_level(1 - 2 / (fewest + 1))}."
-            )
+            highest = highest_level(1 - 2 / (fewest + 1))
+            rest = f" scores in the {arm} arm, the highest finite level is {highest}."
+            return [join(" ", [*notes, phrase("With ", Count(fewest), rest)])]
         return [" ".join(notes)]
 
 
@@ -92,17 +103,19 @@ def averages_table(fit: Fit, alpha: float) -> Table:
     contrasts = {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
     if overlaps_poorly(fit):
         contrasts["ATO (overlap)"] = fit.overlap_average
-    if not fit.has_masked_counts:
-        contrasts = {outcome.crude_name: fit.crude} | contrasts
-    scale = fit.averages["ATE"].difference.std_err * outcome.printed_errors
+    presenter = presenter_for(outcome)
+    crude_name = presenter.crude_name
+    contrasts = {crude_name: fit.crude} | contrasts
+    scale = fit.averages["ATE"].difference.std_err * presenter.printed_errors
     for name, contrast in contrasts.items():
         gap = contrast.difference
         cells = [with_interval(gap.value, *gap.interval(alpha), scale), number(gap.std_err, scale)]
-        ratio = [with_interval(*contrast.ratio(alpha), 1)] if outcome.tabulates_ratio else []
-        rows.append([name, *cells, pvalue(gap.pvalue), *ratio])
-    header = ["", outcome.words.estimate_header, "SE", "P"]
+        ratio = [with_interval(*contrast.ratio(alpha), 1)] if presenter.tabulates_ratio else []
+        reveals = name == crude_name and has_small_event_count(fit)
+        rows.append(revealing_row(name, *cells, pvalue(gap.pvalue), *ratio, when=reveals))
+    header = ["", presenter.words.estimate_header, "SE", "P"]
     note = ""
-    if outcome.tabulates_ratio:
+    if presenter.tabulates_ratio:
         header.append("risk ratio")
     elif outcome.has_ratio and (ratio_cell := with_interval(*fit.averages["ATE"].ratio(alpha), 1)):
         note = f"Ratio of the adjusted means: {ratio_cell}."
@@ -111,7 +124,7 @@ def averages_table(fit: Fit, alpha: float) -> Table:
 
 
 def variation_table(fit: Fit, alpha: float) -> Table:
-    """It has no rows where no variation was found."""
+    """The centiles of the expected effect. It has no rows where no variation was found."""
     variation = fit.variation
     note = ""
     if variation.inherits:
@@ -121,14 +134,19 @@ def variation_table(fit: Fit, alpha: float) -> Table:
         if cell := with_interval(slope.value, *slope.interval(alpha), 1):
             note = f"Calibration slope {cell}: 1 if this spread is real, 0 if noise."
     header = ["Centile of people", *(f"{100 * share:.0f}th" for share in _CENTILES)]
-    rows = [(fit.outcome.words.expected_effect, *_centiles(fit))] if variation.found else []
+    rows = (
+        [(presenter_for(fit.outcome).words.expected_effect, *_centiles(fit))]
+        if variation.found
+        else []
+    )
     return Table("", header, rows, note=note)
 
 
 def variation_sentence(fit: Fit) -> str:
     variation = fit.variation
     test = p_equals(fit.variation.pvalue)
-    what = fit.outcome.words.linked_effect if variation.calibrated else "effect"
+    presenter = presenter_for(fit.outcome)
+    what = presenter.words.linked_effect if variation.calibrated else "effect"
     finding = f"No variation in the {what} was found ({test})"
     if not fit.study.x.shape[1]:
         return "With no covariates, everyone has the same expected effect."
@@ -138,33 +156,35 @@ def variation_sentence(fit: Fit) -> str:
         return f"{finding}, so take any differences between people's expected effects as noise."
     if variation.pvalue < SIGNIFICANT:
         finding = f"The {what} may vary ({test}), but this learner found no variation that holds up"
-    sentence = fit.outcome.constant_effect_sentence(fit.study.observed, _centiles(fit))
+    sentence = presenter.constant_effect_sentence(fit.study.observed, _centiles(fit))
     return f"{finding}, so {sentence}"
 
 
 def held_out_checks(fit: Fit, coverage: CoverageReport, alpha: float) -> list[tuple[str, ...]]:
-    if fit.has_masked_counts:
-        return []
-    return fit.outcome.checks(coverage.frame, coverage.calibration, alpha)
+    """Rows on the held-out predictions, with a title and a cell for each of two arms."""
+    return presenter_for(fit.outcome).checks(coverage.frame, coverage.calibration, alpha)
 
 
 def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
-    """`checks` are rows on the predictions, between those on the outcomes and the overlap."""
+    """The table by arm: outcomes, then the `checks` on predictions, then overlap."""
     study = fit.study
-    rows = [*outcome_rows(fit), *checks]
+    rows = outcome_rows(fit)
+    rows += [revealing_row(*cells, when=has_small_event_count(fit)) for cells in checks]
     propensity = fit.propensity[:, TREATED]
     if study.n_arms == len(ARMS) and np.ptp(propensity):
         ends = [(propensity[own].min(), propensity[own].max()) for own in study.assigned]
         rows.append(("Range of propensities", *(span(*each, 1) for each in ends)))
     n_flagged = [fit.lacks_counterparts[own].sum() for own in study.assigned]
     if any(n_flagged) or not fit.options.trial:
-        rows.append(("People with few counterparts", *map(small_cells.shown, n_flagged)))
+        rows.append(("People with few counterparts", *map(Count, n_flagged)))
     if fit.unfollowed.any():
         n_unfollowed = [fit.unfollowed[own].sum() for own in study.assigned]
-        rows.append(("People with short follow-up", *map(small_cells.shown, n_unfollowed)))
+        rows.append(("People with short follow-up", *map(Count, n_unfollowed)))
     sizes = sample_sizes(fit, fit.scores.residual_weights())["effective_after"].round()
-    if sizes.tolist() != study.sizes and not has_masked_loss(study):
-        rows.append(("Effective size after weighting", *(f"{size:.0f}" for size in sizes)))
+    if sizes.tolist() != study.sizes:
+        cells = [f"{size:.0f}" for size in sizes]
+        title = "Effective size after weighting"
+        rows.append(revealing_row(title, *cells, when=has_small_loss(study)))
     return Table("", ["By arm", *fit.cohort.arm_headings], rows)
 
 

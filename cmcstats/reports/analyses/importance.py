@@ -14,6 +14,7 @@ from cmcstats.errors import CMCError
 from cmcstats.estimation.importance import importances
 from cmcstats.fitting.fit import Fit
 from cmcstats.learners.workers import start_workers
+from cmcstats.reports.kinds import presenter_for
 
 MOST_COVARIATES = 300
 _MOST_SHOWN = 20
@@ -29,9 +30,10 @@ class ImportanceReport(Report):
         design, x = fit.marginal
         blocks = design.columns_by_covariate
         if not 0 < len(blocks) <= MOST_COVARIATES:
+            remedy = " modifiers= can name fewer." if blocks else ""
             raise CMCError(
                 f"importance() ranks from 1 to {MOST_COVARIATES} covariates, but effects are "
-                f"predicted from {len(blocks)}.{' modifiers= can name fewer.' * bool(blocks)}"
+                f"predicted from {len(blocks)}.{remedy}"
             )
         seed = derive_seed(fit.options.seed, "importance")
         unimputed = fit.nuisance.scores.between(fit.pair)
@@ -45,7 +47,7 @@ class ImportanceReport(Report):
         self.frame = frame.sort_values("estimate", ascending=False, kind="stable")
 
         names = [fit.cohort.label(name) for name in self.frame.index[self.frame["ci_lower"] > 0]]
-        effect = fit.outcome.words.effect
+        effect = presenter_for(fit.outcome).words.effect
         test = p_equals(self.pvalue)
         lead = f"The {effect} varies with {joined(names)}."
         if not names and self.pvalue < SIGNIFICANT:
@@ -70,7 +72,7 @@ class ImportanceReport(Report):
             frame["estimate"], range(len(frame)), xerr=bars, fmt="o", color=BLUE, label=label
         )
         ax.axvline(0, **REFERENCE)
-        x = f"Variance of the {self._outcome.words.effect} that needs it"
+        x = f"Variance of the {presenter_for(self._outcome).words.effect} that needs it"
         return figures.finish(ax, "Importance of each covariate", x, "")
 
     def _table(self) -> Table:

@@ -15,6 +15,7 @@ from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.confounding import MOST_GAMMA, ConfoundingBounds, measured_strengths
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.learners.workers import on_one_thread
+from cmcstats.reports.kinds import presenter_for
 
 GAMMAS = (1, 1.25, 1.5, 2, 3)
 _MOST_COMPARED = 300
@@ -88,11 +89,16 @@ class HiddenConfounding:
             ax.axvline(self.breakdown, color=INK, linestyle=":", label="Finding overturned")
         x = "Factor by which it changes the odds of treatment (gamma)"
         return figures.finish(
-            ax, "The ATE under a hidden confounder", x, self._outcome.effect_axis, columns=3
+            ax,
+            "The ATE under a hidden confounder",
+            x,
+            presenter_for(self._outcome).effect_axis,
+            columns=3,
         )
 
 
 def _strengths(fit: MonteCarloFit) -> pd.Series:
+    """The gamma of each measured covariate, the largest first. Empty where there is none."""
     blocks = fit.cohort.reader.design.columns_by_covariate
     if not 0 < len(blocks) <= _MOST_COMPARED or not np.ptp(fit.propensity[:, TREATED]):
         return pd.Series([], dtype=float, name="gamma")

@@ -20,7 +20,7 @@ _HATCHED: dict[str, Any] = {"facecolor": "none", "edgecolor": BLUE, "hatch": "//
 
 
 def draw_effect(ax: Axes, person: Distribution, alpha: float, step: float) -> str:
-    """Returns the label of the y-axis."""
+    """Draw one person's distribution, and return the label of the y-axis."""
     [mean] = person.mean()
     [above] = signs(person)[1]
     draws = person.invert(_LEVELS[None])[0]
@@ -50,6 +50,7 @@ def draw_effect(ax: Axes, person: Distribution, alpha: float, step: float) -> st
 
 
 def _masses(person: Distribution, values: Floats) -> Floats:
+    """The probability of exactly each of the `values`."""
     return np.ravel([person.ecdf(v) - person.ecdf(v, inclusive=False) for v in values[:, None]])
 
 
@@ -72,7 +73,7 @@ def _draw_density(
 
 
 def _draw_masses(ax: Axes, values: Floats, chances: Floats, scale: float) -> None:
-    """As spikes, on an axis of their own."""
+    """Draw point masses as spikes, on an axis of their own."""
     top = ax.get_ylim()[1]
     named = ", ".join(
         f"{c:.2f} at {number(v, scale)}" for v, c in zip(values, chances, strict=True)

@@ -1,0 +1,87 @@
+"""How a censored time is written up, on each of its two scales."""
+
+from dataclasses import replace
+
+from cmcstats.data.options import Options
+from cmcstats.data.study import TREATED, Study
+from cmcstats.errors import listing
+from cmcstats.outcomes.censored import Censored, TimeFree
+from cmcstats.reports.kinds.base import Presenter
+from cmcstats.reports.kinds.event import EventPresenter
+from cmcstats.reports.kinds.measurement import GridPresenter
+
+_INDEPENDENT = "censoring that depends only on the covariates and the arm"
+_TIME_LOST = (
+    "With competing events, an effect on time is that on the time lost to the event of interest, "
+    "with the sign reversed. Time after a competing event is not lost to it, so this is no gain "
+    "in survival."
+)
+
+
+class CensoredPresenter(Presenter):
+    """What both scales say. The rest is an event's, or that of a number with limits."""
+
+    outcome: Censored
+
+    @property
+    def crude_name(self) -> str:
+        return "Aalen-Johansen" if self.outcome.endpoint.competing else "Kaplan-Meier"
+
+    def facts(self, study: Study) -> dict[str, str]:
+        facts = {"Outcome": self.outcome.name, "Status": self.outcome.endpoint.coding}
+        if competing := self.outcome.endpoint.competing:
+            facts["Competing"] = f"{listing(competing)}, after which the event cannot happen"
+        return facts
+
+    def calibration_sentence(self, options: Options) -> str:
+        competing = ""
+        if self.outcome.endpoint.competing:
+            competing = (
+                " Competing events had their own hazard, so risks are cumulative incidences."
+                f" {_TIME_LOST}"
+            )
+        return (
+            "We compared risks by the horizon, and restricted mean times up to it. "
+            f"We assumed {_INDEPENDENT}. The learners and the averages used doubly robust "
+            "pseudo-outcomes, from discrete-time hazard models of the event and of censoring."
+            f"{competing} Each person's curves came from a hazard model of held-out predictions, "
+            "were conformally recalibrated under censoring weights, and were joined across the "
+            "arms by a Gaussian copula."
+        )
+
+    def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
+        notes = super().summary_notes(causal, dependence, coverage)  # type: ignore[safe-super]
+        return [*notes, _TIME_LOST] if self.outcome.endpoint.competing else notes
+
+    @property
+    def caution(self) -> str:
+        competing = self.outcome.endpoint.competing
+        if not competing:
+            return ""
+        return (
+            f"A competing event ({listing(competing)}) also prevents this one, so "
+            "fewer or later events need not be a benefit. Look at the competing events too."
+        )
+
+
+class RiskPresenter(CensoredPresenter, EventPresenter):
+    words = replace(EventPresenter.words, linked_effect="hazard ratio")
+
+
+class TimeFreePresenter(CensoredPresenter, GridPresenter):
+    outcome: TimeFree
+
+    e_value_caveat = " This one is for the ratio of time lost."
+    words = replace(
+        GridPresenter.words,
+        effect="time difference",
+        linked_effect="hazard ratio",
+        estimate_header="time gained",
+        baseline="expected time untreated",
+    )
+
+    def shares_sentence(self, above: float, below: float) -> str:
+        return (
+            f"An estimated {above:.0%} of people would lose less time to the event with "
+            f"{self.outcome.arm_names[TREATED]}, and {below:.0%} would lose more"
+        )

@@ -11,6 +11,7 @@ from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import FIRST_PAIR, Study
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.nuisance.scores.doubly_robust import ArmMean, PooledScores, RobustScores
+from cmcstats.nuisance.scores.estimands import Estimand, everyone
 
 
 def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, float]:
@@ -43,12 +44,12 @@ class Contrast:
         return estimate, lower, upper
 
 
-def average_effect(scores: PooledScores, estimand: str = "ATE") -> Contrast:
+def average_effect(scores: PooledScores, estimand: Estimand = everyone) -> Contrast:
     by_repeat = [one_average(each, estimand) for each in scores.repeats]
     return pool_contrasts(by_repeat, is_imputed=scores.is_imputed)
 
 
-def one_average(scores: RobustScores, estimand: str = "ATE") -> Contrast:
+def one_average(scores: RobustScores, estimand: Estimand = everyone) -> Contrast:
     means = scores.arm_means(estimand)
     return _contrast(scores.study, means, scores.residual_weights(estimand), scores.residuals)
 

@@ -80,7 +80,7 @@ def _model_errors(scores: RobustScores) -> Callable[[int, float], Floats | None]
         return lambda cell, share: None
     study = scores.study
     by_end_of_cell = np.triu(np.ones((len(influence.values),) * 2))
-    shares = scores.weighting("ATE").shares
+    shares = scores.weighting().shares
     rows, by_cell = replace(influence, values=by_end_of_cell).by_outcome(shares)
     by_cell *= (study.weights.sum() / study.weights[rows])[:, None, None]
 

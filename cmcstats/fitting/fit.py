@@ -20,6 +20,7 @@ from cmcstats.heads.location_scale.effect_tables import draws_per_person
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.models import Nuisance, Repeat
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
+from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.outcomes.censored import Censored
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.limited import Gridded
@@ -144,11 +145,12 @@ class Fit(Analysis, ABC):
 
     @cached_property
     def averages(self) -> dict[str, Contrast]:
-        return {name: average_effect(self.scores, name) for name in ("ATE", "ATT", "ATC")}
+        names = "ATE", "ATT", "ATC"
+        return {name: average_effect(self.scores, ESTIMANDS[name]) for name in names}
 
     @cached_property
     def overlap_average(self) -> Contrast:
-        return average_effect(self.scores, "ATO")
+        return average_effect(self.scores, ESTIMANDS["ATO"])
 
     @property
     @abstractmethod

@@ -14,7 +14,7 @@ from cmcstats.errors import CMCError, check_alpha, check_choice
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import groups_of
 from cmcstats.fitting.fit import Analysis, Fit
-from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
+from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.analyses.coverage import Check, CoverageReport
 from cmcstats.reports.analyses.means import arm_means
 from cmcstats.results.model import Model

@@ -25,7 +25,7 @@ from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.nuisance.scores.doubly_robust import ESTIMANDS
+from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.analyses import plots
 from cmcstats.reports.analyses.balance import BalanceReport
 from cmcstats.reports.analyses.confounding import GAMMAS

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, average, weighted_mean, weighted_sd
-from cmcstats.data.study import CONTROL, TREATED, Pair, Study, normalised
+from cmcstats.data.study import Pair, Study
 from cmcstats.learners.crossfit import Problem
 from cmcstats.nuisance.scores.adjustment import Adjuster, Adjustment, Weighting
+from cmcstats.nuisance.scores.estimands import Estimand, everyone
 from cmcstats.nuisance.scores.weight_cap import weight_caps
 from cmcstats.outliers import without_outlier
 
-# The populations that an average can be for. The last has most weight where the arms overlap most.
-ESTIMANDS = ("ATE", "ATT", "ATC", "ATO")
-_OWN_ARMS = {"ATT": TREATED, "ATC": CONTROL}
 # In standard deviations of the residuals: how far a model may be off where it has no data.
 _EXTRAPOLATION_ERROR = 0.5
 
@@ -58,7 +56,7 @@ class RobustScores:
     def stabilised(self, adjuster: Adjuster) -> "RobustScores":
         """The scores that averages use: no weight is huge, and every covariate is balanced."""
         capped = replace(self, caps=weight_caps(self.study))
-        return replace(capped, adjustment=adjuster(capped.weighting("ATE")), adjuster=adjuster)
+        return replace(capped, adjustment=adjuster(capped.weighting()), adjuster=adjuster)
 
     def take(self, rows: Mask | Ints) -> "RobustScores":
         """Some people's scores, which serve for their ATE."""
@@ -76,7 +74,7 @@ class RobustScores:
         if self.adjuster is None or self.adjuster.model_influence is None:
             return part
         shares = np.zeros(self.means.shape)
-        shares[rows] = part.weighting("ATE").shares
+        shares[rows] = part.weighting().shares
         influence = self.adjuster.model_influence(shares)
         weights = part.study.weights
         errors = influence[rows] * weights.sum() / weights[:, None] - influence[rows].sum(axis=0)
@@ -119,7 +117,7 @@ class RobustScores:
     def balanced(self) -> Floats:
         """The scores, people x arms, such that a column's mean is its arm's estimate."""
         study = self.study
-        scores = self.weighting("ATE").shares
+        scores = self.weighting().shares
         scores *= (self.residuals * study.weights.sum() / study.weights)[:, None]
         scores += self.means
         scores += self._additions(self.adjustment)
@@ -135,23 +133,23 @@ class RobustScores:
 
     def effect_problem(self, x: Floats, effects: Floats) -> Problem:
         """A regression of two arms' `effects` scores, weighted by their precision."""
-        everyone = np.full(len(x), True)
         precision = 1 / (1 / self.chances).sum(axis=1)
-        problem = Problem.of(self.study, x, effects, everyone)
+        problem = Problem.of(self.study, x, effects, np.full(len(x), True))
         return problem.reweighted(self.study.weights * precision / precision.mean())
 
-    def residual_weights(self, estimand: str = "ATE") -> Floats:
+    def residual_weights(self, estimand: Estimand = everyone) -> Floats:
         """Weights under which each arm's people with an outcome resemble the estimand's."""
         return self.weighting(estimand).weights
 
-    def weighting(self, estimand: str) -> Weighting:
-        tilt = self._tilt(estimand)
-        mean_tilt = weighted_mean(tilt, self.study.weights)
+    def weighting(self, estimand: Estimand = everyone) -> Weighting:
+        population = estimand(self.study, self.propensity)
+        mean_tilt = weighted_mean(population.tilt, self.study.weights)
         caps = mean_tilt * np.broadcast_to(self.caps, self.study.n_arms)
-        members = self._members(estimand)
-        return Weighting(self.study, self.propensity, self.chances, tilt, members, caps)
+        return Weighting(
+            self.study, self.propensity, self.chances, population.tilt, population.members, caps
+        )
 
-    def arm_means(self, estimand: str = "ATE") -> list[ArmMean]:
+    def arm_means(self, estimand: Estimand = everyone) -> list[ArmMean]:
         """For each arm, the mean outcome of the estimand's population under it.
 
         The residuals' weights are normalised, which steadies the estimate under poor overlap.
@@ -162,7 +160,7 @@ class RobustScores:
         members = weighting.members
         residuals = self.residuals
         adjustment = self.adjustment
-        if estimand != "ATE" and self.adjuster is not None:
+        if estimand is not everyone and self.adjuster is not None:
             adjustment = self.adjuster(weighting)
         additions = self._additions(adjustment)
         means = []
@@ -182,25 +180,6 @@ class RobustScores:
                 mean = mean._replace(from_outside=self.from_outside[:, arm])
             means.append(mean)
         return means
-
-    def _tilt(self, estimand: str) -> Floats:
-        """Each person's chance, given their covariates, of being in the estimand's population."""
-        if estimand == "ATE":
-            return np.ones(len(self.study))
-        if estimand == "ATO":
-            return self.propensity.prod(axis=1) / self.propensity.sum(axis=1)
-        return self.propensity[:, _OWN_ARMS[estimand]]
-
-    def _members(self, estimand: str) -> Floats:
-        """Each person's weight in the estimand's population."""
-        study = self.study
-        if estimand == "ATO":
-            # The square of treatment less propensity, which an error in the latter hardly moves.
-            other = 1 - study.own(normalised(self.propensity))
-            return study.weights * np.any(study.assigned, axis=0) * other**2
-        if estimand == "ATE":
-            return study.weights
-        return study.weights * study.assigned[_OWN_ARMS[estimand]]
 
     @property
     def _every_residual(self) -> Floats:
@@ -266,7 +245,7 @@ class PooledScores:
     def balanced(self) -> Floats:
         return average(each.balanced for each in self.repeats)
 
-    def residual_weights(self, estimand: str = "ATE") -> Floats:
+    def residual_weights(self, estimand: Estimand = everyone) -> Floats:
         return average(each.residual_weights(estimand) for each in self.repeats)
 
     def centres(self, *, pull_in: bool = True) -> "Centres":

@@ -35,6 +35,7 @@ from cmcstats.display.tables import Report, Table, revealing_row
 from cmcstats.display.wording import joined, number, percent
 from cmcstats.estimation.grouping import MISSING
 from cmcstats.fitting.fit import Analysis
+from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.disclosure import has_small_loss
 
 _SMDS = ["smd_before", "smd_after"]
@@ -55,7 +56,7 @@ class BalanceReport(Report):
     def __init__(self, fit: Analysis, estimand: str = "ATE", *, masked: bool = False) -> None:
         """Masking changes the shares and the plot, as well as the counts, so it is asked here."""
         cohort = fit.cohort
-        weights = fit.scores.residual_weights(estimand)
+        weights = fit.scores.residual_weights(ESTIMANDS[estimand])
         self._fit = fit
         self._arms = cohort.arm_labels
         self._estimand = estimand

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Mask
+from cmcstats.arrays import Ints, Mask
 from cmcstats.data.formula.parsing import Formula
 from cmcstats.data.naming import Names
-from cmcstats.data.read.reader import Reader, Rows
+from cmcstats.data.read.reader import NewData, Reader
+from cmcstats.data.read.returning import NEW, Records, Register
+from cmcstats.data.read.rows import Rows
 from cmcstats.data.study import ARMS, Pair, Study
-from cmcstats.errors import CMCError
+from cmcstats.errors import CMCError, CMCWarning, listing, warn
 
 UNKNOWN_ARM = "unknown"
 
@@ -46,6 +48,7 @@ class Cohort:
     rows: Rows
     covariates: pd.DataFrame
     reader: Reader
+    register: Register
     flow: Flow
     label: Names
 
@@ -104,13 +107,28 @@ class Cohort:
             values = frame.per_person(option, argument)
             return values.iloc[self.rows.positions].reset_index(drop=True)
         if option == treatment.name:
-            return (
-                pd.Series(treatment.levels).take(self.reader.register.arms).reset_index(drop=True)
-            )
+            return pd.Series(treatment.levels).take(self.register.arms).reset_index(drop=True)
         raise CMCError(
             f"A fit from arrays or from a pickle knows only its covariates by name, and not "
             f"{option!r}. Pass the values, as in {argument}=df[{option!r}]."
         )
+
+    def places(self, people: NewData) -> Ints:
+        """Each person's place in the study if they were in the fit, and otherwise NEW."""
+        return self.register.find(Records.of(people, self.reader))
+
+    def warn_if_propensity_unknown(self, people: NewData) -> None:
+        """For the forms whose guarantee needs each new person's own propensity."""
+        known = people.study.known_propensity
+        lacks = np.True_ if known is None else np.isnan(known).any(axis=1)
+        if self.reader.knows_propensity and (lacks & (self.places(people) == NEW)).any():
+            names = self.reader.propensity_columns
+            remedy = f"Add {listing(names)}" if names else "Give propensity= as a column's name"
+            warn(
+                "newdata lacks the known propensity, so an estimate stands in and coverage is "
+                f"approximate. {remedy} to keep the guarantee.",
+                CMCWarning,
+            )
 
     def is_code(self, name: str) -> bool:
         """Whether a column's numbers were declared to be labels."""

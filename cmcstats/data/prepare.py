@@ -23,9 +23,10 @@ from cmcstats.data.read.columns import is_categorical, read_column
 from cmcstats.data.read.extras import PER_PERSON, Extras, propensity_by_arm
 from cmcstats.data.read.frames import Frame, aligned, as_pandas, in_order, is_series
 from cmcstats.data.read.labels import MOST_NUMERIC_LEVELS, label, to_number
-from cmcstats.data.read.reader import Reader, Rows
+from cmcstats.data.read.reader import Reader
 from cmcstats.data.read.responses import Response, learn_outcome, learn_treatment, read_sources
 from cmcstats.data.read.returning import Records, Register
+from cmcstats.data.read.rows import Rows
 from cmcstats.data.read.source import Source
 from cmcstats.data.read.status import refuse_blank_cause
 from cmcstats.data.read.subset import read_subset, refuse_uneven_subset
@@ -210,10 +211,9 @@ def _prepare(
         takes_arrays=data is None,
         knows_propensity=is_per_person(options.propensity) or any(map(is_per_person, by_arm)),
         propensity_by_arm=by_arm,
-        register=Register(records),
         codes=codes,
     )
-    return Cohort(formula, study, rows, covariates, reader, flow, printed)
+    return Cohort(formula, study, rows, covariates, reader, Register(records), flow, printed)
 
 
 def _with_gaps(values: Floats, seen: Mask) -> Floats:

@@ -6,10 +6,10 @@ from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats
 from cmcstats.censoring.exit_hazards import ExitHazards
 from cmcstats.censoring.kaplan_meier import ProductLimit
-from cmcstats.data.study import CENSORED, EVENT, Pair
+from cmcstats.data.study import CENSORED, EVENT, Pair, Study
 from cmcstats.effects.indices import Indexer
 from cmcstats.estimation.averages import Contrast, crude_effect
 from cmcstats.estimation.curves import OverTime
@@ -57,20 +57,21 @@ class CensoredFit(MonteCarloFit):
             y[rows] = without + table.pseudo_values(self.outcome.values(events) - without)
         return crude_effect(replace(study, y=y))
 
-    def known_weights(self, x: Floats, follow_up: Floats, arm: Ints, weights: Floats) -> Floats:
+    def known_weights(self, people: Study) -> Floats:
         """New people's inverse probability of censoring weights, which are 0 for the censored.
 
         Their censoring may be unlike the fit's, so its hazard is refitted.
         """
+        x = people.x
         timeline = self.curves.timeline
         propensity = self.nuisance.propensity_model.predict(x)
         indices = {CENSORED: self.censoring(x, propensity)}
-        codes = np.take(self.pair, arm)
-        exits = timeline.exits(follow_up)
+        codes = np.take(self.pair, people.arm)
+        exits = timeline.exits(people.follow_up)
         exit_hazards = ExitHazards(
             timeline, exits, codes, {}, {}, self.exit_hazards.n_arms, np.ones(len(x))
         )
-        return exit_hazards.refitted(indices, weights).known_weights()
+        return exit_hazards.refitted(indices, people.weights).known_weights()
 
 
 @dataclass(frozen=True)

@@ -85,12 +85,6 @@ class Analysis:
         """Whether each person could hardly have reached the horizon, in an arm being compared."""
         return in_any(self.nuisance.unfollowed[:, self.cohort.codes])
 
-    def is_unfollowed(self, person: Floats) -> bool:
-        """Whether that is so of a `person`, who is one row of the design matrix."""
-        propensity = self.nuisance.propensity_model.predict(person)
-        flags = self.nuisance.overlap.is_unfollowed(person, propensity)
-        return bool(flags[:, self.cohort.codes].any())
-
     @property
     def censoring_weights(self) -> Floats:
         """Each person's weight for censoring in the averages, which is 0 if they were censored."""

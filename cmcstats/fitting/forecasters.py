@@ -1,18 +1,12 @@
 """Forecasts for the people of a fit, beside the models that forecast new ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from cmcstats.arrays import Floats
-from cmcstats.data.read.reader import NewData
-from cmcstats.data.read.returning import NEW
 from cmcstats.data.study import FIRST_PAIR, Pair
 from cmcstats.effects.variation import Variation
 from cmcstats.heads.system import Forecast, HeldOut, System
-from cmcstats.learners.crossfit import chunks
-from cmcstats.learners.workers import Workers
 from cmcstats.model.forecaster import Between, Forecasts
 from cmcstats.nuisance.models import Nuisance
 
@@ -43,16 +37,3 @@ class ForecastModels:
 
 def held_out_people(nuisance: Nuisance, forecast: Forecast) -> HeldOut:
     return HeldOut(nuisance.study, nuisance.folds[0], forecast, nuisance.chances)
-
-
-def forecast_people(people: NewData, source: ForecastModels, n_jobs: int | None) -> Forecast:
-    """People who were in the fit get their held-out forecast."""
-    is_new = people.fit_rows == NEW
-    x = people.x if is_new.all() else people.x[is_new]
-    parts = Workers(n_jobs).map(source.forecaster, [(x[rows],) for rows in chunks(len(x))])
-    joined = Forecast.join([*parts, source.people.forecast.take(people.fit_rows[~is_new])])
-    order = np.argsort(~is_new, kind="stable")
-    predicted = joined if is_new.all() else joined.take(order.argsort())
-    if predicted.unsupported is None:
-        return predicted
-    return replace(predicted, unsupported=predicted.unsupported | people.beyond_range[:, None])

@@ -4,6 +4,10 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from cmcstats.data.read.reader import NewData
+from cmcstats.data.read.returning import NEW
 from cmcstats.data.study import FIRST_PAIR, Pair, difference
 from cmcstats.effects.variation import Variation
 from cmcstats.estimation.averages import average_effect
@@ -12,23 +16,63 @@ from cmcstats.estimation.slopes import Margins
 from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
 from cmcstats.heads.system import Forecast, System
+from cmcstats.model.case_mix import CaseMix
+from cmcstats.model.comparison import Comparison, Jackknife
+from cmcstats.model.fitted_model import FittedModel
 
 
 @dataclass(frozen=True)
-class MonteCarloFit(Fit):
-    """Two arms' predictive distributions.
-
-    `of_outcomes` uses every covariate. So does `of_effects`, unless there are modifiers.
-    """
+class ForecastFit(Analysis):
+    """A study's forecasts. `of_outcomes` uses every covariate, and `of_effects` any modifiers."""
 
     of_outcomes: ForecastModels
     of_effects: ForecastModels
+
+    @cached_property
+    def model(self) -> FittedModel:
+        design, x = self.marginal
+        return FittedModel(
+            self.cohort.reader,
+            self.outcome,
+            self.cohort.label,
+            self.of_outcomes.forecaster,
+            self.of_effects.forecaster,
+            self._comparisons(),
+            CaseMix.of(self.cohort.covariates[list(design.example)], x),
+            rho=self.options.rho,
+            is_trial=self.options.trial,
+            extrapolates=self.options.is_split,
+        )
+
+    def held_out_forecast(self, *, for_effect: bool) -> Forecast:
+        """Each person's forecast, from models that did not see them."""
+        return (self.of_effects if for_effect else self.of_outcomes).people.forecast
+
+    def forecast(self, people: NewData, *, for_effect: bool) -> Forecast:
+        """The model's, except that people who were in the fit get their held-out forecast."""
+        places = self.cohort.places(people)
+        is_new = places == NEW
+        new = people if is_new.all() else people.take(is_new)
+        forecast = self.model.forecast(new, for_effect=for_effect, n_jobs=self.options.n_jobs)
+        if new is people:
+            return forecast
+        returning = self.held_out_forecast(for_effect=for_effect).take(places[~is_new])
+        order = np.argsort(~is_new, kind="stable")
+        return Forecast.join([forecast, returning]).take(order.argsort())
+
+    def _comparisons(self) -> dict[Pair, Comparison]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class MonteCarloFit(ForecastFit, Fit):
+    """Two arms' predictive distributions."""
+
     system: System
 
     @property
     def held_out(self) -> Forecast:
-        """Each person's forecast, from models that did not see them."""
-        return self.of_effects.people.forecast
+        return self.held_out_forecast(for_effect=True)
 
     @property
     def effects(self) -> HeldOutEffects:
@@ -52,13 +96,17 @@ class MonteCarloFit(Fit):
     def margins(self) -> Margins:
         return Margins.of(self.scores, self.held_out, self.system.slope(self.held_out), self.folds)
 
+    def _comparisons(self) -> dict[Pair, Comparison]:
+        jackknife = Jackknife.of(self.nuisance.arms.fit, self.pair, self.study.x)
+        outcome_sd = self.known_outcomes.std()
+        comparison = Comparison(self.system, self.margins, self.variation, jackknife, outcome_sd)
+        return {FIRST_PAIR: comparison}
+
 
 @dataclass(frozen=True)
-class JointFit(Analysis):
+class JointFit(ForecastFit):
     """Every arm's forecasts, from which any two are compared with no further model."""
 
-    of_outcomes: ForecastModels
-    of_effects: ForecastModels
     systems: Systems
 
     @cached_property
@@ -70,6 +118,10 @@ class JointFit(Analysis):
 
     def between(self, pair: Pair) -> MonteCarloFit:
         return MonteCarloFit(**self._parts(pair))
+
+    def _comparisons(self) -> dict[Pair, Comparison]:
+        pairs = self.study.comparisons
+        return {pair: self.between(pair)._comparisons()[FIRST_PAIR] for pair in pairs}
 
     def _parts(self, pair: Pair) -> dict[str, Any]:
         """The fields of a pair's fit, by name."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 from cmcstats.data.study import Pair
 from cmcstats.effects.indices import Indexer
 from cmcstats.functions import Predictor
@@ -15,6 +15,9 @@ from cmcstats.nuisance.overlap import Overlap
 class Forecasts(Protocol):
     def __call__(self, x: Floats) -> Forecast:
         """For people with these rows of the design."""
+
+    def is_unfollowed(self, x: Floats) -> Mask:
+        """People x arms: who could hardly have been followed to the horizon."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Forecaster:
             return forecast
         return replace(forecast, spreads=self.spreads(x, forecast.means))
 
+    def is_unfollowed(self, x: Floats) -> Mask:
+        assert self.overlap is not None
+        return self.overlap.is_unfollowed(x, self.propensity.predict(x))
+
     def predict(self, x: Floats) -> Floats:
         """The mean outcomes: people x arms."""
         return self(x).means
@@ -53,3 +60,6 @@ class Between:
 
     def __call__(self, x: Floats) -> Forecast:
         return self.forecaster(x).between(self.pair)
+
+    def is_unfollowed(self, x: Floats) -> Mask:
+        return self.forecaster.is_unfollowed(x)[:, self.pair]

@@ -11,8 +11,7 @@ from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.read.frames import Frame, is_dask
 from cmcstats.data.read.reader import NewData
 from cmcstats.data.read.returning import NEW
-from cmcstats.data.sampling import Sampling
-from cmcstats.data.study import ARMS, Study
+from cmcstats.data.study import ARMS
 from cmcstats.display.tables import Summary
 from cmcstats.errors import check_alpha
 from cmcstats.functions import Predictor
@@ -75,21 +74,31 @@ class IntervalResults(Results[IntervalFit]):
         return "there are too few people"
 
     def _read(self, newdata: Any, *, observed: bool = False) -> NewData | None:
-        return None if newdata is None else self._cohort.reader.read(newdata, observed=observed)
+        if newdata is None:
+            return None
+        return self._cohort.reader.read(newdata, self._fit.outcome, observed=observed)
 
     def _ask(self, people: NewData | None, question: Question) -> Floats:
         """Each person's answer to the `question`. The fit's own people get held-out answers."""
         if people is None:
             return self._fit.ask_held_out(question)
-        answers = self._fit.ask(question, people.x, self._propensity(people))
-        if (returning := people.fit_rows != NEW).any():
-            answers[returning] = self._fit.ask_held_out(question)[people.fit_rows[returning]]
+        answers = self._fit.ask(question, people.study.x, self._propensity(people))
+        places = self._cohort.places(people)
+        if (returning := places != NEW).any():
+            answers[returning] = self._fit.ask_held_out(question)[places[returning]]
         return answers
 
     def _propensity(self, people: NewData) -> Floats:
         nuisance = self._fit.nuisance
-        estimated = _predict(people, nuisance.propensity_model, nuisance.propensity)
-        return np.where(np.isnan(people.propensity), estimated, people.propensity)
+        return people.propensity(
+            self._by_arm(people, nuisance.propensity_model, nuisance.propensity)
+        )
+
+    def _by_arm(self, people: NewData, model: Predictor, held_out: Floats) -> Floats:
+        """A nuisance model's predictions, but `held_out` ones for people who were in the fit."""
+        predicted = on_one_thread(predict_in_chunks, model, people.study.x)
+        places = self._cohort.places(people)
+        return np.where((places == NEW)[:, None], predicted, held_out[places])
 
     def _rows(self, people: NewData | None) -> Ints:
         return np.arange(len(self._fit.study)) if people is None else people.rows.positions
@@ -151,9 +160,8 @@ class MetaResults(IntervalResults):
         fit = self._fit
         scores = self._fit.nuisance.scores
         if people is not None:
-            study = Study(people.x, people.y, people.arm, fit.outcome, Sampling(len(people.y)))
-            means = _predict(people, fit.nuisance.arms.fit.final, scores.means)
-            scores = RobustScores(study, means, self._propensity(people))
+            means = self._by_arm(people, fit.nuisance.arms.fit.final, scores.means)
+            scores = RobustScores(people.study, means, self._propensity(people))
         return pseudo_outcome(cast(MetaLearner, fit.model).kind, scores)
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
@@ -179,7 +187,7 @@ class WeightedResults(IntervalResults):
     def _read(self, newdata: Any, *, observed: bool = False) -> NewData | None:
         people = super()._read(newdata, observed=observed)
         if people is not None and isinstance(self._fit.model, Naive):
-            self._cohort.reader.warn_if_propensity_unknown(people)
+            self._cohort.warn_if_propensity_unknown(people)
         return people
 
     def _scarcity(self, people: NewData | None, alpha: float) -> str:
@@ -194,7 +202,7 @@ class WeightedResults(IntervalResults):
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         people = self._read(frame, observed=True)
         rows = self._rows(people)
-        known = people or self._fit.study
+        known = (people or self._fit).study
         means = self._ask(
             people, lambda fit, x, _: np.column_stack([a.mean.predict(x) for a in fit.arms])
         )
@@ -206,9 +214,3 @@ class WeightedResults(IntervalResults):
             Check(ARMS[arm], rows[own], known.y[own], partial(ends, arm, own), means[own, arm])
             for arm, own in enumerate(known.arm == each for each in range(len(ARMS)))
         ]
-
-
-def _predict(people: NewData, model: Predictor, held_out: Floats) -> Floats:
-    """The model's predictions, (people, arms). The fit's own people get `held_out` values."""
-    predicted = on_one_thread(predict_in_chunks, model, people.x)
-    return np.where((people.fit_rows == NEW)[:, None], predicted, held_out[people.fit_rows])

@@ -9,10 +9,10 @@ from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats, derive_seed
+from cmcstats.arrays import Floats, Mask, derive_seed
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
-from cmcstats.data.study import against_control, even_propensity
+from cmcstats.data.study import ARMS, against_control, even_propensity
 from cmcstats.effects.meta_learner import fit_second_stage
 from cmcstats.fitting.driver import fit_nuisance
 from cmcstats.fitting.fit import describe_method
@@ -69,6 +69,10 @@ class SplitForecaster:
             effects = self.second_stage.predict(x)
             forecast = _with_effects(forecast, effects, self.link, is_marginal=flags is None)
         return replace(forecast, spreads=self.spreads(x, forecast.means))
+
+    def is_unfollowed(self, x: Floats) -> Mask:
+        """Nobody is, since the split takes no censored time."""
+        return np.full((len(x), len(ARMS)), False)
 
 
 def _with_effects(

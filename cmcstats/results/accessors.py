@@ -14,9 +14,7 @@ from cmcstats.data.read.reader import NewData
 from cmcstats.data.study import ARMS
 from cmcstats.distributions.basic import Distribution, interval
 from cmcstats.errors import check_choice, check_rho
-from cmcstats.fitting.forecasters import ForecastModels, forecast_people
 from cmcstats.fitting.montecarlo import MonteCarloFit
-from cmcstats.heads.system import Forecast
 from cmcstats.reports.analyses.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.partitions import PartitionedPrediction
@@ -69,32 +67,23 @@ class DistributionResults(Results[MonteCarloFit]):
         if is_dask(newdata):
             options = {"which": which, "observed": observed, "rho": rho}
             return PartitionedPrediction(self, newdata, options)  # type: ignore[return-value]
-        is_effect = which == "effect" and not observed
-        source = fit.of_effects if is_effect else fit.of_outcomes
-        margins = fit.margins if is_effect else None
+        for_effect = which == "effect" and not observed
         if newdata is None:
             rows = fit.cohort.rows
-            predicted = source.people.forecast
             study = fit.study
-            y = study.y if study.censored_times is None else study.follow_up
-            arm = study.arm
+            forecast = fit.held_out_forecast(for_effect=for_effect)
             if observed and not (seen := study.seen).all():
                 rows = replace(rows, positions=rows.positions[seen])
-                predicted = predicted.take(seen)
-                y = y[seen]
-                arm = arm[seen]
+                study = study.observed
+                forecast = forecast.take(seen)
         else:
-            people = self._read(newdata, modifiers=is_effect, observed=observed)
+            people = fit.model.read(newdata, for_effect=for_effect, observed=observed)
             if fit.options.is_split and which != "effect" and not observed:
-                fit.cohort.reader.warn_if_propensity_unknown(people)
+                fit.cohort.warn_if_propensity_unknown(people)
             rows = people.rows
-            predicted = self._forecast(people, source)
-            y = people.y
-            arm = people.arm
-        given = (y, arm) if observed else None
-        return Prediction(
-            fit.outcome, fit.system, margins, rows, predicted, given, fit.options.trial, which, rho
-        )
+            study = people.study
+            forecast = fit.forecast(people, for_effect=for_effect)
+        return Prediction._of(fit.model, rows, forecast, study if observed else None, which, rho)
 
     def predict(self, newdata: Any = None) -> pd.Series:
         """Each person's expected effect. Short for ``get_prediction(newdata).mean()``."""
@@ -114,19 +103,11 @@ class DistributionResults(Results[MonteCarloFit]):
         """P(effect <= value): at a number, at each of a list, or each person at their own."""
         return self.get_prediction(newdata).ecdf(value)
 
-    def _read(self, newdata: Any, *, modifiers: bool, observed: bool) -> NewData:
-        clip = not self._fit.options.is_split
-        return self._cohort.reader.read(newdata, modifiers=modifiers, observed=observed, clip=clip)
-
-    def _forecast(self, people: NewData, source: ForecastModels) -> Forecast:
-        predicted = forecast_people(people, source, self._fit.options.n_jobs)
-        known = people.propensity
-        return replace(predicted, propensity=np.where(np.isnan(known), predicted.propensity, known))
-
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         if frame is None:
             return self._held_out_checks(self._fit.study.y)
-        return self._new_checks(self._read(frame, modifiers=False, observed=True))
+        people = self._fit.model.read(frame, for_effect=False, observed=True)
+        return self._new_checks(people, people.study.y)
 
     def _held_out_checks(self, y: Floats) -> list[Check]:
         fit = self._fit
@@ -136,13 +117,14 @@ class DistributionResults(Results[MonteCarloFit]):
             checks.append(_check(target, np.flatnonzero(rows), y[rows], outcome))
         return checks
 
-    def _new_checks(self, people: NewData) -> list[Check]:
-        predicted = self._forecast(people, self._fit.of_outcomes)
+    def _new_checks(self, people: NewData, y: Floats) -> list[Check]:
+        forecast = self._fit.forecast(people, for_effect=False)
+        arms = self._fit.model.comparison.system.arms
         checks = []
         for arm, target in enumerate(ARMS):
-            rows = people.arm == arm
-            outcome = self._fit.system.arms.outcome(predicted.take(rows), arm)
-            checks.append(_check(target, people.rows.positions[rows], people.y[rows], outcome))
+            rows = people.study.assigned[arm]
+            outcome = arms.outcome(forecast.take(rows), arm)
+            checks.append(_check(target, people.rows.positions[rows], y[rows], outcome))
         return checks
 
     def _effect_check(self, frame: Frame | None, truth: Floats) -> Check:

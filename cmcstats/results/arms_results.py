@@ -9,7 +9,7 @@ import pandas as pd
 from cmcstats.data.read.frames import is_dask
 from cmcstats.data.read.labels import key
 from cmcstats.data.read.numbers import constant_as_typed
-from cmcstats.data.read.reader import Rows
+from cmcstats.data.read.rows import Rows
 from cmcstats.data.study import ARMS, CONTROL, TREATED, Pair
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
@@ -17,7 +17,6 @@ from cmcstats.distributions.best_arm import chances_of_highest
 from cmcstats.distributions.on_grid import blocks
 from cmcstats.errors import CMCError, check_alpha, echo, listing, read_preference
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.fitting.forecasters import ForecastModels, forecast_people
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.reports.analyses.balance import BalanceReport
@@ -111,7 +110,7 @@ class ArmsResults(StudyResults[JointFit]):
         """Each person's expected effect of each arm against the control, whose column is 0."""
         if is_dask(newdata):
             return map_partitions(_predict_by_text, self, newdata)
-        rows, forecast = self._forecast(newdata, self._fit.of_effects, modifiers=True)
+        rows, forecast = self._forecast(newdata, for_effect=True)
         return rows.frame(forecast.effects, self._arm_index)
 
     def prob_best(self, newdata: Any = None, *, prefer: str) -> pd.DataFrame:
@@ -134,7 +133,7 @@ class ArmsResults(StudyResults[JointFit]):
         if is_dask(newdata):
             return map_partitions(_prob_best_by_text, self, newdata, prefer)
         rho = self._fit.options.rho
-        systems = [pair.system for pair in self._pairs]
+        systems = [each.system for each in self._fit.model.comparisons.values()]
         least = -1 / len(systems)
         if rho < least:
             raise CMCError(
@@ -142,7 +141,7 @@ class ArmsResults(StudyResults[JointFit]):
                 f"least is {least:.3g}."
             )
         correlation = rho * float(np.mean([system.noise_share for system in systems]))
-        rows, forecast = self._forecast(newdata, self._fit.of_outcomes, modifiers=False)
+        rows, forecast = self._forecast(newdata, for_effect=False)
         chances = []
         for block in blocks(len(forecast)):
             parts = [forecast.take(block).between(pair) for pair in self._fit.study.comparisons]
@@ -197,13 +196,12 @@ class ArmsResults(StudyResults[JointFit]):
     def _between(self, pair: Pair) -> CMCResults:
         return CMCResults(self.model, self._fit.between(pair))
 
-    def _forecast(
-        self, newdata: Any, source: ForecastModels, *, modifiers: bool
-    ) -> tuple[Rows, Forecast]:
+    def _forecast(self, newdata: Any, *, for_effect: bool) -> tuple[Rows, Forecast]:
+        fit = self._fit
         if newdata is None:
-            return self._cohort.rows, source.people.forecast
-        people = self._cohort.reader.read(newdata, modifiers=modifiers, clip=True)
-        return people.rows, forecast_people(people, source, self._fit.options.n_jobs)
+            return self._cohort.rows, fit.held_out_forecast(for_effect=for_effect)
+        people = fit.model.read(newdata, for_effect=for_effect)
+        return people.rows, fit.forecast(people, for_effect=for_effect)
 
 
 # Parquet takes only text as the names of columns, and levels may be numbers.

@@ -22,7 +22,6 @@ from cmcstats.results.arms_results import ArmsResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.model import Model
 from cmcstats.results.study_results import StudyResults
-from cmcstats.results.validation import Validation
 
 AnyCensoredFit = TypeVar("AnyCensoredFit", bound=CensoredFit | JointCensoredFit)
 
@@ -92,7 +91,7 @@ class CensoredResults(ScaleResults[CensoredFit], CMCResults):
         return PersonCurves.of(fit.outcome, fit.curves, self._person(person, "control")).plot(ax)
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure]:
-        marginal = cast(GridTables, self._fits["time"].system.marginal_arms)
+        marginal = cast(GridTables, self._fits["time"].model.comparison.system.marginal_arms)
         curves = cast(RiskCurves, marginal.final).between(self._fit.pair)
         return PersonCurves.of(self._fits["risk"].outcome, curves, person).plot
 
@@ -103,14 +102,14 @@ class CensoredResults(ScaleResults[CensoredFit], CMCResults):
             values, weights = fit.known
             checks = self._held_out_checks(values)
         else:
-            people = self._read(frame, modifiers=False, observed=True)
-            given = Validation(self._cohort, frame).sampling().weights[people.rows.positions]
+            people = fit.model.read(frame, for_effect=False, observed=True)
+            positions = people.rows.positions
+            study = replace(people.study, sampling=fit.model.reader.sampling(frame).take(positions))
             weights = np.zeros(len(frame))
-            if given.any():
-                check_new_follow_up(people.y, people.arm, fit.outcome.endpoint.horizon)
-                known = fit.known_weights(people.x, people.y, people.arm, given)
-                weights[people.rows.positions] = known
-            checks = self._new_checks(replace(people, y=fit.outcome.values(people.y)))
+            if study.weights.any():
+                check_new_follow_up(study.follow_up, study.arm, fit.outcome.endpoint.horizon)
+                weights[positions] = fit.known_weights(study)
+            checks = self._new_checks(people, fit.outcome.values(study.follow_up))
         return [replace(check, weights=weights) for check in checks]
 
     @property

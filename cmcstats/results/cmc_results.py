@@ -182,7 +182,7 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         """
         sign = None if prefer is None else read_preference(prefer)
         described = self._described(person)
-        return Explanation(self._fit, described, sign, self._person_plot(described.forecast))
+        return Explanation(self._fit.model, described, sign, self._person_plot(described.forecast))
 
     def heterogeneity(self, alpha: float = 0.05) -> HeterogeneityReport:
         """Does the effect vary between people?
@@ -295,26 +295,20 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         if _is_row(person):
             predicted = self.get_prediction(person, which=which)._forecast
         else:
-            source = self._fit.of_effects if which == "effect" else self._fit.of_outcomes
-            predicted = source.people.forecast.take(self._cohort.rows.locate(person))
+            held_out = self._fit.held_out_forecast(for_effect=which == "effect")
+            predicted = held_out.take(self._cohort.rows.locate(person))
         if len(predicted) != 1:
             raise CMCError(f"person must be one complete row, but {len(predicted)} match.")
         return predicted
 
     def _described(self, person: Any) -> Person:
         forecast = self._person(person)
-        design, x = self._fit.marginal
-        if not _is_row(person):
-            return Person(forecast, x[self._cohort.rows.locate(person)], [])
-        data = design.read(self._cohort.reader.frame(person))
-        known = self._cohort.covariates
-        values = data.select_dtypes(float).iloc[:1].to_dict("list")
-        beyond = [
-            name
-            for name, [value] in values.items()
-            if value < known[name].min() or value > known[name].max()
-        ]
-        return Person(forecast, design.encode(data), beyond)
+        model = self._fit.model
+        if _is_row(person):
+            covariates = model.effect_design.read(model.reader.frame(person))
+        else:
+            covariates = self._cohort.covariates.iloc[self._cohort.rows.locate(person)]
+        return Person(forecast, covariates[list(model.effect_design.example)])
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure] | None:
         """The function that draws a person's picture, if this kind of outcome has its own."""

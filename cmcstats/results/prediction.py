@@ -14,8 +14,8 @@ from cmcstats.data.formula.limits import MOST_CELLS
 from cmcstats.data.read.codes import refuse_codes
 from cmcstats.data.read.columns import read_numbers
 from cmcstats.data.read.frames import is_series
-from cmcstats.data.read.reader import Rows
-from cmcstats.data.study import ARMS
+from cmcstats.data.read.rows import Rows
+from cmcstats.data.study import ARMS, Study
 from cmcstats.display.wording import highest_level
 from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import (
@@ -33,6 +33,7 @@ from cmcstats.errors import (
 from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.estimation.slopes import Margins
 from cmcstats.heads.system import Forecast, Observed, System
+from cmcstats.model.fitted_model import FittedModel
 from cmcstats.outcomes import Outcome
 
 # The factors on the tails are rounded up to powers of gamma, in steps of one over this.
@@ -67,6 +68,28 @@ class Prediction:
     _is_trial: bool
     which: str
     rho: float
+
+    @classmethod
+    def _of(
+        cls,
+        model: FittedModel,
+        rows: Rows,
+        forecast: Forecast,
+        observed: Study | None,
+        which: str,
+        rho: float,
+    ) -> "Prediction":
+        """Given the same people's `observed` arms and outcomes, it is conditioned on them."""
+        comparison = model.comparison
+        margins = comparison.margins if which == "effect" and observed is None else None
+        seen = None
+        if observed is not None:
+            seen = (
+                observed.y if observed.censored_times is None else observed.follow_up,
+                observed.arm,
+            )
+        system = comparison.system
+        return cls(model.outcome, system, margins, rows, forecast, seen, model.is_trial, which, rho)
 
     def mean(self) -> pd.Series:
         """The expected value: for a binary outcome, the risk difference or the risk."""

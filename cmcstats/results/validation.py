@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
-from cmcstats.data.checks.nesting import nested
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.read.codes import refuse_codes
-from cmcstats.data.read.columns import is_categorical, read_identifiers, read_numbers
+from cmcstats.data.read.columns import is_categorical, read_numbers
 from cmcstats.data.read.frames import Frame
-from cmcstats.data.read.reader import read_weights
 from cmcstats.data.sampling import Sampling
 from cmcstats.estimation.grouping import read_grouping
 
@@ -70,15 +67,4 @@ class Validation:
         """The people's weights and clusters. New data have them if they have those columns."""
         if self.frame is None:
             return self.cohort.study.sampling
-        named = {k: name for k, name in self.cohort.reader.columns.items() if name in self.frame}
-        weights = np.ones(len(self.frame))
-        clusters = None
-        if "weights" in named:
-            weights = np.nan_to_num(read_weights(*self.column(named["weights"], "weights")))
-        if "groups" in named:
-            codes = read_identifiers(*self.column(named["groups"], "groups"))
-            if "strata" in named:
-                strata = read_identifiers(*self.column(named["strata"], "strata"))
-                codes = nested(pd.Series(codes), pd.Series(strata)).to_numpy()
-            clusters = pd.factorize(codes, use_na_sentinel=False)[0]
-        return Sampling(len(self.frame), weights, clusters)
+        return self.cohort.reader.sampling(self.frame)

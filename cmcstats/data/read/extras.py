@@ -9,15 +9,52 @@ import pandas as pd
 from cmcstats.arrays import Floats, Ints
 from cmcstats.data.checks.nesting import nested, refuse_crossed_clusters
 from cmcstats.data.options import Options, is_per_person
-from cmcstats.data.read.columns import read_identifiers
+from cmcstats.data.read.codes import refuse_codes
+from cmcstats.data.read.columns import read_identifiers, read_numbers
 from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.labels import key
 from cmcstats.data.read.numbers import constant_as_typed
-from cmcstats.data.read.reader import read_propensity, read_weights, summing_to_one
 from cmcstats.data.read.responses import Response
 from cmcstats.data.sampling import Sampling, Strata
-from cmcstats.data.study import ARMS, CONTROL, Study, both_arms
+from cmcstats.data.study import ARMS, CONTROL, Study, both_arms, normalised
 from cmcstats.errors import CMCError, is_number, listing
+
+# Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.
+_SUM_SLACK = 0.02
+
+
+def summing_to_one(chances: Floats) -> Floats:
+    """Each arm's given chances, people x arms, without the rounding that a file leaves."""
+    errors = np.abs(chances.sum(axis=1) - 1)
+    if (errors > _SUM_SLACK).any():
+        total = chances[np.nanargmax(errors)].sum()
+        raise CMCError(
+            f"propensity= must sum to 1 over the {chances.shape[1]} arms that are compared, and "
+            f"not to {total:.3g}. Give each arm's chance, as in propensity={{level: chance, ...}}."
+        )
+    return chances if np.allclose(errors, 0, atol=1e-12) else normalised(chances)
+
+
+def read_propensity(name: str, raw: pd.Series) -> Floats:
+    values = read_numbers(name, raw).to_numpy()
+    if len(outside := values[(values <= 0) | (values >= 1)]):
+        raise CMCError(
+            f"The propensity {name!r} must lie strictly between 0 and 1, but {len(outside)} rows "
+            f"have values such as {listing(np.unique(outside)[:3])}. Correct or drop them."
+        )
+    return values
+
+
+def read_weights(name: str, raw: pd.Series) -> Floats:
+    values = read_numbers(name, raw).to_numpy()
+    refuse_codes(name, values, "rescale the weights, which may be on any scale")
+    if len(negative := values[values < 0]):
+        raise CMCError(
+            f"The weights {name!r} must not be negative, but {len(negative)} rows have values "
+            f"such as {listing(np.unique(negative)[:3])}. Correct them or set them to NaN."
+        )
+    return values
+
 
 PER_PERSON = {
     "propensity": read_propensity,
@@ -47,6 +84,11 @@ class Extras:
             option = getattr(options, name)
             if is_per_person(option) or (option is not None and name != "propensity"):
                 given[name] = option
+        return cls.of(frame, rows, given)
+
+    @classmethod
+    def of(cls, frame: Frame, rows: pd.Index, given: dict[Any, Any]) -> "Extras":
+        """What is `given` for each option is a column's name, or the values."""
         columns = {}
         titles = {}
         sizes = None

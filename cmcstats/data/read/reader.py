@@ -1,7 +1,6 @@
 """New data, read as the fit's own were."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,87 +8,45 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.formula.design import Design, encode_new
-from cmcstats.data.read.codes import CodeGuard, refuse_codes
+from cmcstats.data.read.codes import CodeGuard
 from cmcstats.data.read.columns import read_numbers
-from cmcstats.data.read.frames import Frame, aligned, as_pandas, has_labels
+from cmcstats.data.read.extras import Extras, read_propensity, summing_to_one
+from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.responses import Response
-from cmcstats.data.read.returning import NEW, Records, Register, own_labels
-from cmcstats.data.read.source import Source
+from cmcstats.data.read.rows import Rows
 from cmcstats.data.read.surv import Surv
-from cmcstats.data.study import FIRST_PAIR, Pair, both_arms, normalised
-from cmcstats.errors import CMCError, CMCWarning, MissingDataWarning, echo, listing, warn
-
-# Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.
-_SUM_SLACK = 0.02
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The caller's index, and the place in it of each row that has results."""
-
-    index: pd.Index
-    positions: Ints
-    source: Source = field(default_factory=Source)
-    in_subset: Mask | None = None
-
-    def match(self, values: Any, argument: str) -> pd.Series:
-        """From values for the caller's rows, those of the rows that have results."""
-        self.source.check_rows(by_label=has_labels(values))
-        values = as_pandas(values) if has_labels(values) else aligned(values, argument, self.index)
-        if values.index.equals(self.index):
-            return values.iloc[self.positions].reset_index(drop=True)
-        # The Series may have only these rows.
-        given = np.sort(self.positions)
-        values = aligned(values, argument, self.index[given])
-        return values.iloc[np.searchsorted(given, self.positions)].reset_index(drop=True)
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        """A pickle has neither the frame nor the labels of the rows outside any subset."""
-        # A range numbers the rows, and so names nobody.
-        if self.in_subset is None or isinstance(self.index, pd.RangeIndex):
-            return Rows, (own_labels(self.index), self.positions)
-        places = self.in_subset.cumsum() - 1
-        return Rows, (own_labels(self.index[self.in_subset]), places[self.positions])
-
-    def locate(self, label: Any) -> Ints:
-        """The places of a label's rows among those that have results."""
-        matches = np.zeros(len(self.index), dtype=bool)
-        if isinstance(label, Hashable) and label in self.index:
-            matches[self.index.get_loc(label)] = True
-        if not matches[self.positions].any():
-            raise CMCError(
-                f"Nobody in the fit has the index label {echo(label)}. For someone that it left "
-                "out, pass their row."
-            )
-        return np.flatnonzero(matches[self.positions])
-
-    def series(self, values: Floats | Mask, name: str) -> pd.Series:
-        return pd.Series(self._scatter(values), index=self.index, name=name, copy=False)
-
-    def frame(self, values: Floats, columns: Any) -> pd.DataFrame:
-        return pd.DataFrame(self._scatter(values), index=self.index, columns=columns, copy=False)
-
-    def _scatter(self, values: Floats | Mask) -> Floats:
-        full = np.full((len(self.index), *values.shape[1:]), np.nan)
-        full[self.positions] = values
-        return full
+from cmcstats.data.sampling import Sampling
+from cmcstats.data.study import Family, Pair, Study, both_arms
+from cmcstats.errors import CMCError, MissingDataWarning, listing, warn
 
 
 @dataclass(frozen=True)
 class NewData:
-    """The complete rows of new data. `propensity` is NaN where it is not known.
+    """The usable `rows` of a `frame`, as a `study` and as clean `covariates`.
 
-    `fit_rows` has the place in the study of each person who was in the fit, and NEW for the
-    others. `y` and `arm` are empty unless they were read. A censored `y` has two columns.
+    The study's outcomes are NaN and its arms unknown, unless they were read. Its known propensities
+    are NaN for anyone who came without them. People `beyond_range` are unlike any in the fit.
     """
 
+    frame: Frame
     rows: Rows
-    x: Floats
-    propensity: Floats
+    study: Study
+    covariates: pd.DataFrame
     beyond_range: Mask
-    fit_rows: Ints
-    y: Floats = field(default_factory=lambda: np.empty(0))
-    arm: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+
+    def take(self, rows: Mask) -> "NewData":
+        return replace(
+            self,
+            rows=replace(self.rows, positions=self.rows.positions[rows]),
+            study=self.study.take(rows),
+            covariates=self.covariates[rows],
+            beyond_range=self.beyond_range[rows],
+        )
+
+    def propensity(self, estimated: Floats) -> Floats:
+        """People x arms: the known one, or else that which was `estimated`."""
+        known = self.study.known_propensity
+        return estimated if known is None else np.where(np.isnan(known), estimated, known)
 
 
 @dataclass(frozen=True)
@@ -110,7 +67,6 @@ class Reader:
     takes_arrays: bool
     knows_propensity: bool
     propensity_by_arm: list[Any]
-    register: Register
     codes: CodeGuard
     pair: Pair | None = None
 
@@ -119,10 +75,6 @@ class Reader:
         """The columns from which new people get their known propensities."""
         given = [self.columns.get("propensity"), *self.propensity_by_arm]
         return [name for name in given if isinstance(name, str)]
-
-    def without_people(self) -> "Reader":
-        """A copy that holds nobody's row, and so takes everyone as new."""
-        return replace(self, register=Register.empty())
 
     def frame(self, newdata: Any) -> Frame:
         if isinstance(newdata, Frame):
@@ -138,7 +90,13 @@ class Reader:
         return Frame(newdata, "newdata")
 
     def read(
-        self, newdata: Any, *, modifiers: bool = False, observed: bool = False, clip: bool = False
+        self,
+        newdata: Any,
+        family: Family,
+        *,
+        modifiers: bool = False,
+        observed: bool = False,
+        clip: bool = False,
     ) -> NewData:
         """The covariates, or only any `modifiers`; with the outcome and the arm if `observed`.
 
@@ -148,52 +106,43 @@ class Reader:
         design = self.modifiers if modifiers and self.modifiers else self.design
         data = design.read(frame)
         self.codes.check(data)
-        lacking = design.gaps(data)
-        gaps = (lacking.iloc[:, :0] if self.impute else lacking).copy()
-        if self.impute and (
-            new := [n for n in data if lacking[n].any() and n not in design.indicators]
-        ):
-            warn(
-                f"{listing(new)} had no missing values at the fit, so its gaps get the fit's mean, "
-                "and the intervals make no allowance for that.",
-                MissingDataWarning,
-            )
+        n_arms = len(self.pair or range(self.treatment.n_coded))
+        y = np.full((len(frame), 1), np.nan)
+        arm = np.full(len(frame), n_arms)
+        lacking = {}
         if observed:
-            y = self.outcome.read(frame)
-            arm = self.treatment.read(frame)
-            arm = np.select([arm == code for code in self.pair or FIRST_PAIR], FIRST_PAIR, np.nan)
-            sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
-            numeric = sorted(sources & self.codes.usual.keys())
-            self.codes.check(pd.DataFrame({n: read_numbers(n, frame[n]) for n in numeric}))
-            gaps[self.outcome.name] = np.isnan(np.column_stack([y])).any(axis=1)
-            gaps[self.treatment.name] = np.isnan(arm)
-        present = ~gaps.to_numpy(dtype=bool).any(axis=1)
-        if not present.all():
-            can_impute = not self.impute and lacking.any(axis=None)
-            remedy = (
-                " A fit with missing='multiple' predicts people who lack a covariate."
-                if can_impute
-                else ""
-            )
-            warn(
-                f"{(~present).sum()} of {len(frame)} rows get no prediction, as they lack a value"
-                f"{' or are in another arm' if observed and self.treatment.levels[2:] else ''}: "
-                f"see {listing(gaps.columns[gaps.any()])}.{remedy}",
-                MissingDataWarning,
-            )
-        propensity = self._propensity(frame)[present]
-        data = data[present]
-        rows = Rows(frame.index, np.flatnonzero(present))
-        responses = self._responses(frame)
-        records = Records(
-            frame.index[present] if frame.is_labelled else pd.Index([None] * len(data)),
-            data if design is self.design else self._every_covariate(frame, data),
-            None if responses is None else responses[present],
-        )
-        fit_rows = self.register.find(records)
+            y, arm = self._observed(frame)
+            lacking = {
+                self.outcome.name: np.isnan(y).any(axis=1),
+                self.treatment.name: arm == n_arms,
+            }
+        usable = self._usable(design, design.gaps(data), lacking)
+        data = data[usable]
         x, beyond_range = encode_new(design, data, clip=clip)
-        people = NewData(rows, x, propensity, beyond_range, fit_rows)
-        return replace(people, y=y[present], arm=arm[present].astype(int)) if observed else people
+        study = Study(
+            x,
+            y[usable, 0],
+            arm[usable],
+            family,
+            Sampling(len(x)),
+            known_propensity=None if (known := self._propensity(frame)) is None else known[usable],
+            n_arms=n_arms,
+            censored_times=y[usable] if y.shape[1] > 1 else None,
+        )
+        return NewData(frame, Rows(frame.index, np.flatnonzero(usable)), study, data, beyond_range)
+
+    def sampling(self, frame: Frame) -> Sampling:
+        """Every row's weight and cluster, where the frame has the fit's columns for them."""
+        options = "weights", "groups", "strata"
+        given = {k: name for k, name in self.columns.items() if k in options and name in frame}
+        if "groups" not in given:
+            given.pop("strata", None)
+        values = Extras.of(frame, pd.RangeIndex(len(frame)), given).values
+        weights = values.get("weights", pd.Series(1.0, values.index)).fillna(0).to_numpy()
+        if "groups" not in values:
+            return Sampling(len(frame), weights)
+        clusters, _ = pd.factorize(values["groups"], use_na_sentinel=False)
+        return Sampling(len(frame), weights, clusters)
 
     def read_columns(self, newdata: Any, names: list[str]) -> tuple[pd.Index, pd.DataFrame]:
         """The caller's index, and some clean covariates of the usable rows, by their positions."""
@@ -202,42 +151,52 @@ class Reader:
         self.codes.check(data)
         return frame.index, data if self.impute else data.dropna()
 
-    def warn_if_propensity_unknown(self, people: NewData) -> None:
-        """For the forms whose guarantee needs each new person's own propensity."""
-        if self.knows_propensity and np.isnan(people.propensity[people.fit_rows == NEW]).any():
-            names = self.propensity_columns
-            remedy = f"Add {listing(names)}" if names else "Give propensity= as a column's name"
-            warn(
-                "newdata lacks the known propensity, so an estimate stands in and coverage is "
-                f"approximate. {remedy} to keep the guarantee.",
-                CMCWarning,
-            )
-
     def has_responses(self, frame: Frame) -> bool:
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
         return needed <= set(frame.columns)
 
-    def _every_covariate(self, frame: Frame, modifiers: pd.DataFrame) -> pd.DataFrame:
-        """Modifiers alone seldom say who a person is, so use the rest where they are there."""
-        try:
-            return self.design.read(frame).loc[modifiers.index]
-        except CMCError:
-            return modifiers
+    def _observed(self, frame: Frame) -> tuple[Floats, Ints]:
+        """The outcomes, in one column or two, and the arms. One out of view gets the next code."""
+        y = np.column_stack([self.outcome.read(frame)])
+        coded = self.treatment.read(frame)
+        codes = self.pair or range(self.treatment.n_coded)
+        arm = np.select([coded == code for code in codes], list(range(len(codes))), len(codes))
+        sources = {*self.outcome.expression.columns, *self.treatment.expression.columns}
+        numeric = sorted(sources & self.codes.usual.keys())
+        self.codes.check(pd.DataFrame({name: read_numbers(name, frame[name]) for name in numeric}))
+        return y, arm
 
-    def _responses(self, frame: Frame) -> Floats | None:
-        """They only help to recognise people here, so they need not be there or be readable."""
-        try:
-            return np.column_stack([self.outcome.read(frame), self.treatment.read(frame)])
-        except CMCError:
-            return None
+    def _usable(self, design: Design, gaps: pd.DataFrame, lacking: dict[str, Mask]) -> Mask:
+        """Who can be predicted, given the covariates' `gaps` and what else they are `lacking`."""
+        unforeseen = [name for name in gaps if gaps[name].any() and name not in design.indicators]
+        if self.impute and unforeseen:
+            warn(
+                f"{listing(unforeseen)} had no missing values at the fit, so its gaps get the "
+                "fit's mean, and the intervals make no allowance for that.",
+                MissingDataWarning,
+            )
+        needed = (gaps.iloc[:, :0] if self.impute else gaps).copy()
+        for name, rows in lacking.items():
+            needed[name] = rows
+        usable = ~needed.to_numpy(dtype=bool).any(axis=1)
+        if not usable.all():
+            elsewhere = " or are in another arm" if lacking and self.treatment.levels[2:] else ""
+            remedy = ""
+            if not self.impute and gaps.any(axis=None):
+                remedy = " A fit with missing='multiple' predicts people who lack a covariate."
+            warn(
+                f"{(~usable).sum()} of {len(usable)} rows get no prediction, as they lack a value"
+                f"{elsewhere}: see {listing(needed.columns[needed.any()])}.{remedy}",
+                MissingDataWarning,
+            )
+        return usable
 
-    def _propensity(self, frame: Frame) -> Floats:
-        """People x the arms in view. A row is NaN unless it has every arm's known chance."""
-        n_arms = self.treatment.n_coded
+    def _propensity(self, frame: Frame) -> Floats | None:
+        """People x the arms in view, if the frame has the columns for every arm's known chance."""
         names = self.propensity_columns
         if not names or not all(name in frame for name in names):
-            chances = np.full((len(frame), n_arms), np.nan)
-        elif "propensity" in self.columns:
+            return None
+        if "propensity" in self.columns:
             chances = both_arms(read_propensity(names[0], frame[names[0]]))
         else:
             columns = [
@@ -246,36 +205,3 @@ class Reader:
             ]
             chances = summing_to_one(np.column_stack(columns))
         return chances if self.pair is None else chances[:, self.pair]
-
-
-def summing_to_one(chances: Floats) -> Floats:
-    """Each arm's given chances, people x arms, without the rounding that a file leaves."""
-    errors = np.abs(chances.sum(axis=1) - 1)
-    if (errors > _SUM_SLACK).any():
-        total = chances[np.nanargmax(errors)].sum()
-        raise CMCError(
-            f"propensity= must sum to 1 over the {chances.shape[1]} arms that are compared, and "
-            f"not to {total:.3g}. Give each arm's chance, as in propensity={{level: chance, ...}}."
-        )
-    return chances if np.allclose(errors, 0, atol=1e-12) else normalised(chances)
-
-
-def read_propensity(name: str, raw: pd.Series) -> Floats:
-    values = read_numbers(name, raw).to_numpy()
-    if len(outside := values[(values <= 0) | (values >= 1)]):
-        raise CMCError(
-            f"The propensity {name!r} must lie strictly between 0 and 1, but {len(outside)} rows "
-            f"have values such as {listing(np.unique(outside)[:3])}. Correct or drop them."
-        )
-    return values
-
-
-def read_weights(name: str, raw: pd.Series) -> Floats:
-    values = read_numbers(name, raw).to_numpy()
-    refuse_codes(name, values, "rescale the weights, which may be on any scale")
-    if len(negative := values[values < 0]):
-        raise CMCError(
-            f"The weights {name!r} must not be negative, but {len(negative)} rows have values "
-            f"such as {listing(np.unique(negative)[:3])}. Correct them or set them to NaN."
-        )
-    return values

@@ -5,6 +5,7 @@ predictions would find effects that are not there, so they get their held-out pr
 A row is one of the fit's only by its index label together with its values: strangers share values.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,9 @@ import pandas as pd
 from scipy import stats
 
 from cmcstats.arrays import Floats, Ints
+from cmcstats.data.read.reader import NewData, Reader
+from cmcstats.data.read.rows import own_labels
+from cmcstats.errors import CMCError
 
 NEW = -1
 _FALSE_ALARM = 0.01
@@ -24,6 +28,23 @@ class Records:
     labels: pd.Index
     covariates: pd.DataFrame
     responses: Floats | None
+
+    @classmethod
+    def of(cls, people: NewData, reader: Reader) -> "Records":
+        """With all that helps to recognise them, even what their predictions do not need."""
+        frame = people.frame
+        positions = people.rows.positions
+        labels = frame.index[positions] if frame.is_labelled else pd.Index([None] * len(positions))
+        covariates = people.covariates
+        if list(covariates) != list(reader.design.example):
+            # Modifiers alone seldom say who a person is.
+            with suppress(CMCError):
+                covariates = reader.design.read(frame).iloc[positions]
+        responses = None
+        with suppress(CMCError):
+            both = reader.outcome.read(frame), reader.treatment.read(frame)
+            responses = np.column_stack(both)[positions]
+        return cls(labels, covariates, responses)
 
     def keys(self, columns: list[str], *, responses: bool) -> Ints:
         """A hash of each person's values."""
@@ -92,10 +113,6 @@ class Register:
     def __reduce__(self) -> tuple[type, tuple]:
         return Register, (replace(self._records, labels=own_labels(self._records.labels)),)
 
-    @classmethod
-    def empty(cls) -> "Register":
-        return cls(Records(pd.Index([]), pd.DataFrame(), None))
-
     @property
     def arms(self) -> Ints:
         assert self._records.responses is not None
@@ -105,7 +122,7 @@ class Register:
         """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
         places = np.full(len(others.labels), NEW)
         columns = list(others.covariates)
-        if not len(self._records.labels) or not self._shares_values(others, columns):
+        if not self._shares_values(others, columns):
             return places
         labels = _hash_labels(others.labels)
         for responses in [False] if others.responses is None else [True, False]:
@@ -137,13 +154,6 @@ class Register:
             labels = _hash_labels(records.labels)
             self._directories[name] = _Directory.of(keys, labels)
         return self._directories[name]
-
-
-def own_labels(index: pd.Index) -> pd.Index:
-    """An index that was cut from a larger one may still list everyone's labels. This does not."""
-    if isinstance(index, pd.MultiIndex):
-        return pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
-    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
 
 
 def _hash_labels(labels: pd.Index) -> Ints:

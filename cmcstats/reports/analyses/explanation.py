@@ -7,21 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, subsample
-from cmcstats.data.study import ARMS, CONTROL, TREATED, difference
+from cmcstats.arrays import Floats
+from cmcstats.data.study import ARMS, CONTROL, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import INK, PALE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined, number, plot_label
 from cmcstats.distributions.basic import interval, signs
 from cmcstats.errors import counted
-from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
-from cmcstats.learners.scaling import Scaler
-from cmcstats.learners.workers import Workers
-from cmcstats.nuisance.arms import common_rows
+from cmcstats.model.fitted_model import FittedModel
 from cmcstats.reports.kinds import presenter_for
-from cmcstats.sizes import ROUGH_SAMPLE
 
 _RHOS = (-0.5, 0, 0.5, 0.8, 1)
 # The range of outcomes that is told: 8 people in 10.
@@ -32,14 +28,10 @@ _GREY = "#D9D9D9"
 
 @dataclass(frozen=True)
 class Person:
-    """A person's forecast, and their row `x` of the columns that predict effects.
-
-    `beyond` names the covariates whose values lie outside the study's range.
-    """
+    """A person's forecast, and one row with the clean `covariates` that predict effects."""
 
     forecast: Forecast
-    x: Floats
-    beyond: list[str]
+    covariates: pd.DataFrame
 
 
 class Explanation(Report):
@@ -50,34 +42,35 @@ class Explanation(Report):
 
     def __init__(
         self,
-        fit: MonteCarloFit,
+        model: FittedModel,
         person: Person,
         sign: int | None,
         draw: Callable[..., Figure] | None = None,
     ) -> None:
-        self._fit = fit
-        self._outcome = fit.outcome
+        self._model = model
+        self._outcome = model.outcome
         self._forecast = person.forecast
         self._sign = sign
         self._draw = draw
-        self._is_event = not fit.outcome.has_intervals
-        self._scale = fit.known_outcomes.std() * 3
-        self.frame = pd.DataFrame(self._rows(person), ["estimate", "lower", "upper"]).T
-        unlike = _why_unlike(fit, person)
+        self._is_event = not model.outcome.has_intervals
+        self._scale = model.comparison.outcome_sd * 3
+        x = model.effect_design.encode(person.covariates)
+        self.frame = pd.DataFrame(self._rows(x), ["estimate", "lower", "upper"]).T
+        unlike = _why_unlike(model, person, x)
         self.is_unusual = bool(unlike)
         warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
-        lead = [warning if unlike else "", _likeness(fit), self._outcomes(), self._difference()]
-        lead += [presenter_for(fit.outcome).caution, self._basis()]
+        lead = [warning if unlike else "", _likeness(model), self._outcomes(), self._difference()]
+        lead += [presenter_for(model.outcome).caution, self._basis()]
         notes = [
             "Nobody is seen under both options, so data cannot say how one person's two outcomes "
-            f"are related. The estimate takes their correlation as {fit.options.rho:g}, and the "
-            f"range lets it run from {min(*_RHOS, fit.options.rho):g} to 1.",
+            f"are related. The estimate takes their correlation as {model.rho:g}, and the "
+            f"range lets it run from {min(*_RHOS, model.rho):g} to 1.",
             ""
-            if fit.options.trial
+            if model.is_trial
             else "The study was not randomised, so the difference may partly reflect who was "
             "treated, and not the treatment.",
         ]
-        title = f"What the study suggests for this person: {fit.outcome.name}"
+        title = f"What the study suggests for this person: {model.outcome.name}"
         super().__init__(title, [self._chances_table()], notes, lead)
 
     def as_html(self) -> str:
@@ -98,21 +91,24 @@ class Explanation(Report):
             return "higher", "lower"
         return ("better", "worse") if self._sign > 0 else ("worse", "better")
 
-    def _rows(self, person: Person) -> dict[str, Any]:
-        fit = self._fit
+    def _rows(self, x: Floats) -> dict[str, Any]:
+        model = self._model
+        comparison = model.comparison
         forecast = self._forecast
-        system = self._fit.system
+        system = comparison.system
         rows: dict[str, Any] = {}
         for arm, name in enumerate(ARMS):
             ends = np.ravel(interval(system.marginal_arms.outcome(forecast, arm), _ALPHA))
             rows[name] = forecast.means[0, arm], *([np.nan] * 2 if self._is_event else ends)
         effect = forecast.effect[0]
-        margin = fit.margins(forecast, system.slope(forecast))[0]
-        if fit.variation.found or fit.variation.inherits or not fit.variation.calibrated:
-            margin = np.hypot(margin, _NORMAL_LIMIT * _model_error(fit, person))
-        most = fit.outcome.support.differences.high
+        margin = comparison.margins(forecast, system.slope(forecast))[0]
+        variation = comparison.variation
+        if variation.found or variation.inherits or not variation.calibrated:
+            std_err = comparison.jackknife.std_err(None if model.reader.modifiers else x)
+            margin = np.hypot(margin, _NORMAL_LIMIT * std_err)
+        most = model.outcome.support.differences.high
         rows["difference"] = effect, *np.clip([effect - margin, effect + margin], -most, most)
-        by_rho = [signs(system.effect(forecast, rho)) for rho in (fit.options.rho, *_RHOS)]
+        by_rho = [signs(system.effect(forecast, rho)) for rho in (model.rho, *_RHOS)]
         below, above = np.array(by_rho)[..., 0].T
         chances = zip(
             (*self._directions, "same"), (above, below, (1 - above - below).clip(0)), strict=True
@@ -175,7 +171,7 @@ class Explanation(Report):
         )
 
     def _basis(self) -> str:
-        variation = self._fit.variation
+        variation = self._model.comparison.variation
         what = presenter_for(self._outcome).words.linked_effect
         if variation.found:
             return "The effect differs between people, and this is the estimate for this one."
@@ -192,7 +188,7 @@ class Explanation(Report):
         rows = []
         for name in (*([above, below] if self._sign is None else ["better", "worse"]), "same"):
             chance, lower, upper = self.frame.loc[f"p_{name}"]
-            if name != "same" or self._fit.system.arms.is_tied:
+            if name != "same" or self._model.comparison.system.arms.is_tied:
                 rows.append(
                     (words[name], in_hundred(chance), f"{100 * lower:.0f} to {100 * upper:.0f}")
                 )
@@ -236,53 +232,27 @@ def in_hundred(chance: float) -> str:
     return "under 1 in 1,000" if 0 < chance < 0.0005 else f"{100 * chance:.0f} in 100"
 
 
-def _model_error(fit: MonteCarloFit, person: Person) -> float:
-    """The standard error of a person's expected effect, by a delete-a-fold jackknife.
-
-    One person's variance is noisy, so it is averaged with a typical one.
-    """
-    x = fit.study.x[common_rows(len(fit.study))]
-    models = fit.nuisance.arms.fit
-    own = person.x if fit.study.modifiers is None else x[:0]
-    effects = difference(models.by_fold(np.vstack([x, own]), Workers()), fit.pair)
-    variances = (effects.shape[1] - 1) * effects.var(axis=1)
-    return float(np.mean([variances[: len(x)].mean(), *variances[len(x) :]]) ** 0.5)
-
-
-def _likeness(fit: MonteCarloFit) -> str:
+def _likeness(model: FittedModel) -> str:
     """With modifiers, a caution on what "like this one" means. Otherwise empty."""
-    if fit.study.modifiers is None:
+    modifiers = model.reader.modifiers
+    if modifiers is None:
         return ""
-    used = joined([fit.cohort.label(name) for name in fit.marginal[0].covariates.columns])
+    used = joined([model.label(name) for name in modifiers.covariates.columns])
     return (
         f'"Like this one" here means alike in {used} alone, since the fit has modifiers=. This '
         "person's own outlook may be much better or worse, for their other covariates."
     )
 
 
-def _why_unlike(fit: MonteCarloFit, person: Person) -> str:
-    """A clause on why the person is unlike those studied. Empty if they are not."""
-    if person.beyond:
-        names = joined([fit.cohort.label(name) for name in person.beyond])
-        return f"nobody in the study had such a value of {names}"
+def _why_unlike(model: FittedModel, person: Person, x: Floats) -> str:
+    """A clause on why a person with the design's row `x` is unlike those studied, if they are."""
+    if beyond := model.case_mix.beyond(person.covariates.iloc[0]):
+        return f"nobody in the study had such a value of {joined(list(map(model.label, beyond)))}"
     if (flags := person.forecast.low_overlap) is not None and flags[0]:
         # With modifiers, `x` lacks the covariates that would say which flag it is.
-        if fit.study.modifiers is None and fit.is_unfollowed(person.x):
+        if model.reader.modifiers is None and model.is_unfollowed(x)[0]:
             return "hardly anyone like them was followed for so long"
         return "hardly anyone like them was seen under one of the two options"
-    x = fit.marginal[1]
-    if not x.shape[1]:
-        return ""
-    sample = x[subsample(np.arange(len(x)), ROUGH_SAMPLE)]
-    scaler = Scaler.standard(sample)
-    others = scaler(sample)
-    # The small ridge keeps a rare level from counting as an impossible one.
-    precision = np.linalg.inv(others.T @ others / len(others) + 0.01 * np.eye(x.shape[1]))
-
-    def mahalanobis_squared(rows: Floats) -> Floats:
-        return ((rows @ precision) * rows).sum(axis=1)
-
-    [own] = mahalanobis_squared(scaler(person.x))
-    if own > 1.001 * mahalanobis_squared(others).max():
+    if model.case_mix.is_outlying(x)[0]:
         return "nobody in the study had such a mix of values"
     return ""

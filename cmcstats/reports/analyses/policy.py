@@ -47,7 +47,7 @@ class PolicyReport(Report):
     ) -> None:
         self._fit = fit
         self._outcome = fit.outcome
-        self._reader = fit.cohort.reader.without_people()
+        self._reader = fit.cohort.reader
         self._goal = goal
         self._alpha = alpha
         self._effects_of = effects_of

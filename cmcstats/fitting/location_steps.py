@@ -14,7 +14,7 @@ from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.effects.variation import ConstantEffect
 from cmcstats.fitting.forecasters import ForecastModels, Systems
 from cmcstats.fitting.stages import Stage, fit_stages
-from cmcstats.functions import Clip
+from cmcstats.functions import Affine, Clip
 from cmcstats.heads.location_scale.binary import binary_system
 from cmcstats.heads.location_scale.location import Location
 from cmcstats.heads.location_scale.measurement import Measurement
@@ -49,11 +49,18 @@ class LocationSteps:
     def project(self, stage: LocationStage, learner: IndexLearner) -> LocationStage:
         """The variation follows the modifiers already, so only the baseline is learned anew."""
         study = learner.study
+        link = self.outcome.link
         means = stage.head.forecast(stage.held_out, stage.propensity, None).means
-        linked = Clip(*self.outcome.mean_limits), *self.outcome.link.steps
+        linked = Clip(*self.outcome.mean_limits), *link.steps
         baseline = learner.project(EFFECT_BLEND, "baseline", means.mean(axis=1), linked)
+        # An odds ratio among unlike people is nearer to 1 than each one's own.
+        overall = float(means.mean())
+        level = link.shift_to(overall, baseline.held_out, study.weights, len(study))
+        marginal_slope = link.slope(link.inverse(baseline.held_out + level)).mean()
+        attenuation = link.slope(means.mean(axis=1)).mean() / marginal_slope
+        variation = [index.times(attenuation) for index in stage.indices.variation]
         others = [Index.absent(len(study))] * (study.n_arms - 1)
-        indices = replace(stage.indices, baseline=baseline, others=others)
+        indices = replace(stage.indices, baseline=baseline, variation=variation, others=others)
         even = even_propensity(*means.shape)
         head = self._centred(indices.held_out(even))
         return Stage(head, indices, even, stage.variation, is_marginal=True)
@@ -81,7 +88,8 @@ def fit_location(
     baseline, learned = learner.of_arms(meta.means, outcome.link.steps)
     constant = Indices.constant(learner.study, baseline, others=learned)
     steps = LocationSteps(outcome, nuisance, constant, centres)
-    full, marginal = fit_stages(steps, learner, learned, meta)
+    to_link = Affine(1 / outcome.link.slope(nuisance.scores.means.ravel()).mean())
+    full, marginal = fit_stages(steps, learner, learned, meta, (to_link,))
     of_outcomes = full.forecasts(full.head, meta)
     of_effects = of_outcomes if marginal is full else marginal.forecasts(marginal.head, meta)
     if outcome.is_binary:

@@ -20,6 +20,7 @@ STAGES = [
     "heads",
     "estimation",
     "outcomes",
+    "model",
     "fitting",
     "reports",
     "results",

@@ -18,12 +18,11 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.functions import Predictor
 from cmcstats.learners.unique_part import unique_parts
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
-from cmcstats.sizes import LARGE_SAMPLE
+from cmcstats.sizes import CRUDE_SAMPLE, LARGE_SAMPLE
 
 MOST_GAMMA = 100.0
 # Even steps on the normal scale, for each person's mean loss.
 _EDGES = np.r_[0, ndtr(np.linspace(-3, 3, 41)), 1]
-_ROWS_TO_COMPARE = 1_000
 # Gamma is a limit for everyone, but a number's most extreme value says little.
 _TYPICAL_LIMIT = 0.95
 
@@ -100,7 +99,7 @@ class ConfoundingBounds:
 
 def measured_strengths(model: Predictor, x: Floats, pair: Pair, blocks: list[Ints]) -> Floats:
     """The gamma that each block of columns would be, were it hidden, for 95% of people."""
-    sample = x[subsample(np.arange(len(x)), _ROWS_TO_COMPARE)]
+    sample = x[subsample(np.arange(len(x)), CRUDE_SAMPLE)]
 
     def log_odds(people: Floats) -> Floats:
         return difference(np.log(model.predict(people)), pair)

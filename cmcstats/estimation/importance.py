@@ -13,11 +13,10 @@ from cmcstats.learners.folds import Folds, assign_folds
 from cmcstats.learners.unique_part import unique_parts
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
-from cmcstats.sizes import LARGEST_SAMPLE
+from cmcstats.sizes import LARGEST_SAMPLE, SMALL_SAMPLE
 
 _FOLDS = 5
 _MOST_REPEATS = 3
-_ROWS_TO_PROJECT = 2_000
 # In variances of the ATE. Near 0 the usual error vanishes, and one of about this size is left.
 _SECOND_ORDER = 6.0
 
@@ -46,7 +45,7 @@ def importances(
         own_seed = repeat_seed(seed, repeat)
         labels = assign_folds(study.arm, study.sampling.clusters, _FOLDS, own_seed)
         fit = EFFECT_BLEND.cross_fit(problem, Folds.cross_fitting(labels), own_seed, workers)
-        sample = x[subsample(np.arange(len(x)), _ROWS_TO_PROJECT)]
+        sample = x[subsample(np.arange(len(x)), SMALL_SAMPLE)]
         unique = np.empty((len(x), len(blocks)))
         tasks = [(m.predict, x[labels == k], sample, blocks) for k, m in enumerate(fit.models)]
         for fold, parts in enumerate(workers.map(unique_parts, tasks)):

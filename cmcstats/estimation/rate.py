@@ -19,8 +19,9 @@ from cmcstats.learners.members.additive import interacting, linear
 from cmcstats.learners.scaling import round_off
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
+from cmcstats.sizes import MEDIUM_SAMPLE
 
-_BLEND = Blend((linear, interacting), most_rows=10_000)
+_BLEND = Blend((linear, interacting), most_rows=MEDIUM_SAMPLE)
 _N_PARTS = 5
 _MOST_ORDERS = 3
 _MOST_ROWS = 250_000

@@ -13,13 +13,13 @@ from cmcstats.learners.scaling import Scaler
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.sizes import SMALL_SAMPLE
 
 # A few people in the tails are ordinary, and need no more than their own flags.
 _SHARE_TO_MENTION = 0.01
 # The share of the outcome's variance, within arms, that the covariates leave unexplained.
 _NEARLY_PERFECT = 0.05
 _LEAST_EVENTS = 20
-_EVENTS_TO_COMPARE = 2_000
 
 
 def are_many(flags: Mask) -> bool:
@@ -103,7 +103,7 @@ def _column_that_times_events(study: Study) -> int | None:
     """Censoring blurs the predictions, but not the order of the events that were seen."""
     if study.censored_times is None:
         return None
-    rows = subsample(np.flatnonzero(study.follow_up[:, 1] == EVENT), _EVENTS_TO_COMPARE)
+    rows = subsample(np.flatnonzero(study.follow_up[:, 1] == EVENT), SMALL_SAMPLE)
     if len(rows) < _LEAST_EVENTS:
         return None
     table = np.column_stack([study.follow_up[rows, 0], study.x[rows]])

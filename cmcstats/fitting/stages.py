@@ -43,7 +43,8 @@ class Stage(Generic[AnyHead, AnyIndices]):
     def forecasts(self, head: Head, meta: MetaLearnerFit) -> ForecastModels:
         """Through this stage's `head`, or through that on one of its scales."""
         nuisance = meta.nuisance
-        forecaster = Forecaster(Constant(self.propensity[0]), self.indices.indexer(), head)
+        n_arms = nuisance.study.n_arms
+        forecaster = Forecaster(Constant(np.full(n_arms, 1 / n_arms)), self.indices.indexer(), head)
         if not self.is_marginal:
             propensity = nuisance.propensity_model
             forecaster = replace(forecaster, propensity=propensity, overlap=nuisance.overlap)

@@ -16,9 +16,9 @@ from cmcstats.learners.members.trees import stumps, trees
 from cmcstats.learners.scaling import Rescaled, Scaler, round_off
 from cmcstats.learners.workers import Workers
 from cmcstats.outliers import winsorize
+from cmcstats.sizes import LARGEST_SAMPLE, MEDIUM_SAMPLE
 
 _INNER_FOLDS = 5
-_MOST_VALIDATION_ROWS = 10_000
 # A smaller share is not worth the time that its member takes to predict.
 _LEAST_SHARE = 0.02
 # The slow members, slowest first. Each must save the first folds a person's squared error.
@@ -67,7 +67,7 @@ class Blend(Learner):
     """Blends `members`, which see at most `most_rows` of each fold's training rows."""
 
     members: tuple[Member, ...]
-    most_rows: int = 100_000
+    most_rows: int = LARGEST_SAMPLE
 
     def fit(self, training: Problem, seed: int) -> Predictor:
         strata = training.y.astype(int) if training.binary else np.zeros(len(training.y), int)
@@ -107,7 +107,7 @@ class Blend(Learner):
         training = problem.part(subsample(problem.rows(~held_out), self.most_rows), fold)
         fitted = self._fit_members(_winsorized(training), seed)
         validation = _winsorized(
-            problem.part(subsample(problem.rows(held_out), _MOST_VALIDATION_ROWS), fold)
+            problem.part(subsample(problem.rows(held_out), MEDIUM_SAMPLE), fold)
         )
         x = round_off(fitted.scaler(validation.x))
         y = validation.y[:, None]

@@ -177,6 +177,6 @@ class _SplitSteps:
         )
         forecast = _with_effects(forecast, effects, link, is_marginal=True)
         forecaster = SplitForecaster(
-            link, Constant(even[0]), arms.fit.final, spreads.models, None, stage.fit.final
+            link, Constant(even[0].copy()), arms.fit.final, spreads.models, None, stage.fit.final
         )
         return ForecastModels(replace(people, forecast=forecast), forecaster, forecast.effects, {})

@@ -19,6 +19,7 @@ from cmcstats.errors import (
     quoted,
     warn,
 )
+from cmcstats.sizes import MANY_COLUMNS, SMALL_SAMPLE
 
 # Two for each of five folds. The split scores three sixteenths of an arm, so that gives it six.
 _LEAST_IN_ARM = 10
@@ -31,8 +32,6 @@ _MANY_LOST = 0.25
 _LEAST_TO_IMPUTE_FROM = 5
 # In standard errors.
 _GROSS_MISMATCH = 5.0
-_ROWS_TO_COMPARE = 3_000
-_MOST_COMBINED_COLUMNS = 300
 _LEAST_RANK_CORRELATION = 0.95
 _LEAST_VALUES = 5
 _FALSE_ALARM = 1e-8
@@ -204,7 +203,7 @@ def refuse_outcome_in_covariates(x: Floats, y: Floats, names: list[str], outcome
     rare = y != np.nanmedian(y)
     seen = ~np.isnan(y)
     rows = np.concatenate(
-        [subsample(np.flatnonzero(part & seen), _ROWS_TO_COMPARE) for part in (rare, ~rare)]
+        [subsample(np.flatnonzero(part & seen), SMALL_SAMPLE) for part in (rare, ~rare)]
     )
     x = x[rows]
     y = y[rows]
@@ -243,7 +242,7 @@ def _combination(x: Floats, y: Floats) -> list[int]:
     complete = ~np.isnan(x).any(axis=1)
     x = x[complete]
     y = y[complete]
-    if not 0 < x.shape[1] <= min(_MOST_COMBINED_COLUMNS, len(y) // 2 - 10) or not np.ptp(y):
+    if not 0 < x.shape[1] <= min(MANY_COLUMNS, len(y) // 2 - 10) or not np.ptp(y):
         return []
     # A few events can each have a column of their own by chance.
     if len(y) - pd.Series(y).value_counts().max() < 10:

@@ -18,10 +18,10 @@ from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.location_scale.continuous import chance_allowance
 from cmcstats.heads.location_scale.noise import noise_share
 from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
+from cmcstats.sizes import CRUDE_SAMPLE
 
 # A tied outcome's rank is only known to lie in a range, so several are tried across it.
 _ACROSS_TIES = (np.arange(48) + 0.5) / 48
-_ROWS_TO_MATCH = 1_000
 _DRAWS_TO_MATCH = 20
 _STORED_RHOS = [*(twentieths / 20 for twentieths in range(-20, 21)), 0.99]
 
@@ -131,7 +131,7 @@ def _matching_correlation(
     system: GridSystem, tables: GridTables, people: HeldOut, marginal: HeldOut, rho: float
 ) -> float:
     """That at which effects lie as far from the served ones as they do given all covariates."""
-    rows = subsample(np.arange(len(people.study)), _ROWS_TO_MATCH)
+    rows = subsample(np.arange(len(people.study)), CRUDE_SAMPLE)
     forecast = marginal.forecast.take(rows)
     weights = people.study.weights[rows]
 

@@ -7,10 +7,9 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints
 from cmcstats.learners.members.sample import Candidates, Sample
 from cmcstats.learners.members.shrinkage import LinkName, inverse_link, shrinkage_path
-from cmcstats.sizes import FINE_SAMPLE
+from cmcstats.sizes import FINE_SAMPLE, MANY_COLUMNS
 
 # A fit costs rows times columns squared, and gains little beyond these.
-_MOST_LINEAR_COLUMNS = 300
 _MOST_CURVED_COLUMNS = 30
 _MOST_PAIRED_COLUMNS = 150
 _MOST_PAIRS = 45
@@ -30,7 +29,7 @@ class Basis:
 
     @classmethod
     def choose(cls, sample: Sample, *, curved: bool) -> "Basis":
-        straight = sample.strongest_columns(_MOST_LINEAR_COLUMNS)
+        straight = sample.strongest_columns(MANY_COLUMNS)
         bent: list[int] = []
         knots: list[float] = []
         if curved:

@@ -11,8 +11,8 @@ from scipy.linalg import eigh
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.learners.members.sample import Sample
+from cmcstats.sizes import MEDIUM_SAMPLE
 
-_MOST_KERNEL_ROWS = 10_000
 _MOST_COLUMNS = 40
 # Blocks that stay in the processor's cache are twice as fast.
 _CACHED_ROWS = 200
@@ -40,7 +40,7 @@ class KernelRegression:
 
 
 def kernel(sample: Sample) -> KernelRegression:
-    sample = sample.at_most(_MOST_KERNEL_ROWS)
+    sample = sample.at_most(MEDIUM_SAMPLE)
     columns = sample.strongest_columns(_MOST_COLUMNS)
     x = sample.x[:, columns]
     landmarks = draw_landmarks(x, sample.seed)

@@ -16,9 +16,9 @@ from cmcstats.estimation.confounding import MOST_GAMMA, ConfoundingBounds, measu
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.learners.workers import on_one_thread
 from cmcstats.reports.kinds import presenter_for
+from cmcstats.sizes import MANY_COLUMNS
 
 GAMMAS = (1, 1.25, 1.5, 2, 3)
-_MOST_COMPARED = 300
 _MOST_SHOWN = 5
 
 
@@ -100,7 +100,7 @@ class HiddenConfounding:
 def _strengths(fit: MonteCarloFit) -> pd.Series:
     """The gamma of each measured covariate, the largest first. Empty where there is none."""
     blocks = fit.cohort.reader.design.columns_by_covariate
-    if not 0 < len(blocks) <= _MOST_COMPARED or not np.ptp(fit.propensity[:, TREATED]):
+    if not 0 < len(blocks) <= MANY_COLUMNS or not np.ptp(fit.propensity[:, TREATED]):
         return pd.Series([], dtype=float, name="gamma")
     model = fit.nuisance.repeats[0].assignment.propensity.fit.final
     gammas = on_one_thread(measured_strengths, model, fit.study.x, fit.pair, list(blocks.values()))

@@ -24,8 +24,8 @@ from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.outcomes import Outcome
 from cmcstats.reports.analyses.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
 from cmcstats.reports.kinds import presenter_for
+from cmcstats.sizes import MANY_COLUMNS
 
-_MOST_PROJECTED_TERMS = 300
 _PEOPLE_PER_TERM = 5
 _MOST_PRINTED = 20
 
@@ -167,7 +167,7 @@ def _slopes(scores: RobustScores) -> list[Estimate]:
     """The projection's slope on each column of the design, in one repeat."""
     study = scores.study
     estimates = [UNKNOWN] * study.x.shape[1]
-    if len(estimates) <= min(_MOST_PROJECTED_TERMS, study.seen.sum() / _PEOPLE_PER_TERM):
+    if len(estimates) <= min(MANY_COLUMNS, study.seen.sum() / _PEOPLE_PER_TERM):
         scaler = Scaler.standard(study.x)
         x = scaler(study.x)
         x -= np.average(x, axis=0, weights=study.weights)

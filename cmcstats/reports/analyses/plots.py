@@ -26,13 +26,13 @@ from cmcstats.reports.analyses.subgroups import (
     subgroup_effects,
 )
 from cmcstats.reports.kinds import presenter_for
+from cmcstats.sizes import SMALL_SAMPLE
 
 # As many people as a plot can tell apart, and the points that their bars share.
 _MOST_DRAWN = 150
 _POINTS_OF_BARS = 250
 _PEOPLE_PER_BIN = 50
 _BIN_LIMITS = (4, 20)
-_MOST_IN_PART = 2_000
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
@@ -112,7 +112,7 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
 def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> Ends:
     """The median ends of the prediction intervals in each part of the people."""
     ends = []
-    for rows in (subsample(part, _MOST_IN_PART) for part in parts):
+    for rows in (subsample(part, SMALL_SAMPLE) for part in parts):
         both = interval(fit.system.effect(fit.held_out.take(rows), fit.options.rho), alpha)
         ends.append([weighted_quantiles(end, fit.study.weights[rows], 0.5) for end in both])
     lower, upper = np.transpose(ends)

@@ -5,9 +5,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks import cases
-from benchmarks.runner import fit_once, run_tasks, show
+from benchmarks.censored import censored_case
+from benchmarks.runner import fit_once, run_tasks, show, with_error
+from cmcstats import cmc
 
 DESIGNS = ["plain", "clusters", "weights", "binary"]
 _RHOS = [-0.5, 0, 0.5, 0.8, 1]
@@ -64,6 +67,41 @@ def check_levels(settings, design, varies, seed):
     return [record]
 
 
+def check_false_findings(settings, seed):
+    """Whole fits with a linear or a noisy base learner, in trials where no effect varies."""
+    rng = np.random.default_rng(seed)
+    a, b, g, noise = rng.standard_normal((4, 300))
+    w = rng.random(300) < 0.5
+    people = pd.DataFrame({"a": a, "b": b, "g": g, "w": w, "y": a + rng.logistic(size=300)})
+    known = {"propensity": 0.5, "adaptive": False, "random_state": seed}
+    linear = known | {"estimator": "linear"}
+    found = {}
+
+    res = cmc(_FORMULA, people.assign(y=noise), repeats=4, **linear)
+    found["Four repeats: heterogeneity test"] = res.heterogeneity().pvalue < 0.05
+    found["Four repeats: baseline-risk test"] = res.subgroups("baseline_risk").pvalue < 0.05
+
+    for folds in 5, "split":
+        res = fit_once(_FORMULA, people, estimator=KNeighborsRegressor(2), folds=folds, **known)
+        groups = res.subgroups(res.predict(people) > 0)
+        found[f"Groups by the fit's own predictions, folds={folds}"] = groups.pvalue < 0.05
+
+    for kind, y in ("number", people["y"]), ("event", people["y"] > 0):
+        res = fit_once(_FORMULA, people.assign(y=y), **linear)
+        least_share = res.sensitivity(0).bounds[0]
+        found[f"The bound on the share affected is above 0, {kind}"] = least_share > 0.002
+
+    cost = np.maximum(np.exp((a + 0.5 * b + 0.5 * w + noise) / 2) - 1, 0)
+    res = fit_once(_FORMULA, people.assign(y=cost), **linear)
+    found["One standardised effect on a cost"] = res.heterogeneity().ratio_pvalue < 0.05
+
+    times = censored_case("one hazard ratio", seed, 500)
+    formula = "Surv(time, status) ~ x0 + x1 | w"
+    res = fit_once(formula, times, horizon=1, estimator="linear", random_state=seed)
+    found["One hazard ratio"] = res.heterogeneity().ratio_pvalue < 0.05
+    return [{"finding": name, "found": float(value)} for name, value in found.items()]
+
+
 def inference(settings):
     """Coverage of 95% confidence intervals, and the size and power of the tests."""
     designs = DESIGNS[: 1 if settings.quick else None]
@@ -77,6 +115,11 @@ def inference(settings):
     results["effect"] = results.pop("varies").map({False: "constant", True: "varying"})
     table = results.groupby(["design", "effect"], sort=False).mean()
     show("Coverage at 95%, and rejections at 5%", table.map("{:.3f}".format))
+
+    tasks = [{"seed": seed} for seed in settings.seeds(400)]
+    runs = run_tasks(settings, check_false_findings, tasks).groupby("finding", sort=False)
+    shares = runs["found"].apply(with_error, 3)
+    show("False findings at 5%", shares.to_frame("share of runs"))
 
 
 def check_rho(settings, setup, seed):

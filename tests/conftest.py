@@ -1,5 +1,4 @@
-from contextlib import nullcontext
-from unittest.mock import patch
+from functools import partial
 
 import hypothesis
 import matplotlib
@@ -9,18 +8,16 @@ import pytest
 from scipy.special import expit
 
 from cmcstats import cmc, datasets
-from cmcstats.heads.location_scale import noise
-from cmcstats.nuisance import repeats
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-# Repeats would multiply the suite's time. Tests of them ask for `default_repeats`, or a number.
-_MOST_REPEATS, repeats._MOST_REPEATS = repeats._MOST_REPEATS, 1
-
 FORMULA = "y ~ age + site | w"
 SIMULATED = "y ~ x0 + x1 + x2 + x3 + x4 | w"
+
+# The default models, cross-fitted once. test_defaults.py has the call with no options.
+fit_once = partial(cmc, repeats=1)
 
 
 def make_cohort(n=300, seed=0):
@@ -32,11 +29,9 @@ def make_cohort(n=300, seed=0):
 
 
 def quick(data, formula=FORMULA, learner="T", **options):
-    """A fit in milliseconds, for tests that are not about the default models."""
+    """A cheap fit, for tests that are not about the default models."""
     cheap = {"estimator": "linear", "propensity": 0.5, "adaptive": False, "n_draws": 10}
-    # The search for a base learner's bias takes ten such fits, and matters only at another rho.
-    with nullcontext() if "rho" in options else patch.object(noise, "_bias", return_value=0.0):
-        return cmc(formula, data, learner, **cheap | options)
+    return fit_once(formula, data, learner, **cheap | options)
 
 
 def numbers(res, newdata=None):
@@ -63,11 +58,6 @@ def binomial_margin(share, n):
 
 
 @pytest.fixture
-def default_repeats(monkeypatch):
-    monkeypatch.setattr(repeats, "_MOST_REPEATS", _MOST_REPEATS)
-
-
-@pytest.fixture
 def df():
     return make_cohort()
 
@@ -85,13 +75,13 @@ def trial():
 
 @pytest.fixture(scope="session")
 def default_fit(trial):
-    return cmc(SIMULATED, trial[0])
+    return fit_once(SIMULATED, trial[0])
 
 
 @pytest.fixture(scope="session")
 def binary_fit():
     people = make_cohort(600)
-    return cmc(FORMULA, people.assign(y=people["y"] > 7.5))
+    return fit_once(FORMULA, people.assign(y=people["y"] > 7.5))
 
 
 @pytest.fixture(autouse=True)

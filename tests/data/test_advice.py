@@ -25,7 +25,7 @@ def test_a_value_below_a_limit_is_kept_at_the_limit(df, name, limit):
 def test_an_empty_covariate_is_to_be_left_out(df, missing):
     df["lab value"] = np.nan
     with pytest.raises(CMCError, match="'lab value' has no values") as refusal:
-        quick(df, "y ~ . | w", missing=missing)
+        quick(df, "y ~ . | w", missing=missing, repeats=None)
     terms = re.search(r"write '(.*)'", str(refusal.value))[1]
     assert len(CMC.from_formula(f"y ~ {terms} | w", df, missing=missing).endog) == 300
 

@@ -8,16 +8,22 @@ import pytest
 
 from cmcstats import CMC, CMCError
 from cmcstats.data.read.codes import missing_levels
-from tests.conftest import FORMULA, quick
+from tests.conftest import FORMULA, make_cohort, quick
 
 
 def spoilt(df, name, code, count=1):
     return df.assign(**{name: df[name].mask(df.index < count, code)})
 
 
+@pytest.fixture(scope="module")
+def fit_on_bmi():
+    people = make_cohort()
+    return quick(people.assign(bmi=people["age"] / 4 + 15), "y ~ bmi | w")
+
+
 @pytest.mark.parametrize("count", [1, 2, 60])
 @pytest.mark.parametrize("code", [99, 999, 9999, 888, -9, -99, 999.9])
-def test_a_code_is_refused_in_every_role(df, clean, code, count):
+def test_a_code_is_refused_in_every_role(df, clean, fit_on_bmi, code, count):
     df = df.assign(bmi=df["age"] / 4 + 15, k=1 + df["age"] / 40, ward=df.index % 30 + 1)
     calls = {
         "y": quick,
@@ -29,7 +35,7 @@ def test_a_code_is_refused_in_every_role(df, clean, code, count):
         *calls.items(),
         ("bmi", lambda data: quick(data, "y ~ site | I(bmi > 28)")),
         ("bmi", lambda data: clean.subgroups(data["bmi"])),
-        ("bmi", quick(df, "y ~ bmi | w").predict),
+        ("bmi", fit_on_bmi.predict),
         ("y", clean.coverage),
     ]
     for name, call in cases:

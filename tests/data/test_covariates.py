@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from cmcstats import CMC, CMCError, cmc
-from tests.conftest import FORMULA, assert_same, make_cohort, numbers, quick
+from tests.conftest import FORMULA, assert_same, fit_once, make_cohort, numbers, quick
 
 SAME_DATA = {
     "nullable": lambda df: df.convert_dtypes(),
@@ -85,7 +85,7 @@ def test_a_comparison_with_text_sees_text(df):
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_degenerate_designs_fit(df):
     df.loc[0, "site"], df.loc[df["w"].eq(1) & (df.index < 20), "site"] = "once", "one arm"
-    res = cmc(
+    res = fit_once(
         "y ~ age + site + same + twin + label | w", df.assign(same=1, twin=df["age"], label="a")
     )
     assert res.params["ATE"] == pytest.approx(2.1, abs=3 * res.bse["ATE"])
@@ -96,7 +96,7 @@ def test_degenerate_designs_fit(df):
 
 def test_more_columns_than_rows_fit():
     noise = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 80))).add_prefix("z")
-    res = cmc("y ~ . | w", make_cohort(60).join(noise))
+    res = fit_once("y ~ . | w", make_cohort(60).join(noise))
     assert np.isfinite(numbers(res)).all()
     assert "too many terms" in str(res.heterogeneity())
 
@@ -104,8 +104,8 @@ def test_more_columns_than_rows_fit():
 @pytest.mark.parametrize("estimator", [None, "forest"])
 @pytest.mark.parametrize(("age", "unit"), [(lambda a: a + 1e9, 1000), (lambda a: a * 1e-9, 1e-9)])
 def test_results_follow_a_change_of_units(df, estimator, age, unit):
-    plain = cmc(FORMULA, df, estimator=estimator, folds=2)
-    changed = cmc(
+    plain = fit_once(FORMULA, df, estimator=estimator, folds=2)
+    changed = fit_once(
         FORMULA, df.assign(age=age(df["age"]), y=df["y"] * unit), estimator=estimator, folds=2
     )
     np.testing.assert_allclose(changed.params / unit, plain.params, rtol=1e-3)
@@ -144,7 +144,7 @@ def test_the_dot_refuses_serial_numbers_and_never_runs_names(df, clean):
 
 @pytest.mark.parametrize("learner", ["T", "S", "X", "auto"])
 def test_a_trial_needs_no_covariates(df, learner):
-    res = cmc("y ~ 1 | w", df, learner)
+    res = fit_once("y ~ 1 | w", df, learner)
     assert res.params["ATE"] == pytest.approx(df.groupby("w")["y"].mean().diff()[1], abs=0.02)
     assert res.predict(df).nunique() == 1
     assert len(res.subgroups().frame) == 1
@@ -199,7 +199,7 @@ def test_notebook_functions_and_scalars_are_kept_as_they_were(df):
     def hinge(values):
         return (values - knot).clip(lower=0)
 
-    res = cmc("y ~ hinge(age) + I(age > knot) | w", df, estimator="linear")
+    res = fit_once("y ~ hinge(age) + I(age > knot) | w", df, estimator="linear")
     before = res.predict(df)
     knot = 70
     assert res.predict(df).equals(before)
@@ -210,7 +210,7 @@ def test_notebook_functions_and_scalars_are_kept_as_they_were(df):
 def test_a_stale_array_is_no_column(df, terms):
     stale = np.ones(len(df))  # noqa: F841
     with pytest.raises(CMCError, match="'stale'"):
-        cmc(f"y ~ {terms} | w", df)
+        fit_once(f"y ~ {terms} | w", df)
 
 
 def test_an_oversize_design_is_refused_before_it_is_built():
@@ -225,7 +225,7 @@ def test_repeated_column_names_are_refused(df):
 
 
 def test_the_three_ways_in_agree(df):
-    options = {"estimator": "linear", "folds": 3}
+    options = {"estimator": "linear", "folds": 3, "repeats": 1}
     res = cmc(FORMULA, df, **options)
     assert_same(CMC.from_formula(FORMULA, df, **options).fit(), res)
     assert_same(CMC(df["y"], df[["age", "site"]][::-1], df["w"][::-1], **options).fit(), res)
@@ -281,7 +281,7 @@ def test_a_function_may_not_carry_the_frame_into_the_fit(df):
         return values - df["age"].mean()
 
     with pytest.raises(CMCError, match="'centred' holds or uses data"):
-        cmc("y ~ centred(age) | w", df)
+        fit_once("y ~ centred(age) | w", df)
 
 
 def test_arrays_are_not_matched_to_reordered_pandas_arguments(df):

@@ -119,8 +119,9 @@ def test_some_unknown_statuses_are_merely_lost(status, levels, options):
 
 @pytest.mark.parametrize("missing", ["drop", "impute", "multiple"])
 def test_new_covariates_are_read_alike(missing):
-    res = quick(smokers(), "y ~ age + np.where(smoker == 1, cigarettes, 0) | w", missing=missing)
-    clean = quick(smokers(), "y ~ age + daily | w", missing=missing)
+    options = {"missing": missing, "repeats": 2 if missing == "multiple" else 1}
+    res = quick(smokers(), "y ~ age + np.where(smoker == 1, cigarettes, 0) | w", **options)
+    clean = quick(smokers(), "y ~ age + daily | w", **options)
     assert_same(res, clean)
     for people in (smokers(1), {"age": 50, "smoker": 0, "cigarettes": None, "daily": 0}):
         np.testing.assert_allclose(res.predict(people), clean.predict(people))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMC, cmc, conformal_meta, datasets, weighted_conformal
+from cmcstats import CMC, conformal_meta, datasets, weighted_conformal
 from cmcstats.data.order import rank_rows
-from tests.conftest import FORMULA, make_cohort, quick
+from tests.conftest import FORMULA, fit_once, make_cohort, quick
 
 
 def few_categories(n=600, seed=0):
@@ -31,7 +31,7 @@ def test_the_order_of_the_rows_changes_nothing(make, options):
     people["age"] = people["age"].mask(people.index % 40 == 0)
     shuffled = people.sample(frac=1, random_state=0)
     first, second, renumbered = (
-        cmc(FORMULA, data, estimator="linear", adaptive=False, **options)
+        fit_once(FORMULA, data, estimator="linear", adaptive=False, **options)
         for data in (people, shuffled, shuffled.reset_index(drop=True))
     )
     frames = [res.get_prediction().summary_frame(0.2).sort_index() for res in (first, second)]
@@ -63,7 +63,9 @@ def test_the_fits_own_rows_get_their_held_out_predictions(df, folds):
 def test_arrays_are_labelled_by_their_positions(trial):
     people = trial[0][:400]
     x = people[["x0", "x1"]].to_numpy()
-    res = CMC(people["y"].to_numpy(), x, people["w"].to_numpy(), estimator="linear").fit()
+    res = CMC(
+        people["y"].to_numpy(), x, people["w"].to_numpy(), estimator="linear", repeats=1
+    ).fit()
     np.testing.assert_array_equal(res.interval(x), res.interval())
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from cmcstats import CMC, CMCError, CMCWarning, cmc, conformal_meta, weighted_conformal
-from tests.conftest import FORMULA, assert_same, quick
+from cmcstats import CMC, CMCError, CMCWarning, conformal_meta, weighted_conformal
+from tests.conftest import FORMULA, assert_same, fit_once, quick
 
 CODINGS = {
     "float": lambda w: w.astype(float),
@@ -152,8 +152,8 @@ def test_a_computed_outcome_checks_its_labels_in_new_data(df):
 
 def test_one_wild_outcome_is_named_and_moves_nobody(df):
     with pytest.warns(CMCWarning, match="One outcome, 9876"):
-        spoilt = cmc(FORMULA, df.assign(y=df["y"].mask(df.index == 0, 9876)))
-    assert np.abs(spoilt.predict(df) - cmc(FORMULA, df).predict(df)).mean() < 0.5
+        spoilt = fit_once(FORMULA, df.assign(y=df["y"].mask(df.index == 0, 9876)))
+    assert np.abs(spoilt.predict(df) - fit_once(FORMULA, df).predict(df)).mean() < 0.5
 
 
 def test_a_propensity_for_the_wrong_arm_is_noticed(df, recwarn):

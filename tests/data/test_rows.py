@@ -16,7 +16,7 @@ from cmcstats import (
     conformal_meta,
     weighted_conformal,
 )
-from tests.conftest import FORMULA, assert_same, make_cohort, quick
+from tests.conftest import FORMULA, assert_same, fit_once, make_cohort, quick
 
 
 def test_one_mask_covers_every_column(df):
@@ -100,7 +100,7 @@ def test_a_small_arm_is_named(df):
 
 
 def test_the_smallest_allowed_arm_fits(df):
-    res = cmc(FORMULA, df.assign(w=(df.index < 10).astype(int)), "auto")
+    res = fit_once(FORMULA, df.assign(w=(df.index < 10).astype(int)), "auto")
     assert np.isfinite(res.interval(alpha=0.2)).all(axis=None)
     assert "highest finite level is 81.8%" in " ".join(str(res.summary()).split())
 
@@ -109,7 +109,7 @@ def test_people_with_no_counterparts_are_flagged():
     df = make_cohort(1000).assign(age=lambda d: d["age"] + 6)
     df.loc[df["age"] > 80, "w"] = 0
     with pytest.warns(OverlapWarning, match=r"\d+ of 1000.*'age'.*effective sample size.*subset="):
-        res = cmc(FORMULA, df)
+        res = fit_once(FORMULA, df)
     for flags in (res.get_prediction(data).summary_frame()["low_overlap"] for data in (None, df)):
         assert flags[df["age"] > 80].all()
         assert flags[df["age"] <= 80].mean() < 0.02
@@ -156,7 +156,9 @@ def test_new_data_come_in_many_shapes(df, clean):
     expected = clean.interval(df)
     pd.testing.assert_frame_equal(clean.interval(df[["site", "age"]].assign(more="x")), expected)
     pd.testing.assert_frame_equal(clean.interval(df.iloc[7]), expected.loc[[7]])
-    np.testing.assert_allclose(clean.interval(df.iloc[7].to_dict()), expected.loc[[7]])
+    # A dict has no index label, so it is a new person.
+    stranger = df.loc[[7]].set_axis([1000])
+    np.testing.assert_allclose(clean.interval(df.iloc[7].to_dict()), clean.interval(stranger))
     with pytest.raises(CMCError, match="no column 'site'"):
         clean.predict(df[["age"]])
     with pytest.raises(CMCError, match="named columns"):
@@ -198,7 +200,7 @@ def test_a_person_gets_the_same_numbers_alone(trial, default_fit):
 
 def test_seeds_decide_everything_and_the_global_generator_is_untouched(df):
     before = np.random.get_state()[1:3]  # noqa: NPY002
-    assert_same(cmc(FORMULA, df), cmc(FORMULA, df), tolerance=0)
+    assert_same(cmc(FORMULA, df, repeats=2), cmc(FORMULA, df, repeats=2), tolerance=0)
     fresh = quick(df, random_state=None)
     seed = int(str(fresh.summary()).split("seed")[1].split()[0])
     assert_same(quick(df, random_state=seed), fresh)

@@ -6,7 +6,7 @@ import pytest
 
 from cmcstats import CMCError, conformal_meta
 from cmcstats.data.support import Support
-from tests.conftest import FORMULA, assert_same, quick
+from tests.conftest import FORMULA, assert_same, make_cohort, quick
 
 RNG = np.random.default_rng(0)
 LEVELS = ["poor", "fair", "good", "very good", "excellent"]
@@ -106,14 +106,21 @@ def test_options_that_do_not_apply_are_refused(df):
         quick(ordered.astype({"y": str}))
 
 
+@pytest.fixture(scope="module")
+def scored():
+    """A fit to the outcome's fifths, as the numbers 1 to 5."""
+    people = make_cohort()
+    return quick(people.assign(y=pd.qcut(people["y"], 5, labels=False) + 1))
+
+
 @pytest.mark.parametrize(
     "levels",
     [LEVELS, [0, 1, 2, 4, 8], list("54321"), [*"0123", "4+"], ["poor", 2, 3, 4, "good"]],
     ids=str,
 )
-def test_ordered_categories_are_scored_in_their_order(df, levels):
+def test_ordered_categories_are_scored_in_their_order(df, scored, levels):
     ordered = df.assign(y=pd.qcut(df["y"], 5, levels))
-    res, scored = quick(ordered), quick(df.assign(y=ordered["y"].cat.codes + 1))
+    res = quick(ordered)
     assert_same(res, scored)
     for new in (ordered[:9], ordered[:9].astype({"y": str})):
         expected = scored.get_prediction(observed=True).mean()[:9]
@@ -135,10 +142,10 @@ def test_a_level_that_nobody_has_keeps_its_place(df):
 
 
 @pytest.mark.parametrize("word", ["Don't know", "Refused", "8. Not applicable", "Missing", 9, 99])
-def test_a_non_answer_is_no_point_on_the_scale(df, word):
+def test_a_non_answer_is_no_point_on_the_scale(df, scored, word):
     levels = [1, 2, 3, 4, 5] if word == 9 else LEVELS
     y = pd.qcut(df["y"], 5, levels).cat.add_categories(word)
-    assert_same(quick(df.assign(y=y)), quick(df.assign(y=y.cat.remove_unused_categories())))
+    assert_same(quick(df.assign(y=y)), scored)
     with pytest.raises(CMCError, match="looks like a missing value"):
         quick(df.assign(y=y.mask(y.index < 6, word)))
 

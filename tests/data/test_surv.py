@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMC, CMCError, MissingDataWarning, cmc, conformal_meta, datasets
-from tests.conftest import quick
+from cmcstats import CMC, CMCError, MissingDataWarning, conformal_meta, datasets
+from tests.conftest import fit_once, quick
 
 FORMULA = "Surv(time, status) ~ x0 + x1 | w"
 PEOPLE = datasets.simulate("cui_1", 400)[["time", "status", "x0", "x1", "w"]]
@@ -161,7 +161,7 @@ def test_missing_times_and_statuses_are_lost_and_get_no_conditioning():
 def test_units_and_the_order_of_rows_change_nothing(rounded):
     days = PEOPLE.assign(time=(100 * PEOPLE["time"]).round(0 if rounded else 9))
     years = days.assign(time=days["time"] / 365.25).sample(frac=1, random_state=0)
-    first, second = (cmc(FORMULA, d, horizon=h) for d, h in ((days, 90), (years, 90 / 365.25)))
+    first, second = (fit_once(FORMULA, d, horizon=h) for d, h in ((days, 90), (years, 90 / 365.25)))
     np.testing.assert_allclose(first.predict(), second.predict()[days.index], atol=1e-6)
     np.testing.assert_allclose(first.conf_int(), second.conf_int(), atol=1e-6)
     in_days, in_years = (res.with_scale("time").interval(alpha=0.3) for res in (first, second))

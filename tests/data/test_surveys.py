@@ -7,7 +7,9 @@ from scipy import stats
 
 from benchmarks.designs import survey
 from cmcstats import CMC, CMCError
-from tests.conftest import assert_same, binomial_margin, quick
+from cmcstats.data.sampling import Sampling, Strata
+from tests.conftest import assert_same, quick
+from tests.simulated import Analysis, assert_size, study_of
 
 DESIGN = {"weights": "weight", "groups": "unit", "strata": "stratum"}
 
@@ -71,17 +73,24 @@ def test_a_subgroup_is_a_domain(people):
 
 
 def test_the_errors_are_those_of_repeated_surveys():
-    runs = []
-    for seed in range(120):
+    runs = 1000
+    strata = Strata(of_units=np.arange(30) // 2, sizes=np.full(15, 2))
+    effects = []
+    pvalues = []
+    for seed in range(runs):
         people = survey(np.random.default_rng(seed), per_unit=10)[0]
-        res = quick(people, "y ~ 1 | w", **DESIGN)
-        runs.append((res.params["ATE"], res.bse["ATE"], res.subgroups("older").pvalue < 0.05))
-    estimates, errors, rejections = np.transpose(runs)
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(estimates.std(), rel=0.2)
-    assert rejections.mean() < 0.05 + binomial_margin(0.05, 120)
-    unstratified = quick(
-        people, "y ~ 1 | w", weights="weight", groups=10 * people["stratum"] + people["unit"]
-    )
+        sampling = Sampling(300, people["weight"].to_numpy(), np.arange(300) // 10, strata, 30)
+        study = study_of(np.empty((300, 0)), people["y"], people["w"], 0.5, sampling)
+        analysis = Analysis.of(study)
+        effects.append(analysis.average().difference)
+        pvalues.append(analysis.subgroups(people["older"].to_numpy())[1])
+    spread = np.std([effect.value for effect in effects])
+    errors = np.array([effect.std_err for effect in effects])
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(spread, rel=3 / np.sqrt(2 * runs))
+    assert_size(pvalues)
+    assert quick(people, "y ~ 1 | w", **DESIGN).bse["ATE"] == pytest.approx(errors[-1])
+    units = 10 * people["stratum"] + people["unit"]
+    unstratified = quick(people, "y ~ 1 | w", weights="weight", groups=units)
     assert unstratified.bse["ATE"] > 1.1 * errors.mean()
 
 

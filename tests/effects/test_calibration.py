@@ -9,11 +9,12 @@ from sklearn.dummy import DummyRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.weak_cases import weak_case
-from cmcstats import CMCWarning, cmc, conformal_meta
+from cmcstats import CMCWarning, conformal_meta
 from cmcstats.effects.variation import ConstantEffect
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
-from tests.conftest import FORMULA, binomial_margin, make_cohort, quick
+from tests.conftest import FORMULA, fit_once, make_cohort, quick
+from tests.simulated import Analysis, assert_size, study_of
 
 LEARNERS = ["T", "S", "X", "auto"]
 
@@ -34,7 +35,7 @@ def coin_toss(seed, n=300, *, binary=False):
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_constant_effect_among_many_confounders_is_one_number(learner):
     case = weak_case("many_continuous", 0)
-    res = cmc(case.formula, case.train, learner, folds=3, adaptive=False)
+    res = fit_once(case.formula, case.train, learner, folds=3, adaptive=False)
     new = weak_case("many_continuous", 1).train
     assert pd.concat([res.predict(), res.predict(new)]).nunique() == 1
     assert res.predict()[0] == pytest.approx(res.params["ATE"])
@@ -48,7 +49,7 @@ def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal(2000), rng.random(2000) < 0.5
     people = pd.DataFrame({"x": x, "w": w, "y": rng.random(2000) < expit(2 * x - 1 - w)})
-    res = cmc("y ~ x | w", people)
+    res = fit_once("y ~ x | w", people)
     for newdata in (None, {"x": np.linspace(-3, 3, 9)}):
         risks = res.get_prediction(newdata).summary_frame()[["risk_control", "risk_treated"]]
         log_odds_ratios = np.diff(logit(risks))
@@ -64,7 +65,7 @@ def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_real_modifier_among_many_confounders_is_kept():
     case = weak_case("modified_binary", 11)
-    res = cmc(case.formula, case.train, folds=3)
+    res = fit_once(case.formula, case.train, folds=3)
     assert error(res, case.train) < 0.6 * case.train["cate"].std()
     assert "Centile" in str(res.summary())
 
@@ -97,7 +98,7 @@ def test_arms_draws_and_averages_agree_with_the_expected_effect(options, binary)
 
 @pytest.mark.parametrize("method", ["pseudo-mc", "mc", "convolution"])
 def test_the_mean_is_that_of_the_draws_even_with_a_poor_learner(df, method):
-    res = cmc(FORMULA, df, estimator=DummyRegressor(strategy="median"), method=method)
+    res = fit_once(FORMULA, df, estimator=DummyRegressor(strategy="median"), method=method)
     for options in ({}, {"which": "control"}, {"observed": True}):
         prediction = res.get_prediction(**options)
         draws = prediction.sample(1000).to_numpy()
@@ -114,31 +115,31 @@ def test_modifiers_are_calibrated_too(binary):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_variation_is_seldom_found_where_there_is_none(binary):
-    runs = 80
-    found = [
-        "Centile" in str(quick(coin_toss(seed, binary=binary), "y ~ a + b + c | w").summary())
-        for seed in range(runs)
-    ]
-    assert np.mean(found) < 0.05 + binomial_margin(0.05, runs)
+    pvalues = []
+    for seed in range(600):
+        people = coin_toss(seed, binary=binary)
+        study = study_of(people[["a", "b", "c"]], people["y"], people["w"], 0.5)
+        pvalues.append(Analysis.of(study).variation_pvalue(study.outcome.link))
+    assert_size(pvalues)
 
 
 @pytest.mark.parametrize("folds", [5, "split"])
 def test_groups_made_from_the_fits_own_predictions_invent_nothing(folds):
-    runs, rejections = 30, 0
-    for seed in range(runs):
-        people = coin_toss(seed)
-        res = quick(people, "y ~ a + b + c | w", estimator=KNeighborsRegressor(2), folds=folds)
-        rejections += res.subgroups(res.predict(people) > 0).pvalue < 0.05
-    assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
+    people = coin_toss(0, 1000)
+    # Had this learner seen a person, their prediction would be half their own outcome.
+    res = quick(people, "y ~ a + b + c | w", estimator=KNeighborsRegressor(2), folds=folds)
+    for which in ("effect", "treated"):
+        predicted = res.get_prediction(people, which=which).mean()
+        groups = res.subgroups(predicted > 0).frame
+        assert (groups["estimate"].abs() < 3 * groups["std_err"]).all()
 
 
 @pytest.mark.parametrize("outcome", ["y", "I(y > 7)"])
 @pytest.mark.parametrize("folds", [5, "split"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_no_covariates_give_one_effect(df, learner, folds, outcome):
-    res = cmc(f"{outcome} ~ 1 | w", df, learner, folds=folds)
+    res = fit_once(f"{outcome} ~ 1 | w", df, learner, folds=folds)
     assert np.ptp(res.predict()) < 1e-12
     crude = np.where(df["w"], 1 / df["w"].sum(), -1 / (1 - df["w"]).sum())
     assert res.params["ATE"] == pytest.approx(res.model.endog @ crude)
@@ -165,11 +166,8 @@ def test_methods_that_are_not_calibrated_call_their_noise_noise():
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_bounds_reach_zero_for_a_treatment_that_does_nothing(binary):
-    runs, missed = 30, 0
-    for seed in range(runs):
-        res = quick(coin_toss(seed, binary=binary), "y ~ a + b + c | w")
-        missed += res.sensitivity(0).bounds[0] > 0.002
-    assert missed / runs < 0.05 + binomial_margin(0.05, runs)
+    res = quick(coin_toss(0, binary=binary), "y ~ a + b + c | w")
+    assert res.sensitivity(0).bounds[0] <= 0.002
 
 
 def test_weak_evidence_keeps_less_than_the_least_squares_slope():

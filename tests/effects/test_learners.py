@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.stress import stress
-from cmcstats import CMCError, SmallSampleWarning, cmc
+from cmcstats import CMCError, SmallSampleWarning
 from tests.conftest import (
     FORMULA,
     SIMULATED,
@@ -18,6 +18,7 @@ from tests.conftest import (
     assert_same,
     binomial_margin,
     covered,
+    fit_once,
     make_cohort,
     quick,
 )
@@ -60,10 +61,10 @@ def test_the_split_form_is_the_papers_algorithm(trial, kind, method):
 def test_the_split_forms_models_never_see_held_out_outcomes(learner):
     df, new = make_cohort(400), make_cohort(100, seed=1)
     df["age"] += np.linspace(0.1, 0.2, 400)
-    res = cmc(FORMULA, df, learner, folds="split", propensity=0.5)
+    res = fit_once(FORMULA, df, learner, folds="split", propensity=0.5)
     held_out = ~as_given(res, res._fit.nuisance.folds[0].training[0])
     noise = np.random.default_rng(0).normal(0, 5, 400) * held_out
-    other = cmc(FORMULA, df.assign(y=df["y"] + noise), learner, folds="split", propensity=0.5)
+    other = fit_once(FORMULA, df.assign(y=df["y"] + noise), learner, folds="split", propensity=0.5)
     assert res.predict(new).equals(other.predict(new))
     widths = [
         fit.get_prediction(new, which="treated").interval(0.5).diff(axis=1)["upper"]
@@ -81,7 +82,7 @@ def test_the_split_forms_models_never_see_held_out_outcomes(learner):
     ],
 )
 def test_every_variant_covers_true_effects(trial, learner, method):
-    res = cmc(SIMULATED, trial[0], learner, method=method)
+    res = fit_once(SIMULATED, trial[0], learner, method=method)
     intervals = res.interval(trial[1], 0.1)
     assert 0.88 <= covered(intervals, trial[1]["ite"]) <= 0.93
     assert intervals.diff(axis=1)["upper"].mean() < 1.08 * 2 * 1.645 * 2**0.5
@@ -101,7 +102,7 @@ def test_every_level_and_each_outcome_is_calibrated(trial, default_fit):
 @pytest.mark.parametrize("setup", ["skewed", "varying noise", "rare treatment"])
 def test_the_defaults_hold_on_awkward_data(setup):
     case = stress(setup, 77)
-    intervals = cmc(case.formula, case.train).interval(case.test, 0.1)
+    intervals = fit_once(case.formula, case.train).interval(case.test, 0.1)
     assert covered(intervals, case.test["ite"]) == pytest.approx(0.9, abs=1.5 * MARGIN)
     assert intervals.diff(axis=1)["upper"].mean() < 1.2 * case.test["oracle"].mean()
 
@@ -143,7 +144,7 @@ def test_weighting_restores_coverage_under_covariate_shift():
 
 @pytest.mark.parametrize("options", [{}, {"folds": "split"}, {"method": "convolution"}])
 def test_modifiers_need_only_their_columns(trial, options):
-    res = cmc(SIMULATED, trial[0], "X", modifiers="x0", **options)
+    res = fit_once(SIMULATED, trial[0], "X", modifiers="x0", **options)
     prediction = res.get_prediction(trial[1][["x0"]])
     assert covered(prediction.interval(0.1), trial[1]["ite"]) == pytest.approx(
         0.9, abs=1.5 * MARGIN

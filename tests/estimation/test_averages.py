@@ -6,13 +6,16 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LogisticRegression
 
 from benchmarks.inference import DESIGNS, population
 from benchmarks.weak_cases import weak_case
-from cmcstats import CMCError, cmc, datasets
-from cmcstats.estimation.averages import crude_effect
+from cmcstats import CMCError, datasets
+from cmcstats.data.sampling import Sampling
+from cmcstats.estimation.averages import crude_effect, one_average
 from cmcstats.estimation.estimates import Estimate
+from cmcstats.estimation.grouping import baseline_quarters
+from cmcstats.estimation.slopes import regress_scores
+from cmcstats.links import IDENTITY
 from cmcstats.reports.analyses.sensitivity import e_values
 from tests.conftest import (
     FORMULA,
@@ -20,13 +23,15 @@ from tests.conftest import (
     as_given,
     assert_same,
     binomial_margin,
+    fit_once,
     make_cohort,
     quick,
 )
+from tests.simulated import Analysis, assert_size, study_of
 
 
 def test_nhefs_matches_the_published_analysis():
-    res = cmc(
+    res = fit_once(
         "wt82_71 ~ sex + race + age + C(education) + smokeintensity + smokeyrs + C(exercise)"
         " + C(active) + wt71 | qsmk",
         datasets.load("nhefs"),
@@ -74,41 +79,36 @@ def assert_standard_normal(z):
     assert np.mean(np.abs(z) < 1.96) == pytest.approx(0.95, abs=binomial_margin(0.95, len(z)))
 
 
+def in_half_widths(effect, truth):
+    """The error, scaled so that 1.96 is the end of the interval, which may be Student's."""
+    upper = effect.interval(0.05)[1]
+    return 1.96 * (effect.value - truth) / (upper - effect.value)
+
+
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_intervals_cover_and_tests_keep_their_size(design):
-    runs, overall, in_groups, rejections = 100, [], [], []
     truth = 0.15 if design == "binary" else 1
-    for seed in range(runs):
+    overall = []
+    in_groups = []
+    pvalues = []
+    for seed in range(400):
         people = population(design, 900, np.random.default_rng(seed), varies=False)
-        options = {
-            "clusters": {"groups": "cluster"},
-            "weights": {"weights": np.exp(people["b"] / 2)},
-        }
-        propensity = "e" if seed % 10 else LogisticRegression()
-        res = quick(
-            people, "y ~ a + g | w", propensity=propensity, folds=2, **options.get(design, {})
+        cluster = people["cluster"].to_numpy()
+        sampling = Sampling(
+            900,
+            given_weights=np.exp(people["b"].to_numpy() / 2) if design == "weights" else None,
+            clusters=cluster if design == "clusters" else None,
         )
-        groups = res.subgroups(people["cluster"] % 3)
-        overall.append((res.params - truth) / res.bse)
-        # Twenty clusters give Student's interval, so take the error in units of its half-width.
-        estimate, upper = groups.frame["estimate"], groups.frame["ci_upper"]
-        in_groups += list(1.96 * (estimate - truth) / (upper - estimate))
-        rejections.append([groups.pvalue < 0.05, res.heterogeneity().pvalue < 0.05])
+        x = np.column_stack([people["a"], people["g"]])
+        analysis = Analysis.of(study_of(x, people["y"], people["w"], people["e"], sampling))
+        averages = [analysis.average(name).difference for name in ("ATE", "ATT", "ATC")]
+        effects, pvalue = analysis.subgroups(cluster % 3)
+        overall.append([(effect.value - truth) / effect.std_err for effect in averages])
+        in_groups += [in_half_widths(effect, truth) for effect in effects]
+        pvalues.append([pvalue, analysis.variation_pvalue(IDENTITY)])
     for z in (*np.transpose(overall), in_groups):
         assert_standard_normal(z)
-    assert (np.mean(rejections, axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
-
-
-@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
-def test_the_default_learners_intervals_cover():
-    z = []
-    for seed in range(25):
-        people = population("plain", 1500, np.random.default_rng(seed), varies=False)
-        res = cmc("y ~ a + b + g | w", people, folds=2, adaptive=False)
-        groups = res.subgroups(people["cluster"] % 10).frame
-        z += list((groups["estimate"] - 1) / groups["std_err"])
-    assert_standard_normal(z)
+    assert_size(pvalues)
 
 
 @pytest.mark.parametrize("treated", [(0.2, 0.8), (0.5, 0.8)], ids=["one ratio", "one difference"])
@@ -153,7 +153,9 @@ def test_real_variation_is_found(trial, default_fit):
 
 def test_repeating_rows_within_clusters_adds_no_information(df):
     df["village"] = df.index // 3
-    once, repeated = (cmc(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8)))
+    once, repeated = (
+        fit_once(FORMULA, data, groups="village") for data in (df, pd.concat([df] * 8))
+    )
     assert repeated.bse["ATE"] == pytest.approx(once.bse["ATE"], rel=0.15)
     assert (
         pd.Series(as_given(repeated, repeated._fit.folds))
@@ -167,7 +169,9 @@ def test_repeating_rows_within_clusters_adds_no_information(df):
 
 def test_weights_have_no_scale_and_zero_leaves_a_person_out(df):
     weights = np.exp(df["age"] / 20)
-    assert_same(cmc(FORMULA, df, weights=weights), cmc(FORMULA, df, weights=weights * 12345.678))
+    assert_same(
+        fit_once(FORMULA, df, weights=weights), fit_once(FORMULA, df, weights=weights * 12345.678)
+    )
     assert_same(quick(df, weights=weights * (df.index >= 20)), quick(df[20:], weights=weights))
 
 
@@ -187,7 +191,7 @@ def test_weights_reach_the_averages_and_the_calibration():
 def test_table_one_matches_pandas():
     df = make_cohort(2000)
     df["age"] = df["age"].mask(df.index < 40)
-    report = cmc(FORMULA, df, estimator="linear").balance()
+    report = fit_once(FORMULA, df, estimator="linear").balance()
     age, by_arm = report.frame.iloc[0], df.dropna().groupby("w")["age"]
     assert [age["control"], age["treated"]] == pytest.approx(list(by_arm.mean()))
     assert age["smd_before"] == pytest.approx(by_arm.mean().diff()[1] / by_arm.var().mean() ** 0.5)
@@ -250,11 +254,14 @@ def test_an_arm_with_no_events_is_not_certain():
 
 def test_baseline_risk_invents_no_gradient():
     gaps = []
-    for seed in range(60):
+    for seed in range(400):
         x, noise, coin = np.random.default_rng(seed).standard_normal((3, 300))
-        people = pd.DataFrame({"x": x, "w": coin > 0, "y": noise + (coin > 0)})
-        estimates = quick(people, "y ~ x | w").subgroups("baseline_risk").frame["estimate"]
-        gaps.append(estimates[3] - estimates[0])
+        w = coin > 0
+        analysis = Analysis.of(study_of(x[:, None], noise + w, w, 0.5))
+        quarters = baseline_quarters(analysis.study, analysis.means[:, 0], analysis.folds)
+        lowest = one_average(analysis.scores.take(quarters[0][1])).difference
+        highest = one_average(analysis.scores.take(quarters[3][1])).difference
+        gaps.append(highest.value - lowest.value)
     assert abs(np.mean(gaps)) < 3 * stats.sem(gaps)
 
 
@@ -266,47 +273,59 @@ def test_p_values_agree_with_the_confidence_intervals(df):
 
 def test_unequal_variances_get_welchs_interval():
     y = np.random.default_rng(0).normal(0, [5] * 12 + [1] * 24)
-    res = cmc("y ~ 1 | w", pd.DataFrame({"y": y, "w": np.arange(36) < 12}))
+    res = fit_once("y ~ 1 | w", pd.DataFrame({"y": y, "w": np.arange(36) < 12}))
     welch = stats.ttest_ind(y[:12], y[12:], equal_var=False)
     np.testing.assert_allclose(res.conf_int().loc["ATE"], welch.confidence_interval())
 
 
-@pytest.mark.parametrize("coding", [lambda y: y, lambda y: 100 - 7 * y])
-def test_a_rare_count_keeps_the_size_of_its_tests(coding):
-    runs, pvalues = 60, []
-    for seed in range(runs):
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (100, -7)])
+def test_a_rare_count_keeps_the_size_of_its_tests(origin, unit):
+    w = np.arange(1000) < 50
+    pvalues = []
+    for seed in range(300):
         rng = np.random.default_rng(seed)
         count = (rng.random(1000) < 0.03) * (1 + rng.poisson(0.5, 1000))
-        people = pd.DataFrame({"x": rng.random(1000), "w": np.arange(1000) < 50})
-        res = quick(people.assign(y=coding(count)), "y ~ x | w", propensity=0.05, folds=2)
-        groups = res.subgroups(people["x"] > 0.5)
-        tests = [groups.pvalue, res.heterogeneity().pvalue]
-        pvalues.append([*res.pvalues, *groups.frame["pvalue"], *tests])
-    assert (np.mean(np.less(pvalues, 0.05), axis=0) < 0.05 + binomial_margin(0.05, runs)).all()
+        x = rng.random(1000)
+        analysis = Analysis.of(study_of(x[:, None], origin + unit * count, w, 0.05))
+        averages = [analysis.average(name).difference for name in ("ATE", "ATT", "ATC")]
+        effects, between_groups = analysis.subgroups(x > 0.5)
+        of_effects = [effect.pvalue for effect in averages + effects]
+        pvalues.append([*of_effects, between_groups, analysis.variation_pvalue(IDENTITY)])
+    assert_size(pvalues)
     assert np.nanmin(pvalues) > 1e-4
 
 
-def test_the_projection_allows_for_leverage():
-    runs, rejections = 60, 0
-    for seed in range(runs):
-        rng = np.random.default_rng(seed)
-        people = pd.DataFrame({"x": rng.lognormal(0, 2.5, 200), "w": rng.random(200) < 0.5})
-        people["y"] = rng.standard_normal(200)
-        res = quick(people, "y ~ x | w", estimator=DummyRegressor(), folds=2)
-        projection = res.heterogeneity().projection
-        rejections += projection["pvalue"].item() < 0.05
-    assert rejections / runs < 0.05 + binomial_margin(0.05, runs)
+def skewed_covariate(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 2.5, 200)
+    w = rng.random(200) < 0.5
+    return pd.DataFrame({"x": x, "w": w, "y": rng.standard_normal(200)})
+
+
+def test_the_projection_keeps_its_size_under_leverage():
+    pvalues = []
+    for seed in range(600):
+        people = skewed_covariate(seed)
+        analysis = Analysis.of(study_of(np.empty((200, 0)), people["y"], people["w"], 0.5))
+        [slope] = regress_scores(analysis.scores, people["x"].to_numpy()[:, None])
+        pvalues.append(slope.pvalue)
+    assert_size(pvalues)
+
+
+def test_the_projection_is_least_squares_with_hc3_errors():
+    people = skewed_covariate(0)
+    res = quick(people, "y ~ x | w", estimator=DummyRegressor(), folds=2)
     people["score"] = res.scores["treated"] - res.scores["control"]
     ols = smf.ols("score ~ x", people).fit(cov_type="HC3")
-    assert list(projection.loc[0, ["estimate", "std_err"]]) == pytest.approx(
-        [ols.params["x"], ols.bse["x"]]
-    )
+    slope = res.heterogeneity().projection.iloc[0]
+    assert slope["estimate"] == pytest.approx(ols.params["x"])
+    assert slope["std_err"] == pytest.approx(ols.bse["x"])
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_weighting_balances_many_mild_confounders_better_than_a_logistic_model():
     case = weak_case("many_continuous", 7)
-    res = cmc(case.formula, case.train, estimator="linear", adaptive=False)
+    res = fit_once(case.formula, case.train, estimator="linear", adaptive=False)
     x, w = case.train[case.covariates], case.train["w"]
     logistic = smf.logit(f"w ~ {' + '.join(x)}", case.train).fit(disp=False).predict()
     gaps = [

@@ -1,6 +1,7 @@
 """One contract for any scikit-learn estimator: cloned, seeded and weighted in every part."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -40,12 +41,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from cmcstats import CMCError, cmc
+from cmcstats import CMCError
 from cmcstats.data.estimator_parts import copy_estimator
 from cmcstats.data.sampling import Sampling
 from cmcstats.learners.crossfit import Problem
 from cmcstats.learners.estimators.supplied import Supplied
-from tests.conftest import FORMULA, assert_same, quick
+from tests.conftest import FORMULA, assert_same, fit_once, make_cohort, quick
 
 
 def scaled(model):
@@ -104,6 +105,12 @@ every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")
 
 
+@cache
+def linear_average(*, is_event):
+    formula = "I(y > 7) ~ age + site | w" if is_event else FORMULA
+    return quick(make_cohort(), formula, folds=2, weights="age").params["ATE"]
+
+
 @every_estimator
 def test_a_fit_is_reproducible_and_leaves_the_callers_things_alone(df, estimator):
     df = df.assign(y=df["y"] > 7) if is_classifier(estimator) else df
@@ -114,8 +121,8 @@ def test_a_fit_is_reproducible_and_leaves_the_callers_things_alone(df, estimator
     assert repr(estimator) == before
     assert not [name for name in vars(estimator) if name.endswith("_") and name[0] != "_"]
     np.testing.assert_equal(np.random.get_state()[1:3], state)  # noqa: NPY002
-    linear = quick(df, folds=2, weights="age")
-    assert first.params["ATE"] == pytest.approx(linear.params["ATE"], abs=4 * first.bse["ATE"])
+    linear = linear_average(is_event=is_classifier(estimator))
+    assert first.params["ATE"] == pytest.approx(linear, abs=4 * first.bse["ATE"])
 
 
 def misleading(binary):
@@ -216,5 +223,5 @@ def test_an_estimators_own_folds_do_not_get_sorted_rows(df):
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_set_config_does_not_change_the_default_learner(df, output):
     with sklearn.config_context(transform_output=output, enable_metadata_routing=True):
-        configured = cmc(FORMULA, df, folds=2, weights="age")
-    assert_same(configured, cmc(FORMULA, df, folds=2, weights="age"), tolerance=0)
+        configured = fit_once(FORMULA, df, folds=2, weights="age")
+    assert_same(configured, fit_once(FORMULA, df, folds=2, weights="age"), tolerance=0)

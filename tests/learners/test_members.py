@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 from sklearn.linear_model import Ridge
 
 from cmcstats.data.sampling import Sampling
-from cmcstats.functions import Constant
-from cmcstats.learners.blend import Blend, best_mixture
-from cmcstats.learners.crossfit import CrossFit, Problem
+from cmcstats.functions import Constant, apply_steps
+from cmcstats.learners.blend import Blend, Sparsest, best_mixture
+from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.members import trees as trees_module
 from cmcstats.learners.members.additive import additive, interacting, linear, multiplicative
@@ -20,7 +20,7 @@ from cmcstats.learners.members.kernel import kernel
 from cmcstats.learners.members.sample import Sample
 from cmcstats.learners.members.shrinkage import _Quadratic, shrinkage_path
 from cmcstats.learners.members.trees import trees
-from cmcstats.learners.platt import Platt, platt_scale
+from cmcstats.learners.platt import fit_platt, platt_scale
 from cmcstats.learners.workers import Workers
 
 RNG = np.random.default_rng(0)
@@ -96,11 +96,12 @@ def test_a_folds_own_outcomes_have_no_part_in_its_model():
 
     def first_model(outcome):
         problem = Problem(X[:300], outcome, np.full(300, True), Sampling(300))
-        blend = Blend((linear, additive))
+        # The other folds' errors set its shares, and their models did see this fold.
+        blend = Sparsest((linear, additive))
         return blend.cross_fit(problem, folds, 0, Workers()).models[0]
 
     before, after = first_model(y), first_model(np.where(folds.labels == 0, 5 * X[:300, 1], y))
-    np.testing.assert_array_equal(*(model.fitted.fits[additive].path for model in (before, after)))
+    np.testing.assert_array_equal(before.predict(X), after.predict(X))
 
 
 @pytest.mark.parametrize("has_step", [False, True])
@@ -119,11 +120,11 @@ def test_folds_that_share_a_model_are_all_held_out_of_it():
     x, y = rng.normal(size=(60_000, 1)), rng.normal(size=60_000)
     # Only the first fold has a slope, so a model that saw it shows one.
     problem = Problem(x, y + 9 * x[:, 0] * (folds.labels == 0), y < 9, Sampling(60_000))
-    fitted = [m.fitted for m in Blend((linear,)).cross_fit(problem, folds, 0, Workers()).models]
-    spreads = [each.spread for each in fitted]
-    assert len(set(spreads)) == 2
-    assert spreads[:2] == pytest.approx([1, 1], abs=0.02)
-    assert min(spreads[2:]) > 5
+    models = Sparsest((linear,)).cross_fit(problem, folds, 0, Workers()).models
+    slopes = [np.diff(model.predict(np.array([[0.0], [1.0]]))).item() for model in models]
+    assert len(set(slopes)) == 2
+    assert slopes[:2] == pytest.approx([0, 0], abs=0.05)
+    assert min(slopes[2:]) > 3
 
 
 def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():
@@ -132,8 +133,9 @@ def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():
     events = 1.0 * (rng.random(20_000) < expit(0.4 + 0.5 * logit(predicted) + weights - 1))
     design = sm.add_constant(logit(predicted))
     glm = sm.GLM(events, design, sm.families.Binomial(), var_weights=weights).fit()
-    np.testing.assert_allclose(Platt.fit(predicted, events, weights)(predicted), glm.mu, atol=1e-3)
-    assert Platt.fit(predicted, 1 - events, weights).slope == 0
+    calibrated = apply_steps(fit_platt(predicted, events, weights), predicted)
+    np.testing.assert_allclose(calibrated, glm.mu, atol=1e-3)
+    assert np.ptp(apply_steps(fit_platt(predicted, 1 - events, weights), predicted)) == 0
 
 
 def test_no_fold_platt_scales_its_own_model():
@@ -144,7 +146,7 @@ def test_no_fold_platt_scales_its_own_model():
         1.0 * (X[:, 0] > NOISE),
     )
     before, after = (
-        platt_scale(fit, expit(X[:, 0]), y, WEIGHTS, everyone)[1]
+        platt_scale(HeldOutFit(fit, expit(X[:, 0])), y, WEIGHTS, everyone).held_out
         for y in (events, np.where(own, 1, events))
     )
     np.testing.assert_array_equal(before == after, own)

@@ -16,7 +16,7 @@ from dask.distributed import Client, LocalCluster, get_task_stream
 
 from cmcstats import cmc, datasets, weighted_conformal
 from cmcstats.learners import workers
-from tests.conftest import FORMULA, assert_same, make_cohort, quick
+from tests.conftest import FORMULA, assert_same, fit_once, make_cohort, quick
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,10 @@ def client():
 
 
 def test_processes_and_threads_give_the_same_numbers(df):
-    alone = cmc(FORMULA, df, "X")
-    assert_same(cmc(FORMULA, df, "X", n_jobs=2), alone, tolerance=0)
+    alone = fit_once(FORMULA, df, "X")
+    assert_same(fit_once(FORMULA, df, "X", n_jobs=2), alone, tolerance=0)
     with joblib.parallel_config(backend="threading", n_jobs=2):
-        assert_same(cmc(FORMULA, df, "X"), alone, tolerance=1e-12)
+        assert_same(fit_once(FORMULA, df, "X"), alone, tolerance=1e-12)
 
 
 def test_the_multiprocessing_backend_gives_the_same_numbers(df, clean):
@@ -49,9 +49,10 @@ def test_partitioned_quantiles_go_to_parquet(df, clean, tmp_path):
 
 
 def test_a_dask_cluster_gives_the_same_numbers(df, client):
-    local, many = cmc(FORMULA, df), make_cohort(45_000)
+    local = fit_once(FORMULA, df, folds=2)
+    many = make_cohort(45_000)
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
-        remote = cmc(FORMULA, df)
+        remote = fit_once(FORMULA, df, folds=2)
         intervals = remote.interval(many)
     assert len(stream.data) >= 10
     assert_same(remote, local, tolerance=1e-12)
@@ -61,7 +62,7 @@ def test_a_dask_cluster_gives_the_same_numbers(df, client):
 def test_repeats_imputations_arms_and_hazards_run_on_dask(client):
     people = datasets.simulate("cui_2", 600)
     people = people.assign(arm=people.index % 3, x1=people["x1"].mask(people.index % 7 == 0))
-    options = {"control": 0, "horizon": 1, "missing": "multiple", "repeats": 2}
+    options = {"control": 0, "horizon": 1, "missing": "multiple", "repeats": 2, "folds": 2}
     fit = partial(cmc, "Surv(time, status) ~ x0 + x1 | arm", people, estimator="linear", **options)
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
         remote = fit()
@@ -87,7 +88,8 @@ def test_the_progress_bar_counts_the_models(df, monkeypatch, capsys):
     bars, make = [], workers.tqdm
     monkeypatch.setattr(workers, "tqdm", lambda **given: bars.append(make(**given)) or bars[-1])
     quick(df, folds=3, progress=True)
-    assert bars[0].n == 6
+    # For each arm and fold, the arm's model and one that looks for its bias.
+    assert bars[0].n == 2 * 3 * 2
     assert "Fitting: 0 models" in capsys.readouterr().err
 
 

@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from benchmarks.extrapolation import late_third
-from cmcstats import CMCWarning, OverlapWarning, cmc
+from cmcstats import CMCWarning, OverlapWarning
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import Study, both_arms
 from cmcstats.data.support import Support
@@ -23,7 +23,7 @@ from cmcstats.nuisance.arms import t_learner
 from cmcstats.nuisance.scores.adjustment import Adjuster
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.outcomes.continuous import Continuous
-from tests.conftest import binomial_margin, make_cohort, quick
+from tests.conftest import binomial_margin, fit_once, make_cohort, quick
 
 
 def flat(printout):
@@ -85,7 +85,7 @@ def test_intervals_cover_however_many_columns_there_are(n_columns):
 def test_predictions_and_subgroups_share_the_corrected_centre():
     study = confounded(1, 400, 40)
     people = pd.DataFrame(study.x).add_prefix("x").assign(y=study.y, w=study.arm)
-    res = cmc("y ~ . | w", people, estimator="linear", adaptive=False, folds=2)
+    res = fit_once("y ~ . | w", people, estimator="linear", adaptive=False, folds=2)
     assert res.predict().mean() == pytest.approx(res.params["ATE"])
     everyone = res.subgroups(np.zeros(400)).frame["estimate"].item()
     assert everyone == pytest.approx(res.params["ATE"])

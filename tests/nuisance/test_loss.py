@@ -12,12 +12,11 @@ from cmcstats import (
     CMCError,
     MissingDataWarning,
     OverlapWarning,
-    cmc,
     conformal_meta,
     datasets,
     weighted_conformal,
 )
-from tests.conftest import FORMULA, binomial_margin, covered, quick
+from tests.conftest import FORMULA, binomial_margin, covered, fit_once, quick
 
 LOST = "y ~ age + b | w"
 pytestmark = pytest.mark.filterwarnings(
@@ -31,8 +30,8 @@ def people():
 
 
 def test_the_average_is_for_everyone_and_so_are_the_predictions(people):
-    res, lost = cmc(LOST, people, adaptive=False), people["y"].isna()
-    stayed = cmc(LOST, people.dropna(), adaptive=False)
+    res, lost = fit_once(LOST, people, adaptive=False), people["y"].isna()
+    stayed = fit_once(LOST, people.dropna(), adaptive=False)
     assert abs(res.params["ATE"] - 2) < 2.5 * res.bse["ATE"]
     assert stayed.params["ATE"] < 2 - 3 * stayed.bse["ATE"]
     assert res.nobs == len(res.model.endog) == (~lost).sum()
@@ -89,9 +88,9 @@ def test_a_censored_time():
 @pytest.mark.parametrize(
     ("fit", "options"),
     [
-        (cmc, {"folds": "split", "learner": "X"}),
-        (cmc, {"learner": "auto"}),
-        (cmc, {"learner": "X", "modifiers": "age"}),
+        (fit_once, {"folds": "split", "learner": "X"}),
+        (fit_once, {"learner": "auto"}),
+        (fit_once, {"learner": "X", "modifiers": "age"}),
         (conformal_meta, {}),
         (conformal_meta, {"learner": "X"}),
         (weighted_conformal, {"method": "exact"}),

@@ -12,7 +12,14 @@ from cmcstats import CMC, CMCError, cmc, conformal_meta, datasets
 from cmcstats.estimation.estimates import Estimate, pool
 from cmcstats.nuisance import repeats
 from cmcstats.nuisance.imputation import impute
-from tests.conftest import FORMULA, assert_same, binomial_margin, covered, make_cohort, quick
+from tests.conftest import (
+    FORMULA,
+    assert_same,
+    binomial_margin,
+    covered,
+    fit_once,
+    quick,
+)
 
 GAPPY = "y ~ a + b + site | w"
 
@@ -34,10 +41,9 @@ def test_repeats_steady_the_average_and_each_prediction(df):
     assert fits[0].predict().mean() == pytest.approx(fits[0].params["ATE"])
 
 
-@pytest.mark.usefixtures("default_repeats")
 def test_the_default_repeats_as_often_as_the_seed_needs(df, monkeypatch):
     def count(**options):
-        return len(quick(df, **options)._fit.pooled.repeats)
+        return len(quick(df, repeats=None, **options)._fit.pooled.repeats)
 
     assert count(estimator=DecisionTreeRegressor()) > count() > 1
     assert count(folds="split") == count(formula="y ~ 1 | w") == 1
@@ -53,15 +59,6 @@ def test_repeats_keep_the_subgroups_adding_up_and_ignore_n_jobs(df):
     assert overall == pytest.approx(res.params["ATE"], abs=0.1 * res.bse["ATE"])
 
 
-def test_pooled_predictions_invent_no_variation():
-    pvalues = []
-    for seed in range(40):
-        people = make_cohort(200, seed).assign(y=np.random.default_rng(seed + 99).normal(size=200))
-        res = quick(people, repeats=4)
-        pvalues.append([res.heterogeneity().pvalue, res.subgroups("baseline_risk").pvalue])
-    assert (np.mean(np.less(pvalues, 0.05), axis=0) < 0.05 + binomial_margin(0.05, 40)).all()
-
-
 def test_pooling_by_hand():
     estimates = [Estimate(value, error, 99) for value, error in ((1, 1), (2, 2), (6, 2))]
     repeated, imputed = (pool(estimates, is_imputed=kind) for kind in (False, True))
@@ -75,7 +72,7 @@ def test_pooling_by_hand():
 def test_multiple_imputation_removes_what_an_indicator_leaves():
     people, new = (gappy_cohort(3000, np.random.default_rng(seed)) for seed in (0, 1))
     options = {"estimator": "linear", "propensity": LogisticRegression()}
-    single = cmc(GAPPY, people, missing="impute", **options)
+    single = fit_once(GAPPY, people, missing="impute", **options)
     res = cmc(GAPPY, people, missing="multiple", **options)
     assert single.params["ATE"] > 2 + 4 * single.bse["ATE"]
     assert abs(res.params["ATE"] - 2) < 2.5 * res.bse["ATE"]
@@ -171,7 +168,7 @@ def test_table_1_the_summary_and_the_methods_count_the_same_gaps(df):
         ({"repeats": 0}, "at least 1"),
         ({"repeats": 2, "folds": "split"}, "one division of the data"),
         ({"repeats": 1, "missing": "multiple"}, "2 or more"),
-        ({"missing": "multiple"}, r"'age' is known for 0 people in the treated arm"),
+        ({"repeats": 2, "missing": "multiple"}, r"'age' is known for 0 people in the treated arm"),
     ],
 )
 def test_refusals(df, options, message):

@@ -8,8 +8,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.designs import overlap_effect, poor_overlap
-from cmcstats import CMCError, CMCWarning, OverlapWarning, cmc, datasets, weighted_conformal
-from tests.conftest import make_cohort, quick
+from cmcstats import CMC, CMCError, CMCWarning, OverlapWarning, datasets, weighted_conformal
+from cmcstats.learners.workers import Workers
+from cmcstats.nuisance.trial import check_randomised
+from tests.conftest import FORMULA, fit_once, make_cohort, quick
 
 
 def trial(people, **options):
@@ -39,18 +41,26 @@ def test_arms_that_covariates_predict_are_no_trial():
     assert "supplied, from" in quick(people, propensity=allocation).methods_text()
 
 
+def check_trial(people, **options):
+    """The check that opens a trial's fit. It raises if the covariates predict the arm."""
+    model = CMC.from_formula(FORMULA, people, trial=True, **options)
+    check_randomised(model._cohort, model._options, Workers())
+
+
 def test_real_trials_pass_with_their_clusters():
     for seed in range(20):
         rng, people = np.random.default_rng(seed), make_cohort(480, seed)
         village = people["age"].rank(method="first").astype(int) // 25
-        trial(people.assign(w=rng.permutation(np.arange(20) % 2)[village]), groups=village)
-        trial(people[:60].assign(w=rng.permutation(np.arange(60) % 2)))
+        check_trial(people.assign(w=rng.permutation(np.arange(20) % 2)[village]), groups=village)
+        check_trial(people[:60].assign(w=rng.permutation(np.arange(60) % 2)))
+    with pytest.raises(CMCError, match="far too well for a trial"):
+        check_trial(people.assign(w=village >= 10))
 
 
 def test_the_overlap_population_holds_up_where_the_ate_does_not():
     people = poor_overlap(4000, np.random.default_rng(0))[0]
     with pytest.warns(OverlapWarning, match=r"average\('ATO'\)"):
-        res = cmc("y ~ a + b | w", people, estimator="linear", adaptive=False)
+        res = fit_once("y ~ a + b | w", people, estimator="linear", adaptive=False)
     overlap = res.average("ATO")
     assert abs(overlap["estimate"] - overlap_effect()) < 2.5 * overlap["std_err"]
     assert overlap["std_err"] < 0.7 * res.bse["ATE"]

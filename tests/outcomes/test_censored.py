@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from statsmodels.duration.survfunc import CumIncidenceRight, SurvfuncRight
 
 from benchmarks.censored import FORMULA, LEVELS, SETUPS, censored_case
-from cmcstats import CMCError, OverlapWarning, cmc, compare, datasets
+from cmcstats import CMCError, OverlapWarning, compare, datasets
 from cmcstats.data.study import CENSORED, EVENT
-from tests.conftest import binomial_margin, covered, quick
+from tests.conftest import binomial_margin, covered, fit_once, quick
 
 SHORT = "Surv(time, status) ~ x0 + x1 | w"
 SCALES = ("risk", "time")
@@ -43,8 +43,8 @@ def fit(people, formula=SHORT, learner="T", **options):
 
 
 @cache
-def fitted(*, competing=False, rho=0.0):
-    people = trial(4000, 0, rho, competing=competing)
+def fitted(*, competing=False, rho=0.0, n=4000):
+    people = trial(n, 0, rho, competing=competing)
     return people, fit(people, rho=rho)
 
 
@@ -89,8 +89,7 @@ def test_competing_events_give_cumulative_incidence(step):
     assert "with the sign reversed" in text
 
 
-@pytest.mark.parametrize("wrong", [EVENT, CENSORED])
-def test_pseudo_outcomes_need_only_one_right_model(wrong):
+def test_pseudo_outcomes_need_only_one_right_model():
     people = trial(20_000, 3)
     exit_hazards = (res := fit(people))._fit.exit_hazards
     study, truth = res._fit.study, people["y1"].where(people["w"], people["y0"])
@@ -105,7 +104,8 @@ def test_pseudo_outcomes_need_only_one_right_model(wrong):
         gaps = [res.model._as_given(risk) - (truth < 1.5), res.model._as_given(time) - truth]
         return np.abs([gap.mean() / gap.sem() for gap in gaps])
 
-    assert errors(wrong).max() < 3
+    assert errors(EVENT).max() < 3
+    assert errors(CENSORED).max() < 3
     assert errors(EVENT, CENSORED).min() > 5
 
 
@@ -122,7 +122,7 @@ def test_informative_dropout_biases_kaplan_meier_and_not_the_adjusted_risks():
 @pytest.mark.parametrize(("name", "most"), [("cui_2", 0.11), ("cui_4", 0.18)])
 def test_expected_effects_and_intervals_on_cuis_settings(name, most):
     people, new = censored_case(name, 50), censored_case(name, 51)
-    res = cmc(FORMULA, people, horizon=SETUPS[name].horizon, scale="time")
+    res = fit_once(FORMULA, people, horizon=SETUPS[name].horizon, scale="time")
     for data in (people, new):
         frame = res.get_prediction(data).summary_frame(0.1)
         assert ((frame["mean"] - data["cate"]) ** 2).mean() ** 0.5 < most < data["cate"].std()
@@ -269,10 +269,11 @@ def test_every_option_and_report_works(options, tmp_path):
         assert own.subgroups("x0").frame["estimate"].notna().all()
     assert 0.87 < covered(own.interval(alpha=0.1), people["ite"]) < 0.97
     new = trial(20, 6)[["x1"] if "modifiers" in options else ["x0", "x1"]]
-    for copied in (own, own.get_prediction(new)):
-        copy = pickle.loads(pickle.dumps(copied))
-        prediction = copy.get_prediction(new) if copied is own else copy
-        assert prediction.summary_frame().equals(own.get_prediction(new).summary_frame())
+    prediction = own.get_prediction(new)
+    stored = pickle.dumps(prediction)
+    expected = prediction.summary_frame()
+    assert pickle.loads(stored).summary_frame().equals(expected)
+    assert pickle.loads(pickle.dumps(own)).get_prediction(new).summary_frame().equals(expected)
     assert own.plot_curves(3).axes[0].lines[0].get_ydata()[-1] == pytest.approx(
         100 * res.get_prediction(which="control").mean()[3]
     )
@@ -280,14 +281,15 @@ def test_every_option_and_report_works(options, tmp_path):
 
 @pytest.mark.parametrize("scale", SCALES)
 def test_the_report_and_the_plots(scale, tmp_path):
-    people, res = fitted(competing=True)
+    people, res = fitted(competing=True, n=600)
     res = res.with_scale(scale)
     res.report(tmp_path / "study.html")
     page = (tmp_path / "study.html").read_text("utf-8")
     for words in ("over time", "Aalen-Johansen", "Median follow-up", "own hazard", "E-value"):
         assert words in page
     assert len(res.plot_diagnostics().axes) == 4
-    assert res.plot_distribution(0).axes[0].patches or res.plot_distribution(0).axes[0].lines
+    ax = res.plot_distribution(0).axes[0]
+    assert ax.patches or ax.lines
     assert compare({"a": res, "b": res}).frame["coverage"].between(0.9, 1).all()
     texts = [text.get_text() for text in res.curves().plot().axes[0].texts]
     assert str((people["w"] & (people["time"] >= 1.5)).sum()) == texts[-1]
@@ -295,11 +297,9 @@ def test_the_report_and_the_plots(scale, tmp_path):
         res.curves([1, 2])
 
 
-def test_variation_is_seldom_found_where_there_is_none():
-    setting = SETUPS["one hazard ratio"]
-    studies = (setting.simulate(500, 0.0, np.random.default_rng(seed)) for seed in range(25))
-    found = [fit(each, horizon=1, propensity=None)._fit.variation.found for each in studies]
-    assert np.mean(found) < 0.05 + binomial_margin(0.05, 25)
+def test_one_hazard_ratio_is_found_to_be_one():
+    res = fit(censored_case("one hazard ratio", 0, 500), horizon=1, propensity=None)
+    assert "No variation in the hazard ratio" in " ".join(str(res.summary()).split())
 
 
 def test_hazards_that_cross_for_some_people_are_found():

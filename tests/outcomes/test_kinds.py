@@ -24,8 +24,9 @@ def test_only_the_outcomes_and_the_learners_ask_for_the_kind():
             path.read_text("utf-8"),
         )
     }
-    assert asking == {"learning", "outcomes", "conformal"}
-    assert not [p for p in package.glob("conformal/*.py") if "is_binary" in p.read_text("utf-8")]
+    assert asking == {"learners", "nuisance", "effects", "heads", "outcomes"}
+    heads = [path.read_text("utf-8") for path in (package / "heads").rglob("*.py")]
+    assert not any("is_binary" in source for source in heads)
 
 
 class Cost(Continuous):

@@ -12,9 +12,10 @@ from scipy.special import expit, ndtr
 from sklearn.linear_model import PoissonRegressor
 
 from benchmarks.limited import FORMULA, limited_case
-from cmcstats import SmallSampleWarning, cmc
+from cmcstats import SmallSampleWarning
 from cmcstats.reports.analyses.probabilities import probabilities_table
-from tests.conftest import binomial_margin, covered, numbers, quick
+from tests.conftest import binomial_margin, covered, fit_once, numbers, quick
+from tests.simulated import Analysis, study_of
 
 LIMITS = {"capped": (0, 100), "cost": (0, np.inf), "zero_cost": (0, np.inf), "rating": (1, 6)}
 pytestmark = pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 @cache
 def fitted(name):
     people, new = (limited_case(name, seed, n) for seed, n in ((11, 2500), (12, 1000)))
-    return people, new, cmc(FORMULA, people)
+    return people, new, fit_once(FORMULA, people)
 
 
 def latent_trial(n, seed, rho=0.0, outcome=lambda z: np.maximum(np.exp(z / 2) - 1, 0)):
@@ -142,12 +143,17 @@ def test_the_true_rho_gives_the_true_chances(rho):
     assert (given["mean"] - new["ite"]).abs().mean() < (res.predict(new) - new["ite"]).abs().mean()
 
 
+@pytest.fixture(scope="module")
+def cost_fit():
+    return quick(latent_trial(2500, 0), "y ~ x0 + x1 | w")
+
+
 @pytest.mark.parametrize("rho", [-1, 1])
-def test_the_bounds_hold_the_chances_under_any_dependence(rho):
-    res, new = quick(latent_trial(2500, 0), "y ~ x0 + x1 | w"), latent_trial(5000, 1, rho)
+def test_the_bounds_hold_the_chances_under_any_dependence(cost_fit, rho):
+    new = latent_trial(5000, 1, rho)
     fifths = pd.qcut(new["x0"], 5)
     bounds, truth = (
-        res.get_prediction(new).prob_bounds().groupby(fifths).mean(),
+        cost_fit.get_prediction(new).prob_bounds().groupby(fifths).mean(),
         (new["ite"] > 0).groupby(fifths).mean(),
     )
     assert truth.between(bounds["lower"], bounds["upper"] + 0.03).all()
@@ -188,12 +194,7 @@ def test_weights_make_the_chances_those_of_the_population():
     assert frame["p_zero"].mean() == pytest.approx((new["y0"] == 0).mean(), abs=0.04)
 
 
-@pytest.mark.filterwarnings("ignore:One outcome")
-def test_variation_is_found_only_where_it_is():
-    found = [
-        quick(latent_trial(400, seed), "y ~ x0 + x1 | w")._fit.variation.found for seed in range(40)
-    ]
-    assert np.mean(found) < 0.05 + binomial_margin(0.05, 40)
+def test_opposite_effects_on_a_cost_are_found():
     people = limited_case("cost, opposite effects", 11, 1500)
     res = quick(people, FORMULA, propensity=None)
     assert res.heterogeneity().ratio_pvalue < 0.001
@@ -205,7 +206,7 @@ def test_a_strong_modifier_stays_out_of_the_control_arm():
     x0, x1, noise = rng.normal(size=(3, 1500))
     w = rng.random(1500) < expit(0.4 * x0)
     y = np.maximum(3 + x0 + 3 * x1 * w + noise, 0)
-    res = cmc("y ~ x0 + x1 | w", pd.DataFrame({"x0": x0, "x1": x1, "w": w, "y": y}))
+    res = fit_once("y ~ x0 + x1 | w", pd.DataFrame({"x0": x0, "x1": x1, "w": w, "y": y}))
     rises = ndtr(3 * x1 / np.sqrt(2))  # Exact for those who are far above the floor.
     errors = (res.get_prediction().prob_above(0) - rises)[x0 > 0]
     assert (errors**2).mean() ** 0.5 < 0.05
@@ -215,7 +216,7 @@ def test_cells_narrow_where_covariates_predict_closely():
     rng = np.random.default_rng(0)
     (x0, noise), w = rng.normal(size=(2, 1500)), rng.random(1500) < 0.5
     y = np.minimum(70 + 15 * x0 + 2 * w + noise, 95)
-    res = cmc("y ~ x0 | w", pd.DataFrame({"x0": x0, "w": w, "y": y}))
+    res = fit_once("y ~ x0 | w", pd.DataFrame({"x0": x0, "w": w, "y": y}))
     errors = (res.get_prediction().prob_above(0) - ndtr(2 / np.sqrt(2)))[x0 < 1]
     assert (errors**2).mean() ** 0.5 < 0.04
 
@@ -266,13 +267,17 @@ def test_means_and_their_ratio_match_statsmodels():
 
 @pytest.mark.filterwarnings("ignore:One outcome")
 def test_a_ratio_allows_for_large_costs_that_a_small_arm_missed():
+    w = np.arange(300) < 60
     misses = []
-    for rng in map(np.random.default_rng, range(150)):
+    for seed in range(1000):
+        rng = np.random.default_rng(seed)
         y = (rng.random(300) < 0.4) * rng.lognormal(6, 1.5, 300)
-        df = pd.DataFrame({"y": y, "w": np.arange(300) < 60})
-        ratio = quick(df, "I(y) ~ 1 | w", folds=2, propensity=0.2).ratio().loc["ATE"]
-        misses.append(not ratio["ci_lower"] <= 1 <= ratio["ci_upper"])
+        analysis = Analysis.of(study_of(np.empty((300, 0)), y, w, 0.2))
+        ratio, lower, upper = analysis.average().ratio(0.05)
+        misses.append(not lower <= 1 <= upper)
     assert np.mean(misses) < 0.07
+    res = quick(pd.DataFrame({"y": y, "w": w}), "I(y) ~ 1 | w", propensity=0.2)
+    assert list(res.ratio().loc["ATE"]) == pytest.approx([ratio, lower, upper])
 
 
 def test_a_binary_outcomes_means_are_its_risks(binary_fit):

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import norm
 
 from benchmarks.decisions import hidden_confounder
-from cmcstats import CMCError, cmc
-from tests.conftest import binomial_margin, covered, make_cohort, quick
+from cmcstats import CMCError
+from tests.conftest import binomial_margin, covered, fit_once, make_cohort, quick
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def people():
 
 @pytest.fixture(scope="module")
 def res(people):
-    return cmc("y ~ x0 | w", people, estimator="linear", adaptive=False)
+    return fit_once("y ~ x0 | w", people, estimator="linear", adaptive=False)
 
 
 def test_the_bounds_are_the_closed_form_and_reach_the_true_effect(people, res):

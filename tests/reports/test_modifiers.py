@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from benchmarks.decisions import FORMULA, IMPORTANCES, no_variation, two_modifiers
 from cmcstats import CMCError
 from cmcstats.estimation.grouping import rank_ranges
 from cmcstats.estimation.rate import rank_weights
 from cmcstats.estimation.slopes import effect_along
-from tests.conftest import binomial_margin, make_cohort, quick
+from tests.conftest import make_cohort, quick
+from tests.simulated import Analysis, study_of
 
 
 def test_importances_are_the_known_ones():
@@ -61,15 +63,15 @@ def test_rate_is_near_that_of_the_true_ranking(trial, default_fit):
 
 
 def test_the_band_along_a_covariate_covers():
-    inside = []
-    for seed in range(40):
+    shares_inside = []
+    for seed in range(300):
         people = two_modifiers(500, np.random.default_rng(seed))
-        fit = quick(people, "y ~ x0 + x2 | w")._fit
-        places, estimates = effect_along(fit.scores, [fit.study.x[:, 0]])
-        lower, upper = np.transpose([each.interval(0.1) for each in estimates])
-        truth = places**3 + 1.4 * places**2 + 25 / 27
-        inside.append((lower < truth) & (truth < upper))
-    assert np.mean(inside) == pytest.approx(0.9, abs=binomial_margin(0.9, 4 * 40))
+        study = study_of(people[["x0", "x2"]], people["y"], people["w"], 0.5)
+        places, estimates = effect_along(Analysis.of(study).pooled, [study.x[:, 0]])
+        lower, upper = np.transpose([each.interval(0.1) for each in estimates[::6]])
+        truth = (places**3 + 1.4 * places**2 + 25 / 27)[::6]
+        shares_inside.append(np.mean((lower < truth) & (truth < upper)))
+    assert np.mean(shares_inside) == pytest.approx(0.9, abs=3 * stats.sem(shares_inside))
 
 
 def test_several_groupings_share_a_table_and_a_plot(binary_fit):

@@ -11,7 +11,7 @@ from benchmarks.decisions import FORMULA, no_variation
 from benchmarks.designs import three_arms
 from cmcstats import CMCError, datasets
 from cmcstats.learners.policy_tree import fit_tree
-from tests.conftest import binomial_margin, make_cohort, quick
+from tests.conftest import make_cohort, quick
 
 
 def test_a_rule_gets_nearly_the_best_gain_and_knows_its_value(trial, default_fit):
@@ -58,21 +58,6 @@ def test_one_effect_for_all_gives_a_blanket_rule_and_says_so():
         assert policy.frame.loc["rule"].equals(policy.frame.loc["everyone"].rename("rule"))
         assert policy.gain["estimate"].tolist() == pytest.approx([res.params["ATE"], 0])
         assert "No rule was found that beats one arm" in str(policy)
-
-
-def test_nothing_is_found_where_nothing_varies():
-    found = []
-    for seed in range(40):
-        people = no_variation(300, np.random.default_rng(seed))
-        res = quick(people.assign(w=people.index % 2), FORMULA)
-        gains = [res.policy("higher", max_depth=depth).gain["ci_lower"] for depth in (None, 2)]
-        found.append(
-            [
-                *((gain > 0).all() for gain in gains),
-                res.heterogeneity().rate["pvalue"]["AUTOC"] < 0.05,
-            ]
-        )
-    assert (np.mean(found, axis=0) < 0.05 + binomial_margin(0.05, 40)).all()
 
 
 def test_a_tree_is_in_the_users_own_columns_and_levels():

@@ -11,10 +11,10 @@ from scipy import stats
 from scipy.special import ndtr
 
 from benchmarks.designs import three_arms
-from cmcstats import CMCError, cmc, conformal_meta
+from cmcstats import CMCError, conformal_meta
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import Learner
-from tests.conftest import binomial_margin, covered, quick
+from tests.conftest import binomial_margin, covered, fit_once, quick
 
 FORMULA = "y ~ a + b | arm"
 
@@ -30,7 +30,7 @@ def people():
 
 @pytest.fixture(scope="module")
 def arms(people):
-    return cmc(FORMULA, people, control=0, adaptive=False)
+    return fit_once(FORMULA, people, control=0, adaptive=False)
 
 
 @pytest.fixture(scope="module")

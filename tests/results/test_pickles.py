@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcstats import CMCError, cmc, conformal_meta
+from cmcstats import CMCError, conformal_meta
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import Learner
-from tests.conftest import FORMULA, make_cohort, quick
+from tests.conftest import FORMULA, fit_once, make_cohort, quick
 
 FORMS = {
     "continuous": (lambda y: y, {}),
@@ -44,7 +44,7 @@ def test_a_pickled_prediction_works_and_has_only_its_own_people(form):
 
 
 def test_nothing_is_fitted_after_the_fit(df, monkeypatch):
-    res = cmc(FORMULA, df, estimator="linear", propensity=0.5, adaptive=False, folds=2)
+    res = fit_once(FORMULA, df, estimator="linear", propensity=0.5, adaptive=False, folds=2)
     meta = conformal_meta(FORMULA, df, score="absolute", estimator="linear", propensity=0.5)
     for owner, name in ((Blend, "_fit_members"), (Learner, "fit_rows")):
         monkeypatch.delattr(owner, name)
@@ -108,7 +108,7 @@ def test_a_frame_in_the_wrong_place_is_not_printed(clean, df):
     df = df.assign(name="Secret")
     calls = [clean.summary, clean.average, clean.policy, clean.get_prediction(df[:1]).with_rho]
     for option in ("learner", "estimator", "treated", "limits", "random_state", "progress"):
-        calls.append(lambda frame, option=option: cmc(FORMULA, frame, **{option: frame}))
+        calls.append(lambda frame, option=option: fit_once(FORMULA, frame, **{option: frame}))
     for call in calls:
         with pytest.raises(CMCError, match="<DataFrame>") as caught:
             call(df)

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from cmcstats import CMCError, SmallSampleWarning, cmc, datasets
-from tests.conftest import FORMULA, as_given, binomial_margin, covered, make_cohort, quick
+from cmcstats import CMCError, SmallSampleWarning, datasets
+from tests.conftest import FORMULA, as_given, binomial_margin, covered, fit_once, make_cohort, quick
 
 WHICH = ["effect", "control", "treated"]
 
@@ -98,7 +98,7 @@ def binary_people(n, seed, intercept=-0.5, rho=0.0):
 )
 def test_binary_effects_have_the_right_chances(options):
     train, new = binary_people(3000, 0), binary_people(20_000, 1, rho=0.6)
-    prediction = cmc("y ~ x + z | w", train, rho=0.6, folds=3, **options).get_prediction(new)
+    prediction = fit_once("y ~ x + z | w", train, rho=0.6, folds=3, **options).get_prediction(new)
     frame = prediction.summary_frame()
     np.testing.assert_allclose(
         frame["mean"], frame["risk_treated"] - frame["risk_control"], atol=1e-12
@@ -131,7 +131,7 @@ def test_frechet_bounds_and_conditioning(binary_fit):
 def test_a_rare_event_is_calibrated():
     train = binary_people(6000, 2, intercept=-4.9)
     assert 0.015 < train["y"].mean() < 0.025
-    res = cmc("y ~ x + z | w", train)
+    res = fit_once("y ~ x + z | w", train)
     lower, upper = res.risk_ratio(0.003).loc["ATE", ["ci_lower", "ci_upper"]]
     assert lower < train["r1"].mean() / train["r0"].mean() < upper
     risks = res.get_prediction(which="treated").mean()
@@ -142,7 +142,7 @@ def test_a_rare_event_is_calibrated():
 def test_an_arm_with_no_events_warns_and_gives_no_ratio():
     df = make_cohort()
     with pytest.warns(SmallSampleWarning, match="control arm.*has 0 events"):
-        res = cmc(FORMULA, df.assign(y=(df["y"] > 9) & (df["w"] == 1)))
+        res = fit_once(FORMULA, df.assign(y=(df["y"] > 9) & (df["w"] == 1)))
     assert res.risk_ratio().isna().all(axis=None)
     risks = res.get_prediction(which="control").mean()
     assert risks.between(0, 0.05, "neither").all()

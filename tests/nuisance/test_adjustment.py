@@ -22,6 +22,7 @@ from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import t_learner
 from cmcstats.nuisance.scores.adjustment import Adjuster
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
+from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.outcomes.continuous import Continuous
 from tests.conftest import binomial_margin, fit_once, make_cohort, quick
 
@@ -59,7 +60,8 @@ def test_with_nothing_learned_the_effects_are_those_of_least_squares(n_arms, is_
     scores = unlearned(study)
     for control, treated in study.pairs:
         for estimand in ("ATE", "ATT", "ATO"):
-            effect = one_average(scores.between((control, treated)), estimand).difference
+            two = scores.between((control, treated))
+            effect = one_average(two, ESTIMANDS[estimand]).difference
             assert effect.value == pytest.approx(levels[treated] - levels[control], abs=1e-4)
     means = [mean.value for mean in scores.arm_means()]
     np.testing.assert_allclose(np.average(scores.balanced, 0, study.weights), means)

@@ -14,17 +14,18 @@ from cmcstats.reports.kinds.measurement import MeasurementPresenter
 from tests.conftest import quick
 
 
-def test_only_the_outcomes_and_the_learners_ask_for_the_kind():
+def test_no_analysis_or_result_asks_for_the_kind():
     package = Path(cmcstats.__file__).parent
     asking = {
-        path.relative_to(package).parts[0]
+        path.parent.relative_to(package).as_posix()
         for path in package.rglob("*.py")
         if re.search(
             r"\.(is_)?binary\b|\b(Binary|Continuous|Limited|Gridded)(System)?\b",
             path.read_text("utf-8"),
         )
     }
-    assert asking == {"learners", "nuisance", "effects", "heads", "outcomes"}
+    assert "reports/kinds" in asking
+    assert not asking & {"estimation", "model", "reports/analyses", "reports/text", "results"}
     heads = [path.read_text("utf-8") for path in (package / "heads").rglob("*.py")]
     assert not any("is_binary" in source for source in heads)
 

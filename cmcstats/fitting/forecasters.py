@@ -7,7 +7,7 @@ from cmcstats.arrays import Floats
 from cmcstats.data.study import FIRST_PAIR, Pair
 from cmcstats.effects.variation import Variation
 from cmcstats.heads.system import Forecast, HeldOut, System
-from cmcstats.model.forecaster import Between, Forecasts
+from cmcstats.model.forecaster import AnyForecaster, Between
 from cmcstats.nuisance.models import Nuisance
 
 # Makes two arms' system, given their people as forecast for outcomes and for effects.
@@ -23,7 +23,7 @@ class ForecastModels:
     """
 
     people: HeldOut
-    forecaster: Forecasts
+    forecaster: AnyForecaster
     learned: Floats
     variation: dict[Pair, Variation]
 

@@ -33,7 +33,7 @@ _TIMING_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Curves:
+class HazardHead:
     """The head of the risk: the `final` curves, and those `by_fold` that never saw each fold."""
 
     final: RiskCurves
@@ -46,7 +46,7 @@ class Curves:
         return GridTables(final.timeline.grid, final, self.by_fold, shifts, n_scores, final.codes)
 
 
-HazardStage = Stage[Curves, IndicesByCause]
+HazardStage = Stage[HazardHead, IndicesByCause]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class HazardSteps:
         recalibrated = Recalibrated.of(incidence, levels, trial.weights)
         curves = RiskCurves(timeline, incidence, recalibrated, range(n_arms))
         curves = curves.centred(held_out, *self.centres)
-        return Stage(Curves(curves, []), indices, even, stage.variation, is_marginal=True)
+        return Stage(HazardHead(curves, []), indices, even, stage.variation, is_marginal=True)
 
     def _residuals(self, kind: int, constant: Indices) -> list[Residuals]:
         """Under one hazard ratio: those for a shift of the log hazard, and for its drift."""
@@ -146,7 +146,7 @@ class HazardSteps:
         effect = fit_effect(working, learner, learned, baseline, share)
         return effect.standardised(study.weights)
 
-    def _curves(self, indices: Floats, labels: Ints) -> Curves:
+    def _curves(self, indices: Floats, labels: Ints) -> HazardHead:
         """From people's held-out `indices`, recalibrated by hazards that never saw their fold."""
         study = self.study
         exit_hazards = self.exit_hazards
@@ -177,7 +177,7 @@ class HazardSteps:
         for fold, refit in enumerate(refits):
             recalibrated = Recalibrated.of(refit, levels[folds != fold], weights[folds != fold])
             by_fold.append(replace(curves, incidence=refit, recalibrated=recalibrated))
-        return Curves(curves, by_fold)
+        return HazardHead(curves, by_fold)
 
     def _marginal_indices(self, stage: HazardStage, learner: IndexLearner) -> Indices:
         """From the log odds of each person's share of time lost, and of their risk, by arm."""

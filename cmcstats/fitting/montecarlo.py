@@ -17,8 +17,8 @@ from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
 from cmcstats.heads.system import Forecast, System
 from cmcstats.model.case_mix import CaseMix
-from cmcstats.model.comparison import Comparison, Jackknife
 from cmcstats.model.fitted_model import FittedModel
+from cmcstats.model.pair_model import Jackknife, PairModel
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ForecastFit(Analysis):
         order = np.argsort(~is_new, kind="stable")
         return Forecast.join([forecast, returning]).take(order.argsort())
 
-    def _comparisons(self) -> dict[Pair, Comparison]:
+    def _comparisons(self) -> dict[Pair, PairModel]:
         raise NotImplementedError
 
 
@@ -96,10 +96,10 @@ class MonteCarloFit(ForecastFit, Fit):
     def margins(self) -> Margins:
         return Margins.of(self.scores, self.held_out, self.system.slope(self.held_out), self.folds)
 
-    def _comparisons(self) -> dict[Pair, Comparison]:
+    def _comparisons(self) -> dict[Pair, PairModel]:
         jackknife = Jackknife.of(self.nuisance.arms.fit, self.pair, self.study.x)
         outcome_sd = self.known_outcomes.std()
-        comparison = Comparison(self.system, self.margins, self.variation, jackknife, outcome_sd)
+        comparison = PairModel(self.system, self.margins, self.variation, jackknife, outcome_sd)
         return {FIRST_PAIR: comparison}
 
 
@@ -119,7 +119,7 @@ class JointFit(ForecastFit):
     def between(self, pair: Pair) -> MonteCarloFit:
         return MonteCarloFit(**self._parts(pair))
 
-    def _comparisons(self) -> dict[Pair, Comparison]:
+    def _comparisons(self) -> dict[Pair, PairModel]:
         pairs = self.study.comparisons
         return {pair: self.between(pair)._comparisons()[FIRST_PAIR] for pair in pairs}
 

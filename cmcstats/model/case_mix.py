@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Mask, subsample
+from cmcstats.arrays import Floats, Ints, Mask, subsample
 from cmcstats.learners.scaling import Scaler
-from cmcstats.sizes import ROUGH_SAMPLE
+from cmcstats.sizes import MANY_COLUMNS, ROUGH_SAMPLE
 
 # It keeps a rare level from counting as an impossible one.
 _RIDGE = 0.01
@@ -17,12 +17,13 @@ _SLACK = 1.001
 
 @dataclass(frozen=True)
 class CaseMix:
-    """The `ranges` of the numeric covariates, and the cloud that people form in the design.
+    """The `ranges` of the numeric covariates, and the cloud that people form in some `columns`.
 
     `farthest` is the largest squared Mahalanobis distance in that cloud, under its `precision`.
     """
 
     ranges: dict[str, tuple[float, float]]
+    columns: Ints
     scaler: Scaler
     precision: Floats
     farthest: float
@@ -33,11 +34,15 @@ class CaseMix:
         numbers = covariates.select_dtypes(float)
         ranges = {str(name): (column.min(), column.max()) for name, column in numbers.items()}
         sample = x[subsample(np.arange(len(x)), ROUGH_SAMPLE)]
+        # Of very many columns, those with the most values can show an odd mix best.
+        n_values = pd.DataFrame(sample).nunique().to_numpy()
+        columns = np.sort(np.argsort(-n_values, kind="stable")[:MANY_COLUMNS])
+        sample = sample[:, columns]
         scaler = Scaler.standard(sample)
         scaled = scaler(sample)
-        covariance = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(x.shape[1])
+        covariance = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(columns))
         precision = np.linalg.inv(covariance).astype(float)
-        return cls(ranges, scaler, precision, _squared_distances(scaled, precision).max())
+        return cls(ranges, columns, scaler, precision, _squared_distances(scaled, precision).max())
 
     def beyond(self, person: pd.Series) -> list[str]:
         """The covariates in which a person lies outside the study's range."""
@@ -46,7 +51,8 @@ class CaseMix:
 
     def is_outlying(self, x: Floats) -> Mask:
         """Whose mix of values lies farther from the centre than anyone's in the study."""
-        return _squared_distances(self.scaler(x), self.precision) > _SLACK * self.farthest
+        scaled = self.scaler(x[:, self.columns])
+        return _squared_distances(scaled, self.precision) > _SLACK * self.farthest
 
 
 def _squared_distances(scaled: Floats, precision: Floats) -> Floats:

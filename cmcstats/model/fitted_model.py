@@ -12,8 +12,8 @@ from cmcstats.heads.system import Forecast
 from cmcstats.learners.crossfit import chunks
 from cmcstats.learners.workers import Workers
 from cmcstats.model.case_mix import CaseMix
-from cmcstats.model.comparison import Comparison
-from cmcstats.model.forecaster import Forecasts
+from cmcstats.model.forecaster import AnyForecaster
+from cmcstats.model.pair_model import PairModel
 from cmcstats.outcomes.outcome import Outcome
 
 
@@ -29,16 +29,16 @@ class FittedModel:
     reader: Reader
     outcome: Outcome
     label: Names
-    of_outcomes: Forecasts
-    of_effects: Forecasts
-    comparisons: dict[Pair, Comparison]
+    of_outcomes: AnyForecaster
+    of_effects: AnyForecaster
+    comparisons: dict[Pair, PairModel]
     case_mix: CaseMix
     rho: float
     is_trial: bool
     extrapolates: bool
 
     @property
-    def comparison(self) -> Comparison:
+    def comparison(self) -> PairModel:
         """That of a model with two arms in view."""
         return self.comparisons[FIRST_PAIR]
 

@@ -12,7 +12,7 @@ from cmcstats.heads.system import Forecast, Head
 from cmcstats.nuisance.overlap import Overlap
 
 
-class Forecasts(Protocol):
+class AnyForecaster(Protocol):
     def __call__(self, x: Floats) -> Forecast:
         """For people with these rows of the design."""
 
@@ -55,7 +55,7 @@ class Forecaster:
 class Between:
     """The forecasts for one `pair` of several arms."""
 
-    forecaster: Forecasts
+    forecaster: AnyForecaster
     pair: Pair
 
     def __call__(self, x: Floats) -> Forecast:

@@ -87,13 +87,17 @@ class CensoredResults(ScaleResults[CensoredFit], CMCResults):
 
     def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
         """One person's risk over time under each arm. `person` is as in `plot_distribution`."""
-        fit = self._fits["risk"]
-        return PersonCurves.of(fit.outcome, fit.curves, self._person(person, "control")).plot(ax)
+        return self._person_curves(self._person(person, "control"), marginal=False).plot(ax)
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure]:
-        marginal = cast(GridTables, self._fits["time"].model.comparison.system.marginal_arms)
-        curves = cast(RiskCurves, marginal.final).between(self._fit.pair)
-        return PersonCurves.of(self._fits["risk"].outcome, curves, person).plot
+        return self._person_curves(person, marginal=True).plot
+
+    def _person_curves(self, person: Forecast, *, marginal: bool) -> PersonCurves:
+        """The head of the time scale has the whole curves, for either scale's forecast."""
+        system = self._fits["time"].model.comparison.system
+        tables = cast(GridTables, system.marginal_arms if marginal else system.arms)
+        curves = cast(RiskCurves, tables.final).between(self._fit.pair)
+        return PersonCurves.of(self._fits["risk"].outcome, curves, person)
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """The checks, with known outcomes weighted to stand for the censored too."""

@@ -243,7 +243,8 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         """One person's distribution of effects. `person` is an index label or a one-row frame."""
         check_alpha(alpha)
         predicted = self._person(person)
-        effect = self._fit.system.effect(predicted, self._fit.options.rho)
+        model = self._fit.model
+        effect = model.comparison.system.effect(predicted, model.rho)
         return presenter_for(self._fit.outcome).draw_person(
             figures.axes(ax), effect, predicted.means[0], alpha
         )

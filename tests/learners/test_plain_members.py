@@ -5,9 +5,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from cmcstats.arrays import subsample
+from cmcstats.learners.base_learners import OUTCOME_BLEND
 from cmcstats.learners.members.kernel import draw_landmarks, kernel
 from cmcstats.learners.members.sample import Sample
 from cmcstats.learners.members.tree_arrays import MOST_LEAVES, Trees
+from cmcstats.sizes import MEDIUM_SAMPLE
 
 RNG = np.random.default_rng(0)
 X = np.column_stack([RNG.standard_normal((3000, 4)), RNG.integers(3, size=3000)])
@@ -44,3 +47,11 @@ def test_landmarks_keep_the_correlations_and_the_levels():
     np.testing.assert_allclose(np.corrcoef(landmarks.T), np.corrcoef(x.T), atol=3 / 136**0.5)
     assert set(landmarks[:, 2]) == {0, 1, 2}
     np.testing.assert_allclose(draw_landmarks(-x[:, ::-1], 0), -landmarks[:, ::-1])
+
+
+def test_a_sample_may_miss_every_carrier_of_a_rare_covariate():
+    x = np.zeros((30_000, 1))
+    x[np.setdiff1d(np.arange(30_000), subsample(np.arange(30_000), MEDIUM_SAMPLE))[:2]] = 1
+    sample = Sample(x, np.resize([-1.0, 1.0], 30_000), np.ones(30_000), False, 0)
+    for member in OUTCOME_BLEND.members:
+        assert np.abs(member(sample).predict(x[:1])).max() < 0.05

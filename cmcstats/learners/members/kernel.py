@@ -10,7 +10,8 @@ import numpy as np
 from scipy.linalg import eigh
 
 from cmcstats.arrays import Floats, Ints
-from cmcstats.learners.members.sample import Sample
+from cmcstats.functions import Constant
+from cmcstats.learners.members.sample import Candidates, Sample
 from cmcstats.sizes import MEDIUM_SAMPLE
 
 _MOST_COLUMNS = 40
@@ -23,6 +24,8 @@ _BANDWIDTH = 3.0
 _LANDMARKS_PER_ROOT = 2.5
 _LANDMARK_LIMITS = (60, 200)
 _PENALTIES = np.logspace(-4, 4, 33)
+# Each candidate's penalty, as a multiple of the best.
+_SMOOTHING = np.array([1, 10])
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,11 @@ class KernelRegression:
         return self.intercepts + np.concatenate(fits)
 
 
-def kernel(sample: Sample) -> KernelRegression:
+def kernel(sample: Sample) -> Candidates:
     sample = sample.at_most(MEDIUM_SAMPLE)
     columns = sample.strongest_columns(_MOST_COLUMNS)
+    if not len(columns):  # A sample can miss the few carriers of a rare covariate.
+        return Constant(np.full(len(_SMOOTHING), np.average(sample.y, weights=sample.weights)))
     x = sample.x[:, columns]
     landmarks = draw_landmarks(x, sample.seed)
     projection: Floats = np.eye(len(columns))
@@ -102,7 +107,7 @@ def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Flo
     damped = strengths.clip(0) + _PENALTIES[:, None]
     misfit = (target @ target - (moments**2 / damped).sum(axis=1)).clip(1e-12)
     cost = total * np.log(misfit) + np.log(damped / _PENALTIES[:, None]).sum(axis=1)
-    penalties = _PENALTIES[cost.argmin()] * np.array([1, 10])
+    penalties = _PENALTIES[cost.argmin()] * _SMOOTHING
     coefficients = axes @ (moments[:, None] / (strengths.clip(0)[:, None] + penalties))
     return mean - feature_mean @ coefficients, coefficients
 

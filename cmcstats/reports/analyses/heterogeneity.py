@@ -67,6 +67,11 @@ class HeterogeneityReport(Report):
         ]
         if slope is UNKNOWN:
             notes.append("The learner predicts one effect for everyone, so there is no slope.")
+        if slope is UNKNOWN and variation.found:
+            notes.append(
+                "People's expected effects still differ, by the R-learner or their baseline. The "
+                "fifths do not rank people by those, so judge them by the tests and by RATE."
+            )
         if (n_known := len(self.projection.dropna())) > _MOST_PRINTED:
             notes.append(f"Shown: the {_MOST_PRINTED} smallest p-values of {n_known} terms.")
         elif not n_known and len(self.projection):

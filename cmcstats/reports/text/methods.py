@@ -156,7 +156,7 @@ def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
     is_pulled_in = has_dominant_outlier(first.known_outcomes)
     pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
     yield f"Expected effects were centred on the doubly robust average{pulled_in}."
-    combined = " combined with a penalised R-learner and" if first.options.estimator is None else ""
+    trend = " and a trend along the baseline" if first.study.modifiers is None else ""
     if len(comparisons) > 1 and not any(fit.variation.found for fit in comparisons):
         yield f"Held-out data supported no variation in any arm's {what}, so each is the same for"
         yield "everyone."
@@ -167,8 +167,8 @@ def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
         if fit.variation.inherits:
             yield f"Their variation ({test}) followed from each arm's comparison with the control."
         elif fit.variation.found:
-            yield f"Their variation{where} ({test}) was{combined} shrunk to what held-out data"
-            yield "supported."
+            yield f"Their variation{where} ({test}) was combined with a penalised R-learner{trend},"
+            yield "and shrunk to what held-out data supported."
         else:
             yield f"Held-out data supported no variation{where} ({test}), so all were given the"
             yield f"same {what}."

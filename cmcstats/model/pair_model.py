@@ -18,7 +18,7 @@ from cmcstats.nuisance.arms import common_rows
 class Jackknife:
     """The standard error of a person's expected effect, by deleting one fold at a time.
 
-    `by_fold` give the arms' means, and `typical` is the variance for the study's usual person.
+    `by_fold` are the meta-learner's arms, and `typical` is the variance for the study's usual person.
     """
 
     by_fold: list[Predictor]
@@ -42,7 +42,7 @@ def _variances(by_fold: list[Predictor], pair: Pair, x: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairModel:
     """The `system` makes forecasts distributions. The rest say how sure an expected effect is.
 
     `outcome_sd` sets the decimals with which outcomes are printed.

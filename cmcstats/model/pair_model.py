@@ -18,7 +18,7 @@ from cmcstats.nuisance.arms import common_rows
 class Jackknife:
     """The standard error of a person's expected effect, by deleting one fold at a time.
 
-    `by_fold` are the meta-learner's arms, and `typical` is the variance for the study's usual person.
+    `by_fold` are the meta-learner's arms, and `typical` is the variance for a usual person.
     """
 
     by_fold: list[Predictor]

@@ -21,7 +21,7 @@ def derive_seed(seed: int, purpose: object) -> int:
 
 
 def repeat_seed(seed: int, repeat: int) -> int:
-    """The first repeat is the fit that `repeats=1` gives."""
+    """The seed for one repeat. The first keeps `seed`, so it is the fit that `repeats=1` gives."""
     return derive_seed(seed, ("repeat", repeat)) if repeat else seed
 
 
@@ -44,7 +44,9 @@ def weighted_mean(values: ArrayLike, weights: Floats) -> float:
 def average(parts: Iterable[Floats]) -> Floats:
     """The elementwise mean. Equal parts give exactly themselves, and one part is not copied."""
     first, *others = parts
-    return first + sum(part - first for part in others) / (len(others) + 1) if others else first
+    if not others:
+        return first
+    return first + sum(part - first for part in others) / (len(others) + 1)
 
 
 def in_any(by_arm: Mask) -> Mask:
@@ -57,10 +59,12 @@ def weighted_sd(values: Floats, weights: Floats) -> float:
 
 
 def weighted_quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
-    """Describe a sample. Conformal quantiles, which allow for a new person, are in `scores`."""
+    """A sample's quantiles. Conformal ones, which allow for a new person, are in `scores`."""
     return np.quantile(values, np.asarray(levels), weights=weights, method="inverted_cdf")
 
 
 def centre_within(values: Floats, groups: Ints, weights: Floats) -> Floats:
+    """Each value less the weighted mean of its group."""
     totals = np.bincount(groups, weights)
-    return values - (np.bincount(groups, weights * values) / totals.clip(1e-300))[groups]
+    means = np.bincount(groups, weights * values) / totals.clip(1e-300)
+    return values - means[groups]

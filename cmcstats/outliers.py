@@ -28,7 +28,7 @@ def has_dominant_outlier(values: Floats) -> bool:
 
 
 def without_outlier(values: Floats) -> Floats:
-    """NaN stays as it is."""
+    """The values, winsorized only if one outlier dominates them. NaN stays as it is."""
     seen = ~np.isnan(values)
     if not has_dominant_outlier(values[seen]):
         return values
@@ -42,9 +42,11 @@ def rare_value_variance(values: Floats, weights: Floats, arm: Mask) -> float:
     One such value adds about kurtosis * variance / size. This allows for two, up to the other
     arm's variance, and for none where the tails are ordinary.
     """
-    own, other = (weighted_sd(values[rows], weights[rows]) for rows in (arm, ~arm))
-    if other <= own:
+    own_sd = weighted_sd(values[arm], weights[arm])
+    other_sd = weighted_sd(values[~arm], weights[~arm])
+    if other_sd <= own_sd:
         return 0.0
-    standard = (values[~arm] - weighted_mean(values[~arm], weights[~arm])) / other
-    excess = max(weighted_mean(standard**4, weights[~arm]) - _ORDINARY_KURTOSIS, 0)
-    return min(2 * excess * other**2 / effective_size(weights[arm]), other**2 - own**2)
+    standardised = (values[~arm] - weighted_mean(values[~arm], weights[~arm])) / other_sd
+    kurtosis = weighted_mean(standardised**4, weights[~arm])
+    excess = max(kurtosis - _ORDINARY_KURTOSIS, 0)
+    return min(2 * excess * other_sd**2 / effective_size(weights[arm]), other_sd**2 - own_sd**2)

@@ -9,10 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Ends, Floats, Ints
-from cmcstats.distributions.copula import (
-    conditional_level,
-    copula_level,
-)
+from cmcstats.distributions.copula import conditional_level, copula_level
 from cmcstats.distributions.scores import Scores, resolves
 
 
@@ -80,7 +77,12 @@ class Shifted(Distribution):
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
         certain = self.scale == 0
         standard = (values - self.centre) / np.where(certain, 1, self.scale)
-        levels = self._each(lambda s, r: self._from_scores(s.ecdf(standard[r], self._own(r)), r, s))
+
+        def read(scores: Scores, rows: Any) -> Floats:
+            level = scores.ecdf(standard[rows], self._own(rows))
+            return self._from_scores(level, rows, scores)
+
+        levels = self._each(read)
         beyond = standard >= 0 if inclusive else standard > 0
         return np.where(certain | np.isinf(values), beyond, levels)
 
@@ -91,6 +93,7 @@ class Shifted(Distribution):
         return self._from_standard(self._each(read, levels.T.shape)).T
 
     def _to_scores(self, level: Any, rows: Any) -> Any:
+        """The level among the scores that a `level` of this distribution stands for."""
         return level
 
     def _from_scores(self, level: Floats, rows: Any, scores: Scores) -> Floats:
@@ -103,6 +106,7 @@ class Shifted(Distribution):
         return self.centre + self.scale * np.where(self.scale == 0, 0, standard)
 
     def _each(self, read: Callable[[Scores, Any], Floats | float], shape: Any = None) -> Floats:
+        """Gather ``read(scores, rows)`` over the bins. People are on the result's last axis."""
         result = np.empty(shape or len(self.centre))
         for place, scores in enumerate(self.shapes):
             rows = slice(None) if self.bins is None else self.bins == place
@@ -112,7 +116,7 @@ class Shifted(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class Conditional(Shifted):
-    """The same given another score, whose normal rank is `rank`, under a Gaussian copula."""
+    """A `Shifted` distribution given another score's normal `rank`, under a Gaussian copula."""
 
     rank: Floats
     correlation: float
@@ -162,4 +166,5 @@ class Discrete(Distribution):
 
     @property
     def _running(self) -> Floats:
+        """Cumulative probabilities, (people, values - 1). The last, which is 1, is left out."""
         return self.probabilities[:, :-1].cumsum(axis=1).clip(0, 1)

@@ -14,7 +14,10 @@ _LOG_POINTS = 10
 
 
 def chances_of_highest(outcomes: Sequence[Distribution], correlation: float, sign: int) -> Floats:
-    """Of `sign` times the outcome, under a Gaussian copula. Arms that tie share the chance."""
+    """The probability that each arm has the highest `sign` * outcome, as (people, arms).
+
+    A Gaussian copula joins the arms' outcomes. Arms that tie share the probability.
+    """
     n_arms = len(outcomes)
     n_people = len(outcomes[0].mean())
     noise = ndtri(qmc.Sobol(n_arms, seed=0).random_base2(_LOG_POINTS).clip(1e-12))

@@ -10,7 +10,10 @@ MOST_CORRELATION = 0.999
 
 
 def error_correlation(rho: float, noise_share: float) -> float:
-    """Only noise is correlated between the arms: `rho` must not cancel the models' errors."""
+    """The correlation of the arms' prediction errors, of which `noise_share` is noise.
+
+    Only noise is correlated between the arms: `rho` must not cancel the models' errors.
+    """
     return float(np.clip(rho * noise_share, -MOST_CORRELATION, MOST_CORRELATION))
 
 
@@ -35,7 +38,8 @@ def both_events(risks: Floats, rho: float) -> Floats:
         return control * treated
     if abs(rho) == 1:
         return most if rho > 0 else least
-    h, k = (np.where(z == 0, 1e-15, z) for z in ndtri(risks.T))
+    normal = ndtri(risks.T)
+    h, k = np.where(normal == 0, 1e-15, normal)  # Both are divisors below.
     slack = np.sqrt(1 - rho**2)
     wedges = owens_t(h, (k - rho * h) / (h * slack)) + owens_t(k, (h - rho * k) / (k * slack))
     return ((control + treated) / 2 - wedges - (h * k < 0) / 2).clip(least, most)

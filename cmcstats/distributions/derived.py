@@ -68,7 +68,9 @@ class Moved(Distribution):
         return np.select([self.sign > 0, self.sign < 0], [rising, falling], certain)
 
     def invert(self, levels: Floats) -> Floats:
-        return self._moved(self.inner.invert(np.where(self.sign < 0, 1 - levels.T, levels.T).T).T).T
+        # Transposed, people are on the last axis, as they are in the sign and the shift.
+        inner_levels = np.where(self.sign < 0, 1 - levels.T, levels.T).T
+        return self._moved(self.inner.invert(inner_levels).T).T
 
     def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
         return self._moved(self.inner.sample(shape, rng).T).T
@@ -105,4 +107,5 @@ class Interleaved(Distribution):
 
     def _each(self, read: Callable[[Distribution, Mask], Floats]) -> Floats:
         places = np.concatenate([np.flatnonzero(rows) for rows in self.rows])
-        return np.concatenate(list(map(read, self.parts, self.rows)))[places.argsort()]
+        values = [read(part, rows) for part, rows in zip(self.parts, self.rows, strict=True)]
+        return np.concatenate(values)[places.argsort()]

@@ -12,10 +12,7 @@ from scipy.special import ndtr, ndtri
 from cmcstats.arrays import Floats, Ints
 from cmcstats.data.support import Support
 from cmcstats.distributions.basic import Distribution
-from cmcstats.distributions.copula import (
-    conditional_level,
-    copula_level,
-)
+from cmcstats.distributions.copula import conditional_level, copula_level
 from cmcstats.distributions.scores import resolves
 from cmcstats.learners.crossfit import chunks
 from cmcstats.regressions.grid import Grid
@@ -34,7 +31,10 @@ def blocks(n_people: int) -> list[slice]:
 
 
 def level_at(grid: Grid, cumulative: Floats, edges: Floats) -> Floats:
-    """Each person's cumulative probability at a row of points."""
+    """Each person's cumulative probability at their `edges`. Both are (people, points).
+
+    `cumulative` is (people, cells + 1), and runs from 0 to 1.
+    """
     positions = grid.position(edges)
     cells = positions.astype(int).clip(max=len(grid) - 1)
     below, above = _cell_levels(cumulative, cells)
@@ -42,7 +42,7 @@ def level_at(grid: Grid, cumulative: Floats, edges: Floats) -> Floats:
 
 
 def value_at(grid: Grid, cumulative: Floats, levels: Floats) -> Floats:
-    """The inverse, before any rounding to whole steps."""
+    """The quantiles at `levels`, (people, points), before any rounding to whole steps."""
     levels = levels.clip(_SLACK, 1 - _SLACK)
     people = np.arange(len(levels))[:, None]
     # Setting people's rows end to end makes one search serve them all.
@@ -53,12 +53,13 @@ def value_at(grid: Grid, cumulative: Floats, levels: Floats) -> Floats:
 
 
 def _cell_levels(cumulative: Floats, cells: Ints) -> tuple[Floats, Floats]:
+    """The cumulative probabilities at the lower and the upper edges of each person's `cells`."""
     places = cells + cumulative.shape[1] * np.arange(len(cells))[:, None]
     return cumulative.take(places), cumulative.take(places + 1)
 
 
 def _quantile(distribution: Distribution, support: Support, level: float, n: int) -> Floats:
-    """A bound that the data cannot resolve stops at the limit."""
+    """The quantile for each of `n` people, or the support's limit if the scores are too few."""
     if not resolves(distribution.n_scores, min(level, 1 - level)):
         return np.full(n, support.low if level < 0.5 else support.high)
     # As with conformal scores, a new person may lie beyond everyone in both arms.
@@ -67,7 +68,7 @@ def _quantile(distribution: Distribution, support: Support, level: float, n: int
 
 @dataclass(frozen=True)
 class OnGrid(Distribution):
-    """`cumulative` gives some people's probabilities at every edge of the cells."""
+    """A distribution over cells. ``cumulative(rows)`` is its CDF, as (people, cells + 1)."""
 
     grid: Grid
     cumulative: Callable[[slice], Floats]
@@ -82,9 +83,8 @@ class OnGrid(Distribution):
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
         edges = self.grid.edge(values, inclusive=inclusive)[:, None]
-        return self._each(lambda cumulative, rows: level_at(self.grid, cumulative, edges[rows]))[
-            :, 0
-        ]
+        levels = self._each(lambda cumulative, rows: level_at(self.grid, cumulative, edges[rows]))
+        return levels[:, 0]
 
     def invert(self, levels: Floats) -> Floats:
         columns = levels if levels.ndim > 1 else levels[:, None]
@@ -115,8 +115,11 @@ class GridEffect(Distribution):
         return _quantile(self, self.control.grid.support.differences, level, len(self.expected))
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
-        rows = blocks(len(values))
-        return np.concatenate([self._ecdf_of(each)(values[each], inclusive) for each in rows])
+        parts = []
+        for rows in blocks(len(values)):
+            ecdf = self._ecdf_of(rows)
+            parts.append(ecdf(values[rows], inclusive))
+        return np.concatenate(parts)
 
     def invert(self, levels: Floats) -> Floats:
         columns = levels if levels.ndim > 1 else levels[:, None]
@@ -151,7 +154,10 @@ class GridEffect(Distribution):
         return steps, np.diff(steps)
 
     def _ecdf_of(self, rows: slice) -> Callable[[Floats, bool], Floats]:
-        """By quadrature over the control outcome. No step of it straddles two cells."""
+        """The effect's CDF for some `rows`, as a function of (values, inclusive).
+
+        It is a quadrature over the control outcome, in which no step straddles two cells.
+        """
         grid = self.control.grid
         correlation = self.correlation
         control = self.control.cumulative(rows)

@@ -1,6 +1,7 @@
 """A conformal predictive system: sorted scores, read by binary search."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +38,7 @@ class Scores:
     def of(
         cls, values: Floats, weights: Floats | None = None, size: float | None = None
     ) -> "Scores":
-        """`size` is the number of independent people that the scores are worth."""
+        """Sort the `values`. `size` is the number of independent people that they are worth."""
         weights = np.ones(len(values)) if weights is None else weights
         order = np.argsort(values)
         running = np.r_[0, weights[order].cumsum()]
@@ -46,7 +47,10 @@ class Scores:
         return cls(values[order], running / total, total, new_share, len(values))
 
     def condensed(self, n_scores: int) -> "Scores":
-        """Condense draws, which add no information beyond that of the people behind them."""
+        """Monte Carlo draws, thinned to a table of quantiles and counted as `n_scores` people.
+
+        Draws add no information beyond that of the people behind them.
+        """
         condensed = replace(self, n_scores=n_scores)
         if len(self.values) <= len(_CONDENSED_EDGES):
             return condensed
@@ -64,9 +68,8 @@ class Scores:
         return self.values[np.searchsorted(self.cumulative[1:-1], levels)]
 
     def share_below(self, values: ArrayLike, *, inclusive: bool) -> Floats:
-        return self.cumulative[
-            np.searchsorted(self.values, values, "right" if inclusive else "left")
-        ]
+        side: Literal["left", "right"] = "right" if inclusive else "left"
+        return self.cumulative[np.searchsorted(self.values, values, side)]
 
     def upper(self, level: ArrayLike, own: Floats | None = None) -> Floats:
         """A bound that a new score stays under with at least this probability.

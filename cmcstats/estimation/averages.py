@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, Mask, effective_size
 from cmcstats.data.sampling import Sampling
-from cmcstats.data.study import FIRST_PAIR, Study
+from cmcstats.data.study import CONTROL, FIRST_PAIR, TREATED, Study
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.nuisance.scores.doubly_robust import ArmMean, PooledScores, RobustScores
 from cmcstats.nuisance.scores.estimands import Estimand, everyone
@@ -39,6 +39,7 @@ class Contrast:
         return [[mean.value, *mean.interval(alpha)] for mean in self.means]
 
     def ratio(self, alpha: float) -> tuple[float, float, float]:
+        """The treated mean over the control mean, with the ends of its interval."""
         with np.errstate(over="ignore"):
             estimate, lower, upper = np.exp([self.log_ratio.value, *self.log_ratio.interval(alpha)])
         return estimate, lower, upper
@@ -57,11 +58,13 @@ def one_average(scores: RobustScores, estimand: Estimand = everyone) -> Contrast
 def pool_contrasts(repeats: Sequence[Contrast], *, is_imputed: bool) -> Contrast:
     if len(repeats) == 1:
         return repeats[0]
-    parts = zip(*((*each.means, each.difference, each.log_ratio) for each in repeats), strict=True)
-    control, treated, gap, log_ratio = (pool(each, is_imputed=is_imputed) for each in parts)
+    control = pool([each.means[CONTROL] for each in repeats], is_imputed=is_imputed)
+    treated = pool([each.means[TREATED] for each in repeats], is_imputed=is_imputed)
+    difference = pool([each.difference for each in repeats], is_imputed=is_imputed)
+    log_ratio = pool([each.log_ratio for each in repeats], is_imputed=is_imputed)
     if not np.isnan(log_ratio.value):
         log_ratio = replace(log_ratio, value=np.log(treated.value / control.value))
-    return Contrast([control, treated], gap, log_ratio)
+    return Contrast([control, treated], difference, log_ratio)
 
 
 def pooled_mean(
@@ -79,6 +82,7 @@ def pooled_mean(
 
 
 def crude_effect(study: Study) -> Contrast:
+    """The contrast of the arms' observed means, with no adjustment for covariates."""
     y = np.nan_to_num(study.y)
     weights = study.weights * study.seen
     means = [ArmMean(*study.sampling.mean(y, weights * rows)) for rows in study.arms]
@@ -86,7 +90,11 @@ def crude_effect(study: Study) -> Contrast:
 
 
 def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Floats) -> Contrast:
-    """`weights` are those on the `residuals`."""
+    """The two arms' `means`, their difference and their log ratio, with standard errors.
+
+    `residuals` are people's errors about their arm's model, and `weights` are those that the means
+    give them. Both are (people,).
+    """
     sampling = study.sampling
     support = study.outcome.support
     control, treated = means
@@ -100,7 +108,7 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
     df = _satterthwaite(study, weights, residuals, extra, arm_df)
 
     def estimate(value: float, slopes: Floats, added: Floats, df: float) -> Estimate:
-        """Of a function of the two means that has these `slopes`, by the delta method."""
+        """A function of the two means, whose gradient is `slopes`, by the delta method."""
         influence = slopes[0] * control.influence + slopes[1] * treated.influence
         outside = slopes[0] * control.from_outside + slopes[1] * treated.from_outside
         variance = sampling.variance(influence) + outside @ outside + added @ slopes**2
@@ -130,8 +138,11 @@ def _satterthwaite(
 ) -> float:
     """Degrees of freedom: the arm with the larger variance counts for more."""
     sampling = study.sampling
-    by_arm = [weights * rows for rows in study.arms]
-    variances = extra + [sampling.variance(sampling.mean(residuals, own)[1]) for own in by_arm]
-    shares = variances / variances.sum() if variances.any() else np.full(len(extra), 1 / len(extra))
+    variances = extra.astype(float)
+    for arm, rows in enumerate(study.arms):
+        _, influence = sampling.mean(residuals, weights * rows)
+        variances[arm] += sampling.variance(influence)
+    total = variances.sum()
+    shares = variances / total if variances.any() else np.full(len(extra), 1 / len(extra))
     df = float(1 / (shares**2 / arm_df).sum())
     return min(df, max(sampling.df, 1))

@@ -28,9 +28,10 @@ _TYPICAL_LIMIT = 0.95
 
 
 class ConfoundingBounds:
-    """`known` has each person's outcome, and a weight that is 0 where it is censored.
+    """Bounds on the `average` effect, at any strength of hidden confounding.
 
-    `outcomes` gives some rows' distributions under an arm.
+    `known` holds people's outcomes and their weights, which are 0 where an outcome is censored.
+    `outcomes(rows, arm)` gives those people's predictive distributions under that arm.
     """
 
     def __init__(
@@ -44,19 +45,24 @@ class ConfoundingBounds:
         self._scores = scores.take(rows)
         self._average = average
         self._share = len(rows) / len(scores.study)
-        self._y = np.nan_to_num(known[0][rows])
-        self._known = known[1][rows]
+        y, known_weights = known
+        self._y = np.nan_to_num(y[rows])
+        self._known_weights = known_weights[rows]
         self._outcomes = [outcomes(rows, arm) for arm in (CONTROL, TREATED)]
         levels = np.tile((_EDGES[1:] + _EDGES[:-1]) / 2, (len(rows), 1))
         self._draws = [outcome.invert(levels) for outcome in self._outcomes]
         self._effects = [difference(each.balanced) for each in self._scores.repeats]
 
     def bound(self, gamma: float, side: int) -> Estimate:
-        """The upper for a `side` of 1, and the lower for -1."""
+        """The upper bound on the ATE for a `side` of 1, and the lower bound for -1."""
         scores = self._scores
         average = self._average
-        parts = self._margins(TREATED, gamma, side), self._margins(CONTROL, gamma, -side)
-        margins = [side * (treated + control) for treated, control in zip(*parts, strict=True)]
+        of_treated = self._margins(TREATED, gamma, side)
+        of_control = self._margins(CONTROL, gamma, -side)
+        margins = [
+            side * (treated + control)
+            for treated, control in zip(of_treated, of_control, strict=True)
+        ]
         margin = pooled_mean(scores, margins)
         plain = pooled_mean(scores, self._effects)
         moved = pooled_mean(scores, map(np.add, self._effects, margins))
@@ -71,7 +77,9 @@ class ConfoundingBounds:
         side = -1 if self._average.value > 0 else 1
 
         def room(log_gamma: float) -> float:
-            return -side * self.bound(np.exp(log_gamma), side).interval(alpha)[side > 0]
+            """How far the interval's nearer end is from 0. It is negative once past 0."""
+            lower, upper = self.bound(np.exp(log_gamma), side).interval(alpha)
+            return -upper if side > 0 else lower
 
         if not room(0.0) > 0:
             return 1.0
@@ -89,10 +97,11 @@ class ConfoundingBounds:
 
         expected = loss(side * (self._draws[arm] - quantile[:, None])) @ np.diff(_EDGES)
         study = self._scores.study
-        missed = study.arms[arm] * self._known * (loss(side * (self._y - quantile)) - expected)
+        observed = loss(side * (self._y - quantile))
+        residuals = study.arms[arm] * self._known_weights * (observed - expected)
         return [
             ~study.assigned[arm] * expected
-            + missed * (1 - each.propensity[:, arm]) * each.residual_weights() / study.weights
+            + residuals * (1 - each.propensity[:, arm]) * each.residual_weights() / study.weights
             for each in self._scores.repeats
         ]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -17,33 +16,35 @@ from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
 @dataclass(frozen=True)
 class OverTime:
-    """Every arm's `scores` for the risk by the horizon, with each repeat's model of leaving."""
+    """Every arm's `scores` for the risk by the horizon, with each repeat's `exit_hazards`."""
 
     scores: PooledScores
     exit_hazards: list[ExitHazards]
 
     def contrasts(self, times: Floats, pairs: Sequence[Pair]) -> list[list[Contrast]]:
-        """For each pair of arms and each time. That at the horizon is the fit's own."""
-        by_repeat = [
-            [[one_average(at.between(pair)) for pair in pairs] for at in _scores_at(*each, times)]
-            for each in zip(self.scores.repeats, self.exit_hazards, strict=True)
-        ]
-        pooled = partial(pool_contrasts, is_imputed=self.scores.is_imputed)
+        """The contrasts of the risks, indexed [pair][time]. The horizon's is the fit's own."""
+        # Indexed [pair][time][repeat].
+        unpooled: list[list[list[Contrast]]] = [[[] for _ in times] for _ in pairs]
+        for scores, exit_hazards in zip(self.scores.repeats, self.exit_hazards, strict=True):
+            for time, at_time in enumerate(_scores_at(scores, exit_hazards, times)):
+                for by_time, pair in zip(unpooled, pairs, strict=True):
+                    by_time[time].append(one_average(at_time.between(pair)))
         return [
-            [pooled([each[time][pair] for each in by_repeat]) for time in range(len(times))]
-            for pair in range(len(pairs))
+            [pool_contrasts(repeats, is_imputed=self.scores.is_imputed) for repeats in by_time]
+            for by_time in unpooled
         ]
 
 
 def _scores_at(
     scores: RobustScores, exit_hazards: ExitHazards, times: Floats
 ) -> Iterator[RobustScores]:
+    """Yield one repeat's scores for the risk by each of the `times`."""
     study = scores.study
     timeline = exit_hazards.timeline
     parts = exit_hazards.parts()
     time = study.follow_up[:, 0]
     is_event = exit_hazards.exits.kinds == EVENT
-    own = exit_hazards.capped_weights() * is_event
+    event_weights = exit_hazards.capped_weights() * is_event
     # By person and cell, so single precision: the corrections, and each arm's modelled risks.
     corrections = _joined([part.corrections().cumsum(axis=1) for part in parts])
     risks = [_joined([part.risks(arm) for part in parts]) for arm in range(study.n_arms)]
@@ -55,20 +56,20 @@ def _scores_at(
         if reached == len(events):
             yield scores
             continue
-        # Within a cell, risk is run as its events came.
+        # Within a cell, the risk accrues in step with the observed events.
         cell = int(np.searchsorted(by_cut, reached, "right"))
         before = by_cut[cell - 1] if cell else 0
         share = (reached - before) / (by_cut[cell] - before)
-        y = own * (time < events[reached]) + _within(corrections, cell, share)
+        y = event_weights * (time < events[reached]) + _within(corrections, cell, share)
         means = np.column_stack([_within(each, cell, share) for each in risks])
-        run = [
+        accrued = [
             weighted_mean(so_far, study.weights) / (weighted_mean(whole, study.weights) or 1)
             for so_far, whole in zip(means.T, at_horizon.T, strict=True)
         ]
-        means += (scores.means - at_horizon) * run
+        means += (scores.means - at_horizon) * accrued
         adjustment = replace(scores.adjustment, model_errors=model_errors(cell, share))
         if adjustment.shifts is not None:
-            adjustment = replace(adjustment, shifts=adjustment.shifts * run)
+            adjustment = replace(adjustment, shifts=adjustment.shifts * accrued)
         at_time = replace(scores, means=means, adjustment=adjustment)
         yield at_time.with_outcome(np.where(study.seen, y, np.nan))
 
@@ -79,7 +80,8 @@ def _model_errors(scores: RobustScores) -> Callable[[int, float], Floats | None]
     if not isinstance(influence, HazardInfluence):
         return lambda cell, share: None
     study = scores.study
-    by_end_of_cell = np.triu(np.ones((len(influence.values),) * 2))
+    n_cells = len(influence.values)
+    by_end_of_cell = np.triu(np.ones((n_cells, n_cells)))
     shares = scores.weighting().shares
     rows, by_cell = replace(influence, values=by_end_of_cell).by_outcome(shares)
     by_cell *= (study.weights.sum() / study.weights[rows])[:, None, None]
@@ -97,5 +99,6 @@ def _joined(parts: list[Floats]) -> Floats:
 
 
 def _within(cumulative: Floats, cell: int, share: float) -> Floats:
+    """Interpolate `cumulative`, whose last axis is the cells, a `share` of the way into one."""
     before = cumulative[..., cell - 1].astype(float) if cell else 0.0
     return before + share * (cumulative[..., cell].astype(float) - before)

@@ -12,10 +12,10 @@ from cmcstats.data.support import Support
 
 @dataclass(frozen=True)
 class Estimate:
-    """`df` is infinite where the normal distribution serves in place of Student's.
+    """A value with its standard error. An infinite `df` gives normal intervals, not Student's.
 
-    `influence` is that of each cluster, where there are any, with a row for each repeat. Intervals
-    stop at the `limits` of what is possible.
+    `influence` is (repeats, clusters), or None without clusters. Intervals stop at the `limits`
+    of what is possible.
     """
 
     value: float
@@ -25,7 +25,7 @@ class Estimate:
     limits: tuple[float, float] = (-np.inf, np.inf)
 
     def times(self, factor: float) -> "Estimate":
-        """In other units. `factor` is positive."""
+        """The same estimate in other units. `factor` is positive."""
         low, high = self.limits
         limits = low * factor, high * factor
         return Estimate(self.value * factor, self.std_err * factor, self.df, limits=limits)
@@ -34,7 +34,7 @@ class Estimate:
         return replace(self, std_err=(self.std_err**2 + variance) ** 0.5)
 
     def within(self, support: Support) -> "Estimate":
-        """Of a mean of values that are `support`."""
+        """The same estimate, with its value and intervals clipped to the limits of `support`."""
         limits = support.low, support.high
         return replace(self, value=float(np.clip(self.value, *limits)), limits=limits)
 
@@ -53,26 +53,38 @@ class Estimate:
 
     def row(self, alpha: float) -> dict[str, float]:
         lower, upper = self.interval(alpha)
-        ends = {"ci_lower": lower, "ci_upper": upper}
-        return {"estimate": self.value, "std_err": self.std_err, **ends, "pvalue": self.pvalue}
+        return {
+            "estimate": self.value,
+            "std_err": self.std_err,
+            "ci_lower": lower,
+            "ci_upper": upper,
+            "pvalue": self.pvalue,
+        }
 
 
 UNKNOWN = Estimate(np.nan, np.nan)
 
 
 def pool(repeats: Sequence[Estimate], *, is_imputed: bool) -> Estimate:
-    """Add the variance between repeats: over their number, or by Rubin's rules for imputations."""
+    """The mean of the repeats' estimates, with the variance between them in its standard error.
+
+    That variance is divided by their number or, for imputations, added by Rubin's rules.
+    """
     if len(repeats) == 1:
         return repeats[0]
-    values, errors, dfs = np.array([(e.value, e.std_err, e.df) for e in repeats]).T
+    values = np.array([each.value for each in repeats])
+    std_errs = np.array([each.std_err for each in repeats])
     count = len(repeats)
-    df = float(dfs.mean())
-    between = values.var(ddof=1) * (is_imputed + 1 / count)
-    variance = (errors**2).mean() + between
+    df = float(np.mean([each.df for each in repeats]))
+    inflation = 1 + 1 / count if is_imputed else 1 / count
+    between = values.var(ddof=1) * inflation
+    variance = (std_errs**2).mean() + between
     if is_imputed and variance > 0:
         # Barnard and Rubin (1999).
-        lost = between / variance
-        df = 1 / (lost**2 / (count - 1) + (1 + 2 / (df + 1)) / (df * max(1 - lost, 1e-9)))
+        missing_share = between / variance
+        of_imputations = missing_share**2 / (count - 1)
+        of_observed = (1 + 2 / (df + 1)) / (df * max(1 - missing_share, 1e-9))
+        df = 1 / (of_imputations + of_observed)
     influences = [each.influence for each in repeats if each.influence is not None]
     influence = np.vstack(influences) if len(influences) == count else None
     return Estimate(float(values.mean()), float(variance**0.5), df, influence, repeats[0].limits)

@@ -39,20 +39,22 @@ def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
             f"{name!r} has {column.nunique()} levels; the limit is {MOST_GROUPS}. Merge some."
         )
     codes, labels = pd.factorize(column, sort=True)
-    named = {code: _plain(label) for code, label in enumerate(labels)} | {-1: MISSING}
-    return [
-        (label, rows) for code, label in named.items() if len(rows := np.flatnonzero(codes == code))
+    groups: list[tuple[Any, Ints]] = [
+        (_plain(label), np.flatnonzero(codes == code)) for code, label in enumerate(labels)
     ]
+    if (codes == -1).any():
+        groups.append((MISSING, np.flatnonzero(codes == -1)))
+    return groups
 
 
 def imputed_groups(name: str, imputations: list[pd.Series]) -> list[tuple[Any, list[Ints]]]:
     """The same groups in every imputation, with each one's own rows."""
     n_people = len(imputations[0])
-    places = np.arange(len(imputations))
-    groups = groups_of(name, pd.concat(imputations, ignore_index=True))
-    return [
-        (label, [rows[rows // n_people == k] % n_people for k in places]) for label, rows in groups
-    ]
+    groups = []
+    for label, stacked_rows in groups_of(name, pd.concat(imputations, ignore_index=True)):
+        imputation, rows = np.divmod(stacked_rows, n_people)
+        groups.append((label, [rows[imputation == k] for k in range(len(imputations))]))
+    return groups
 
 
 def equal_parts(values: Floats, n_parts: int) -> Ints:

@@ -40,21 +40,27 @@ def importances(
     effects = [difference(each.balanced) for each in scores.repeats]
     study = scores.study
     problem = unimputed.effect_problem(x, average(effects))
-    by_repeat = []
+    sample = x[subsample(np.arange(len(x)), SMALL_SAMPLE)]
+    predicted_by_repeat = []
+    unique_by_repeat = []
     for repeat in range(min(len(effects), _MOST_REPEATS)):
         own_seed = repeat_seed(seed, repeat)
         labels = assign_folds(study.arm, study.sampling.clusters, _FOLDS, own_seed)
         fit = EFFECT_BLEND.cross_fit(problem, Folds.cross_fitting(labels), own_seed, workers)
-        sample = x[subsample(np.arange(len(x)), SMALL_SAMPLE)]
         unique = np.empty((len(x), len(blocks)))
-        tasks = [(m.predict, x[labels == k], sample, blocks) for k, m in enumerate(fit.models)]
+        tasks = [
+            (model.predict, x[labels == fold], sample, blocks)
+            for fold, model in enumerate(fit.models)
+        ]
         for fold, parts in enumerate(workers.map(unique_parts, tasks)):
             unique[labels == fold] = parts
-        by_repeat.append((fit.held_out(x, workers), unique))
-    predicted, unique = (average(parts) for parts in zip(*by_repeat, strict=True))
+        predicted_by_repeat.append(fit.held_out(x, workers))
+        unique_by_repeat.append(unique)
+    predicted = average(predicted_by_repeat)
     floor = _SECOND_ORDER * pooled_mean(scores, effects).std_err ** 2
-    rises = [
-        pooled_mean(scores, (part * (2 * (each - predicted) + part) for each in effects))
-        for part in unique.T
-    ]
-    return [replace(rise, std_err=float(np.hypot(rise.std_err, floor))) for rise in rises]
+    rises = []
+    for part in average(unique_by_repeat).T:
+        # This is (error + part)**2 - error**2, where error = effect - predicted.
+        rise = pooled_mean(scores, (part * (2 * (each - predicted) + part) for each in effects))
+        rises.append(replace(rise, std_err=float(np.hypot(rise.std_err, floor))))
+    return rises

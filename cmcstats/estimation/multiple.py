@@ -26,7 +26,10 @@ class Comparisons:
 
     @classmethod
     def of(cls, differences: dict[Pair, Estimate]) -> "Comparisons":
-        """The variance of two arms' own difference gives the covariance of their comparisons."""
+        """The comparisons with the control, from the `differences` between all pairs of arms.
+
+        The variance of two arms' own difference gives the covariance of their comparisons.
+        """
         n_arms = max(map(max, differences)) + 1
         between = np.zeros((n_arms, n_arms))
         for (first, second), estimate in differences.items():
@@ -38,21 +41,24 @@ class Comparisons:
     @property
     def pvalue(self) -> float:
         """A Wald test that all arms have one mean, with Hotelling's correction."""
-        values, df = np.array([(each.value, each.df) for each in self.estimates]).T
+        values = np.array([each.value for each in self.estimates])
+        df = np.min([each.df for each in self.estimates])
         wald = values @ np.linalg.pinv(self.covariance) @ values
         count = len(values)
-        if (spare := df.min() - count + 1) <= 0:
+        denominator_df = df - count + 1
+        if denominator_df <= 0:
             return np.nan
-        return float(stats.f.sf(wald * spare / (df.min() * count), count, spare))
+        return float(stats.f.sf(wald * denominator_df / (df * count), count, denominator_df))
 
     def intervals(self, alpha: float) -> list[tuple[float, float]]:
-        """They all hold their effects at once, with probability ``1 - alpha``."""
+        """Simultaneous intervals: all hold their effects with probability ``1 - alpha``."""
         count = len(self.estimates)
         own_alpha = np.clip(np.quantile(self._smallest_pvalues, alpha), alpha / count, alpha)
         return [each.interval(own_alpha) for each in self.estimates]
 
     @property
     def pvalues(self) -> list[float]:
+        """Each comparison's p-value, adjusted for the others by Dunnett's method."""
         plain = np.array([each.pvalue for each in self.estimates])
         null = self._smallest_pvalues
         # Beyond the points' reach this is Bonferroni's, which is nearly exact so far out.
@@ -61,9 +67,10 @@ class Comparisons:
 
     @cached_property
     def _smallest_pvalues(self) -> Floats:
-        """Their distribution where no arm has an effect."""
+        """Sorted draws of the smallest unadjusted p-value, where no arm has an effect."""
         errors = np.sqrt(np.diag(self.covariance)).clip(1e-300)
-        strengths, axes = np.linalg.eigh(self.covariance / errors / errors[:, None])
+        correlation = self.covariance / errors / errors[:, None]
+        eigenvalues, eigenvectors = np.linalg.eigh(correlation)
         points = qmc.Sobol(len(errors), seed=0).random_base2(_LOG_POINTS)
-        statistics = ndtri(points.clip(1e-12)) * np.sqrt(strengths.clip(0)) @ axes.T
+        statistics = ndtri(points.clip(1e-12)) * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
         return np.sort(2 * ndtr(-np.abs(statistics).max(axis=1)))

@@ -30,7 +30,10 @@ _MOST_ROWS = 250_000
 def rate(
     scores: PooledScores, unimputed: RobustScores, x: Floats, seed: int, workers: Workers
 ) -> dict[str, Estimate]:
-    """`unimputed` has the two arms' scores from covariates that were not imputed."""
+    """The areas under the targeting curves, by name: "AUTOC" and "Qini".
+
+    `unimputed` has the two arms' scores from covariates that were not imputed.
+    """
     sample = subsample(np.arange(len(x)), _MOST_ROWS)
     scores = scores.take(sample)
     unimputed = unimputed.take(sample)
@@ -50,17 +53,23 @@ def rate(
             start[rows], end[rows] = rank_ranges(predicted, study.weights[rows])
         centred = [centre_within(each, parts, study.weights) for each in effects]
         for name, weights in rank_weights(start, end).items():
-            by_order[name].append(pooled_mean(scores, (weights * e for e in centred), parts > 0))
+            weighted = (weights * each for each in centred)
+            # The first part has no earlier ones to rank it.
+            by_order[name].append(pooled_mean(scores, weighted, among=parts > 0))
     return {name: pool(estimates, is_imputed=False) for name, estimates in by_order.items()}
 
 
 def rank_weights(start: Floats, end: Floats) -> dict[str, Floats]:
-    """Each curve's area is the mean of the effects times these, for people in a range of ranks."""
+    """For each curve, the weights, (people,), whose mean product with the effects is its area.
+
+    Each person's rank runs from `start` to `end`, as shares of the population.
+    """
     autoc = (xlogy(start, start) - xlogy(end, end)) / (end - start).clip(1e-300)
     return {"AUTOC": autoc, "Qini": (1 - start - end) / 2}
 
 
 def _predict_part(problem: Problem, parts: Ints, part: int, seed: int) -> Floats:
+    """The effects of the people in one `part`, by a model fitted to the earlier parts."""
     earlier = subsample(np.flatnonzero(parts < part), _BLEND.most_rows)
     model = _BLEND.fit_rows(problem.part(earlier, 0), np.full(len(earlier), True), seed)
     # Rounding errors must not rank people.

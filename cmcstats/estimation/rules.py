@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.data.study import CONTROL, against_control
+from cmcstats.data.study import CONTROL, TREATED, against_control
 from cmcstats.data.support import Support
 from cmcstats.estimation.averages import average_effect, pooled_mean
 from cmcstats.estimation.estimates import Estimate
@@ -25,7 +25,10 @@ class Goal:
     threshold: float
 
     def gains(self, by_arm: Floats) -> Floats:
-        """Over the control, from expected outcomes, effects or scores."""
+        """Each arm's gain over the control, net of the threshold, as (people, arms).
+
+        `by_arm` has the same shape, and holds expected outcomes, effects or scores.
+        """
         costs = self.threshold * (np.arange(by_arm.shape[1]) != CONTROL)
         return self.sign * against_control(by_arm) - costs
 
@@ -34,11 +37,16 @@ class Goal:
         return Support(-most, most)
 
     def pick(self, effects: Floats) -> Ints:
+        """The code of the arm with the largest gain, for each person."""
         return self.gains(effects).argmax(axis=1)
 
 
 def without_own_fold(effects: Floats, scores: PooledScores, folds: Ints, varies: Mask) -> Floats:
-    """Held-out effects share a centre and a slope that saw everyone. Leave each fold out."""
+    """The `effects`, (people, arms), with each fold's centre and slope taken from the others.
+
+    Even held-out effects share a centre and a slope that were fitted to everyone. The slope changes
+    only for the arms whose effect `varies`.
+    """
     weights = scores.study.weights
     observed = against_control(scores.balanced)
     centres = np.average(effects, axis=0, weights=weights)
@@ -54,10 +62,11 @@ def without_own_fold(effects: Floats, scores: PooledScores, folds: Ints, varies:
 
     level, slope = line(np.full(len(folds), True))
     for fold in np.unique(folds):
-        other_level, other_slope = line(folds != fold)
-        ratio = np.divide(other_slope, slope, np.ones(len(slope)), where=varies & (slope > 0))
-        change = other_level - level + (ratio.clip(*_SLOPE_LIMITS) - 1) * spread[folds == fold]
-        honest[folds == fold] += change
+        in_fold = folds == fold
+        other_level, other_slope = line(~in_fold)
+        ratio = np.divide(other_slope, slope, out=np.ones(len(slope)), where=varies & (slope > 0))
+        stretch = ratio.clip(*_SLOPE_LIMITS) - 1
+        honest[in_fold] += other_level - level + stretch * spread[in_fold]
     return honest
 
 
@@ -65,23 +74,25 @@ def value_of(scores: PooledScores, picks: Ints) -> Estimate:
     """The mean outcome if each person got the arm picked for them."""
     if not np.ptp(picks):
         arm = int(picks[0])
-        return average_effect(scores.between((arm, int(not arm)))).means[CONTROL]
+        # Any second arm will do, since only the first one's mean is read.
+        other = TREATED if arm == CONTROL else CONTROL
+        return average_effect(scores.between((arm, other))).means[CONTROL]
     return pooled_mean(scores, (_picked(each.balanced, picks) for each in scores.repeats))
 
 
 def gain_over(scores: PooledScores, goal: Goal, picks: Ints, arm: int) -> Estimate:
-    """Of those picks over giving everyone one `arm`."""
+    """The mean gain from giving people their `picks`, over giving everyone one `arm`."""
     if np.ptp(picks):
         gains = (goal.gains(each.balanced) for each in scores.repeats)
         gain = pooled_mean(scores, (_picked(each, picks) - each[:, arm] for each in gains))
         return gain.within(goal.gain_support(scores))
-    if (picked := int(picks[0])) == arm:
+    picked = int(picks[0])
+    if picked == arm:
         return Estimate(0.0, 0.0)
     effect = average_effect(scores.between((arm, picked))).difference
     cost = goal.threshold * ((picked != CONTROL) - (arm != CONTROL))
-    return Estimate(goal.sign * effect.value - cost, effect.std_err, effect.df).within(
-        goal.gain_support(scores)
-    )
+    gain = Estimate(goal.sign * effect.value - cost, effect.std_err, effect.df)
+    return gain.within(goal.gain_support(scores))
 
 
 def gain_curve(scores: PooledScores, goal: Goal, effects: Floats) -> dict[float, Estimate]:
@@ -93,9 +104,8 @@ def gain_curve(scores: PooledScores, goal: Goal, effects: Floats) -> dict[float,
 
     def at(share: float) -> Estimate:
         treated = ((share - start) / (end - start).clip(1e-300)).clip(0, 1)
-        return pooled_mean(scores, (treated * each for each in gains)).within(
-            goal.gain_support(scores)
-        )
+        gain = pooled_mean(scores, (treated * each for each in gains))
+        return gain.within(goal.gain_support(scores))
 
     return {share: at(share) for share in _SHARES}
 

@@ -21,7 +21,10 @@ _PLACES = 60
 
 
 def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
-    """A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom."""
+    """The slope of the effect on each column of `x`, by weighted least squares.
+
+    A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom.
+    """
     study = scores.study
     units = np.r_[1, x.std(axis=0)]
     root = np.sqrt(study.weights)
@@ -32,12 +35,17 @@ def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
     covariance, most_df = study.sampling.regression_covariance(design, y - design @ values)
     noise = scores.residual_weights() / root
     std_errs = np.sqrt(np.diag(covariance))
-    df = [effective_size(study.sampling.by_unit((noise * each) ** 2)) for each in influences.T]
-    return list(map(Estimate, values / units, std_errs / units, np.minimum(df, most_df)))[1:]
+    slopes = []
+    for column in range(1, len(values)):  # Column 0 is the intercept.
+        variances = study.sampling.by_unit((noise * influences[:, column]) ** 2)
+        df = np.minimum(effective_size(variances), most_df)
+        unit = units[column]
+        slopes.append(Estimate(values[column] / unit, std_errs[column] / unit, df))
+    return slopes
 
 
 def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> Estimate:
-    """Of observed on held-out `predicted` effects: 1 if their spread is real, and 0 if noise."""
+    """The slope of observed on held-out `predicted` effects: 1 if calibrated, and 0 if noise."""
     centred = centre_within(predicted, folds, scores.study.weights)
     if centred.std() <= 1e-9 * np.nanstd(scores.study.y):
         return UNKNOWN
@@ -47,38 +55,44 @@ def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> E
 
 
 def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats, list[Estimate]]:
-    """Places along a number, and the average effect at each (Semenova and Chernozhukov, 2021)."""
+    """A grid along a covariate, and the average effect at each of its points.
+
+    `by_repeat` has the covariate's values in each repeat. The scores are regressed on a natural
+    spline of it (Semenova and Chernozhukov, 2021).
+    """
     known = ~np.isnan(by_repeat[0])
     first = by_repeat[0][known]
     sampling = scores.study.sampling.take(known)
-    levels = np.linspace(*_ENDS, int(np.clip(np.log10(len(first)) * 1.5, *_KNOT_LIMITS)))
-    knots = np.unique(np.quantile(first, levels))
-    knots = knots if len(knots) > 1 else np.array([first.min(), first.max()])
+    n_knots = int(np.clip(np.log10(len(first)) * 1.5, *_KNOT_LIMITS))
+    knots = np.unique(np.quantile(first, np.linspace(*_ENDS, n_knots)))
+    if len(knots) == 1:
+        knots = np.array([first.min(), first.max()])
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     places = np.linspace(knots[0], knots[-1], _PLACES)
+    on_grid = spline(places)
     root = np.sqrt(sampling.weights)
     estimates = []
     for each, values in zip(scores.repeats, by_repeat, strict=True):
         inside = values[known].clip(knots[0], knots[-1])
-        at = spline(places)
         # A natural spline runs straight beyond its last knots.
         basis = spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)
         design = basis * root[:, None]
         y = root * difference(each.balanced)[known]
         heights = np.linalg.solve(design.T @ design, y @ design)
         covariance, df = sampling.regression_covariance(design, y - design @ heights)
-        errors = np.sqrt(np.einsum("ij,jk,ik->i", at, covariance, at))
-        estimates.append([Estimate(v, e, df) for v, e in zip(at @ heights, errors, strict=True)])
+        std_errs = np.sqrt(np.einsum("ij,jk,ik->i", on_grid, covariance, on_grid))
+        curve = zip(on_grid @ heights, std_errs, strict=True)
+        estimates.append([Estimate(effect, std_err, df) for effect, std_err in curve])
     pooled = [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
     return places, [each.within(scores.study.outcome.support.differences) for each in pooled]
 
 
 @dataclass(frozen=True)
 class Margins:
-    """How far an expected effect may be off, given the ATE's `margin` and the `doubtful` share
-    of its variation.
+    """Gives the margin of error of each person's expected effect, when called.
 
-    They are per unit of each person's `slope`, since one odds ratio moves a middling risk the most.
+    That is the ATE's `margin`, plus the `doubtful` share of their distance from the `average`.
+    Both scale with a person's `slope`, since one odds ratio moves a middling risk the most.
     """
 
     average: float

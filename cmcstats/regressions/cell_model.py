@@ -31,8 +31,10 @@ _SHAPE_ALPHA = 0.01
 
 
 class IndexColumns(NamedTuple):
-    """People's indices by name. Those between the first and the last have a column for each arm
-    but the control. The `others` bear on the location.
+    """People's indices by name, each as (people, columns).
+
+    `baseline` has one column. `propensity`, `variation` and `spread_or_timing` have one for each
+    arm but the control. Any `others` bear on the location.
     """
 
     baseline: Floats
@@ -54,7 +56,11 @@ class Difference(IntEnum):
 
 @dataclass(frozen=True)
 class Form:
-    """`shares` are those of the arms but the control."""
+    """Which terms a model has, apart from their coefficients.
+
+    `bends` are the knots of the baseline's line, and `shares` are the shares of people in each arm
+    but the control.
+    """
 
     grid_size: int
     bends: Floats
@@ -74,17 +80,21 @@ class Form:
 
     @property
     def rest(self) -> Ints:
+        """The cells that are not hurdles."""
         return np.delete(np.arange(self.grid_size), self.hurdles)
 
     def block(self, place: int) -> slice:
-        """The terms open with blocks, which have one for each arm but the control."""
+        """The columns of one of the leading blocks of terms: one for each arm but the control."""
         return slice(place * len(self.shares), (place + 1) * len(self.shares))
 
     def indicators(self, arm: Ints) -> Floats:
         return 1.0 * (arm[:, None] == np.arange(1, self.n_arms))
 
     def terms(self, indices: Floats, arm: Ints, *, is_hurdle: bool) -> Terms:
-        """The location's first blocks are TREATMENT and VARIATION, and the scale's the former."""
+        """The design matrices of the location and the scale.
+
+        The location's first blocks are TREATMENT and VARIATION. The scale's first is TREATMENT.
+        """
         baseline, propensity, variation, spread, others = IndexColumns.of(indices, self.n_arms)
         indicators = self.indicators(arm)
         treated = indicators - self.shares
@@ -93,10 +103,11 @@ class Form:
         # The baseline mixes the arms, so it holds some of the variation, which these can undo.
         mixed = [leaning, variation, leaning * variation]
         location = [treated, (indicators - propensity) * variation, *mixed]
+        has_own_thresholds = self.difference == Difference.SHAPE and not is_hurdle
         return Terms(
-            np.hstack([*location, baseline, others, bends]),
-            np.hstack([treated, spread[:, :1], baseline]),
-            arm * (self.difference == Difference.SHAPE and not is_hurdle),
+            location=np.hstack([*location, baseline, others, bends]),
+            log_scale=np.hstack([treated, spread[:, :1], baseline]),
+            sets=arm * has_own_thresholds,
         )
 
 
@@ -108,7 +119,7 @@ class CellModel:
     parts: list[Ordinal]
 
     def cumulative(self, indices: Floats, arm: Ints) -> Floats:
-        """For each person, at the edges between the cells."""
+        """P(cell <= k) for every cell but the last, as (people, cells - 1)."""
         form = self.form
         left = np.ones((len(indices), 1))
         shares = np.empty((len(indices), form.grid_size))
@@ -150,10 +161,13 @@ class CellProblem:
         form = Form.of(len(grid), self.indices, self.arm, self.weights, self.n_arms)
         fits = self._by_difference(form)
         if grid.hurdles:
-            n_terms = len(grid.hurdles) * len(fits[0][1].parts[0].location)
-            in_parts = self._by_difference(replace(form, hurdles=grid.hurdles))
-            fits += [(cost + chi2.isf(_SHAPE_ALPHA, n_terms), model) for cost, model in in_parts]
-        return min(fits, key=lambda fit: fit[0])[1]
+            _, shifted = fits[0]
+            n_terms = len(grid.hurdles) * len(shifted.parts[0].location)
+            critical_value = chi2.isf(_SHAPE_ALPHA, n_terms)
+            for cost, model in self._by_difference(replace(form, hurdles=grid.hurdles)):
+                fits.append((cost + critical_value, model))
+        _, best = min(fits, key=lambda fit: fit[0])
+        return best
 
     def _by_difference(self, form: Form) -> list[tuple[float, CellModel]]:
         """Each model, with its deviance plus the critical value of its test against a shift."""
@@ -180,8 +194,9 @@ class CellProblem:
             left = left.take(left.cells != cell)
         problems.append(left._part(form, np.searchsorted(form.rest, left.cells), is_hurdle=False))
         starts = [None] * len(problems) if start is None else start.parts
-        parts, deviances = zip(*map(OrdinalProblem.fit, problems, starts), strict=True)
-        return CellModel(form, list(parts)), sum(deviances)
+        fits = [problem.fit(own) for problem, own in zip(problems, starts, strict=True)]
+        parts = [part for part, _ in fits]
+        return CellModel(form, parts), sum(deviance for _, deviance in fits)
 
     def _part(self, form: Form, cells: Ints, *, is_hurdle: bool) -> OrdinalProblem:
         terms = form.terms(self.indices, self.arm, is_hurdle=is_hurdle)

@@ -73,7 +73,7 @@ class Grid:
         return (self.lows + self.highs) / 2
 
     def cells(self, y: Floats) -> Ints:
-        """A missing outcome falls in the last."""
+        """The cell of each outcome. A missing outcome falls in the last."""
         return np.searchsorted((self.lows[1:] + self.highs[:-1]) / 2, y)
 
     def edge(self, values: Floats, *, inclusive: bool, of_effect: bool = False) -> Floats:
@@ -82,12 +82,13 @@ class Grid:
         return support.edge(values, inclusive=inclusive) + self._slack * (2 if inclusive else -2)
 
     def position(self, edges: Floats) -> Floats:
+        """Each value's position: k plus the share of cell k that lies below it."""
         reach = self.support.step / 2 + self._slack * (self.lows == self.highs)
         knots = np.maximum.accumulate(np.column_stack([self.lows - reach, self.highs + reach]).flat)
         return np.interp(edges, knots, np.arange(1, 2 * len(self) + 1) // 2)
 
     def value(self, cells: Ints, fractions: Floats) -> Floats:
-        """That far across each cell, before any rounding to whole steps."""
+        """The values that lie `fractions` of the way across `cells`, before any rounding."""
         lows = self.lows[cells]
         highs = self.highs[cells]
         step = self.support.step
@@ -127,14 +128,17 @@ def normal_density(z: Floats) -> Floats:
 
 
 def piles(counts: Ints) -> Mask:
-    """Common values at an end, or far more common than their neighbours."""
+    """Which values are point masses: common, and at an end or far above their neighbours.
+
+    `counts` are those of the distinct values, in order.
+    """
     neighbours = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
     neighbours[[0, -1]] = 0
     return is_common(counts) & (counts >= 2 * neighbours + 3 * np.sqrt(neighbours))
 
 
 def _starts(counts: Ints, at_limit: Mask, n_cuts: int) -> Ints:
-    """The first value of each cell."""
+    """The index, among the distinct values, at which each cell starts."""
     n = counts.sum()
     if len(counts) <= _MOST_LEVELS and (counts == 1).sum() <= _MOST_UNIQUE_SHARE * n:
         return np.arange(len(counts))
@@ -148,6 +152,7 @@ def _starts(counts: Ints, at_limit: Mask, n_cuts: int) -> Ints:
 
 
 def _hurdles(sizes: Ints, is_pile: Mask) -> tuple[int, ...]:
+    """The cells whose point masses are large enough for a model of their own, largest first."""
     hurdles: list[int] = []
     for cell in np.argsort(-sizes, kind="stable"):
         rest = np.delete(sizes, [*hurdles, cell])

@@ -38,9 +38,11 @@ _TIMING = VARIATION + 1
 
 @dataclass(frozen=True)
 class Hazard:
-    """`levels` have a row for each arm, or one for all, and are -inf where nobody left.
+    """A fitted model, which gives the hazards as (people, cells) when called.
 
-    Each term has a mean slope, and a drift along the `clock`.
+    `levels` are the baseline log odds, (arms or 1, cells), and are -inf where nobody left.
+    `slopes` is (terms, 2): each term's mean slope, and its drift. `clock` is (2, cells): a row of
+    ones, and the normal score of each cell's time, along which the slopes drift.
     """
 
     form: Form
@@ -97,19 +99,21 @@ class HazardProblem:
         folds: Ints,
         n_arms: int,
     ) -> "HazardProblem":
-        """A large study keeps a sample, in which rare exits all stay."""
+        """The data for one `kind` of exit. A large study is sampled, but rare exits all stay."""
         happened = exits.kinds == kind
-        shares = np.zeros(len(arm))
         seen = exits.kinds != LOST
         weights = weights * seen
-        for part in map(np.flatnonzero, (happened, seen & ~happened)):
-            shares[subsample(part, _MOST_ROWS)] = max(len(part) / _MOST_ROWS, 1)
-        shares *= weights * effective_size(weights) / weights.sum()
+        # Those who are kept also stand for those who are not, whose weight stays 0.
+        sample_weights = np.zeros(len(arm))
+        for group in (np.flatnonzero(happened), np.flatnonzero(seen & ~happened)):
+            sample_weights[subsample(group, _MOST_ROWS)] = max(len(group) / _MOST_ROWS, 1)
+        sample_weights *= weights * effective_size(weights) / weights.sum()
         if happened.sum() > _MOST_ROWS:
-            shares *= _MOST_ROWS / happened.sum()
+            sample_weights *= _MOST_ROWS / happened.sum()
         last = exits.last_at_risk(kind)
         rows = np.arange(len(arm))
-        return cls(indices, arm, last, happened, shares, folds, rows, n_arms).take(shares > 0)
+        everyone = cls(indices, arm, last, happened, sample_weights, folds, rows, n_arms)
+        return everyone.take(sample_weights > 0)
 
     def take(self, rows: Mask | Ints) -> "HazardProblem":
         parts = {name: part[rows] for name, part in vars(self).items() if name != "n_arms"}
@@ -128,8 +132,12 @@ class HazardProblem:
             Difference.SCALE: chi2.isf(_DRIFT_ALPHA, n_shifts),
             Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
         }
-        fits = {each: self.fit(self.form(n_cells, each), drifts=drifts) for each in costs}
-        return fits[min(costs, key=lambda each: costs[each] + fits[each][1])][0]
+        fits = []
+        for difference, cost in costs.items():
+            model, deviance = self.fit(self.form(n_cells, difference), drifts=drifts)
+            fits.append((cost + deviance, model))
+        _, best = min(fits, key=lambda fit: fit[0])
+        return best
 
     def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
         """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
@@ -165,20 +173,22 @@ class HazardProblem:
     def _likelihood(self, form: Form, *, drifts: bool) -> "_Likelihood":
         terms = _terms(form, self.indices, self.arm)
         cells = range(form.grid_size)
-        members = np.eye(self.n_arms if form.difference == Difference.SHAPE else 1)[terms.sets]
+        n_sets = self.n_arms if form.difference == Difference.SHAPE else 1
+        members = np.eye(n_sets)[terms.sets]
         exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
         counts = members.T @ exits
         at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
         at_risk *= (counts > 0)[terms.sets]
-        shares = (counts.sum(axis=0).cumsum() - counts.sum(axis=0) / 2 + 1) / (counts.sum() + 2)
-        clock = np.array([np.ones(len(shares)), ndtri(shares)])
+        by_cell = counts.sum(axis=0)
+        midranks = (by_cell.cumsum() - by_cell / 2 + 1) / (counts.sum() + 2)
+        clock = np.array([np.ones(len(midranks)), ndtri(midranks)])
         precisions = _precisions(form, terms.location.shape[1], drifts=drifts)
         prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
         return _Likelihood(terms.location, members, clock, at_risk, exits, prior)
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
-    """The treatment, its variation, three blocks for its timing, and a cell model's rest."""
+    """A cell model's terms, with three blocks for the timing put in after the variation's."""
     terms = form.terms(indices, arm, is_hurdle=False)
     named = IndexColumns.of(indices, form.n_arms)
     factors = [form.indicators(arm) - named.propensity, np.ones(1), named.propensity - form.shares]
@@ -188,14 +198,16 @@ def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
 
 
 def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
+    """The priors' precisions, as (terms, 2): for each term's mean slope, and for its drift."""
     precisions = np.tile([_FIRM, _STIFF if drifts else _LEFT_OUT], (n_terms, 1))
     precisions[form.block(_TIMING).start : form.block(_TIMING + 2).stop] = _FIRM
     precisions[-len(form.bends) :] = _STIFF, _LEFT_OUT
-    precisions[form.block(TREATMENT)] = {
+    of_treatment = {
         Difference.SHIFT: (_WEAK, _LEFT_OUT),
         Difference.SCALE: (_WEAK, _FIRM),
         Difference.SHAPE: (_LEFT_OUT, _LEFT_OUT),
-    }[form.difference]
+    }
+    precisions[form.block(TREATMENT)] = of_treatment[form.difference]
     if not form.may_vary:
         precisions[form.block(VARIATION)] = _LEFT_OUT
     return precisions
@@ -203,7 +215,11 @@ def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
 
 @dataclass(frozen=True)
 class _Likelihood:
-    """The penalised likelihood. `at_risk` and `exits` are weights, by person and cell."""
+    """The penalised likelihood of `values`, which are the levels and then the slopes, flattened.
+
+    `at_risk` and `exits` are weights, (people, cells). `members` is (people, rows of levels), and
+    marks each person's row. `prior` has a precision for each value.
+    """
 
     terms: Floats
     members: Floats
@@ -217,9 +233,10 @@ class _Likelihood:
         return levels.reshape(self.members.shape[1], -1), slopes.reshape(-1, len(self.clock))
 
     def loss(self, values: Floats) -> float:
-        odds = self._log_odds(values)
-        fit = np.vdot(self.exits, odds) - np.vdot(self.at_risk, np.log1p(np.exp(odds)))
-        return float(self.prior @ values**2 / 2 - fit)
+        log_odds = self._log_odds(values)
+        log_normaliser = np.log1p(np.exp(log_odds))
+        log_likelihood = np.vdot(self.exits, log_odds) - np.vdot(self.at_risk, log_normaliser)
+        return float(self.prior @ values**2 / 2 - log_likelihood)
 
     def _log_odds(self, values: Floats) -> Floats:
         levels, slopes = self.split(values)
@@ -227,30 +244,38 @@ class _Likelihood:
 
     def scores(self, values: Floats) -> Floats:
         """Each person's part of the likelihood's gradient: people x values."""
-        left = self.exits - self.at_risk * expit(self._log_odds(values))
-        of_levels = self.members[:, :, None] * left[:, None]
-        of_slopes = self.terms[:, :, None] * (left @ self.clock.T)[:, None]
-        return np.hstack([part.reshape(len(left), -1) for part in (of_levels, of_slopes)])
+        residuals = self.exits - self.at_risk * expit(self._log_odds(values))
+        of_levels = self.members[:, :, None] * residuals[:, None]
+        of_slopes = self.terms[:, :, None] * (residuals @ self.clock.T)[:, None]
+        return np.hstack([part.reshape(len(residuals), -1) for part in (of_levels, of_slopes)])
 
     def curvature(self, values: Floats) -> Floats:
         return self._curvature(expit(self._log_odds(values)))
 
     def step(self, values: Floats) -> Floats:
         hazards = expit(self._log_odds(values))
-        left = self.exits - self.at_risk * hazards
-        of_levels = self.members.T @ left
-        of_slopes = self.terms.T @ left @ self.clock.T
+        residuals = self.exits - self.at_risk * hazards
+        of_levels = self.members.T @ residuals
+        of_slopes = self.terms.T @ residuals @ self.clock.T
         gradient = np.r_[of_levels.ravel(), of_slopes.ravel()]
         return np.linalg.solve(self._curvature(hazards), gradient - self.prior * values)
 
     def _curvature(self, hazards: Floats) -> Floats:
+        """The Hessian of the loss, (values, values), from its blocks for levels and slopes."""
         x = self.terms
         clock = self.clock
-        bend = self.at_risk * hazards * (1 - hazards)
-        across = np.vstack([bend.T @ (x * each[:, None]) for each in self.members.T])
-        across = across[:, :, None] * np.tile(clock.T, (self.members.shape[1], 1))[:, None]
-        across = across.reshape(len(across), -1)
-        pairs = np.array([[(x.T * (bend @ (a * b))) @ x for a in clock] for b in clock])
-        within = pairs.transpose(2, 0, 3, 1).reshape(across.shape[1], -1)
-        own = np.diag((self.members.T @ bend).ravel())
-        return np.block([[own, across], [across.T, within]]) + np.diag(self.prior)
+        variances = self.at_risk * hazards * (1 - hazards)
+        of_levels = np.diag((self.members.T @ variances).ravel())
+
+        level_by_term = np.vstack([variances.T @ (x * each[:, None]) for each in self.members.T])
+        level_by_clock = np.tile(clock.T, (self.members.shape[1], 1))
+        mixed = level_by_term[:, :, None] * level_by_clock[:, None]
+        mixed = mixed.reshape(len(mixed), -1)
+
+        n_terms = x.shape[1]
+        by_term_and_clock = np.empty((n_terms, len(clock), n_terms, len(clock)))
+        for row, column in np.ndindex(len(clock), len(clock)):
+            weights = variances @ (clock[row] * clock[column])
+            by_term_and_clock[:, row, :, column] = (x.T * weights) @ x
+        of_slopes = by_term_and_clock.reshape(mixed.shape[1], -1)
+        return np.block([[of_levels, mixed], [mixed.T, of_slopes]]) + np.diag(self.prior)

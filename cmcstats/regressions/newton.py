@@ -11,12 +11,17 @@ _CONVERGED = 1e-7
 def minimise(
     loss: Callable[[Floats], float], newton_step: Callable[[Floats], Floats], values: Floats
 ) -> Floats:
-    """From starting `values`. A step is halved until it does no harm."""
+    """The parameters that minimise `loss`, from the starting `values`.
+
+    A step is halved until it does not raise the loss.
+    """
     before = loss(values)
     for _ in range(_MOST_STEPS):
         step = newton_step(values)
-        while (after := loss(values + step)) > before + _CONVERGED / 10:
+        after = loss(values + step)
+        while after > before + _CONVERGED / 10:
             step /= 2
+            after = loss(values + step)
         values = values + step
         gain = before - after
         before = after

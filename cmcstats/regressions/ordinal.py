@@ -18,7 +18,10 @@ _FARTHEST = 30
 
 @dataclass(frozen=True)
 class Terms:
-    """A row for each person. `sets` says whose thresholds they have, as by arm."""
+    """The design matrices, (people, terms), of the location and the log scale.
+
+    `sets` gives the row of thresholds that each person has, as when each arm has its own.
+    """
 
     location: Floats
     log_scale: Floats
@@ -34,17 +37,21 @@ class Ordinal:
     log_scale: Floats
 
     def cumulative(self, terms: Terms) -> Floats:
-        """For each person, at the edges between the cells."""
+        """P(cell <= k) for every cell but the last, as (people, cells - 1)."""
         centred = self.thresholds[terms.sets] - (terms.location @ self.location)[:, None]
         return ndtr(centred * self.sharpness(terms)[:, None])
 
     def sharpness(self, terms: Terms) -> Floats:
+        """One over each person's scale."""
         return np.exp(-(terms.log_scale @ self.log_scale).clip(-3, 3))
 
 
 @dataclass(frozen=True)
 class OrdinalProblem:
-    """The `weights` sum to the effective size. `precisions` are the coefficients' priors'."""
+    """The data for one fit. The `weights` sum to the effective sample size.
+
+    `precisions` are those of normal priors on the location's and then the scale's coefficients.
+    """
 
     terms: Terms
     cells: Ints
@@ -67,8 +74,9 @@ class OrdinalProblem:
 
     def _model(self, values: Floats) -> Ordinal:
         n_thresholds = self.n_sets * (self.n_cells - 1)
-        thresholds, *rest = np.split(values, [n_thresholds, n_thresholds + self._n_location])
-        return Ordinal(thresholds.reshape(self.n_sets, -1), *rest)
+        ends = [n_thresholds, n_thresholds + self._n_location]
+        thresholds, location, log_scale = np.split(values, ends)
+        return Ordinal(thresholds.reshape(self.n_sets, -1), location, log_scale)
 
     @property
     def _n_location(self) -> int:
@@ -80,7 +88,7 @@ class OrdinalProblem:
         return np.r_[np.full(n_thresholds, _THRESHOLD_PRECISION), self.precisions]
 
     def _bounds(self, model: Ordinal) -> Floats:
-        """Each person's cell, from its lower to its upper edge, on their own normal scale."""
+        """The standardised lower and upper edges of each person's cell, as (2, people)."""
         edges = np.insert(model.thresholds, [0, self.n_cells - 1], [-np.inf, np.inf], axis=1)
         own = edges[self.terms.sets, [self.cells, self.cells + 1]]
         standard = (own - self.terms.location @ model.location) * model.sharpness(self.terms)
@@ -88,10 +96,12 @@ class OrdinalProblem:
 
     def _loss(self, values: Floats) -> float:
         model = self._model(values)
-        if ((gaps := np.diff(model.thresholds)) <= 0).any():
+        gaps = np.diff(model.thresholds)
+        if (gaps <= 0).any():
             return np.inf
-        fit = self.weights @ np.log(between(*self._bounds(model)))
-        return float(self._prior @ values**2 / 2 - _PRIOR_COUNT * np.log(gaps).sum() - fit)
+        log_likelihood = self.weights @ np.log(between(*self._bounds(model)))
+        penalty = self._prior @ values**2 / 2 - _PRIOR_COUNT * np.log(gaps).sum()
+        return float(penalty - log_likelihood)
 
     def _newton_step(self, values: Floats) -> Floats:
         model = self._model(values)
@@ -106,12 +116,14 @@ class OrdinalProblem:
             # An outer edge is fixed, but has no slope, so any column may stand for it.
             edge = terms.sets * n_edges + (self.cells - 1 + side).clip(0, n_edges - 1)
             move[np.arange(len(edge)), edge] = sharpness
-            both = [terms.location * sharpness[:, None], terms.log_scale * bounds[side, :, None]]
-            move[:, model.thresholds.size :] = -np.hstack(both)
+            of_location = terms.location * sharpness[:, None]
+            of_scale = terms.log_scale * bounds[side, :, None]
+            move[:, model.thresholds.size :] = -np.hstack([of_location, of_scale])
         scores = np.einsum("si,sip->ip", slopes, moves)
         curvature = (scores.T * self.weights) @ scores + np.diag(self._prior)
         for move, bend in zip(moves, self.weights * bounds * slopes, strict=True):
             curvature += (move.T * bend) @ move
+        # The gradient of the log of each gap between thresholds, which the prior keeps open.
         gaps = np.kron(np.eye(self.n_sets), np.diff(np.eye(n_edges), axis=0))
         gaps = np.pad(gaps, ((0, 0), (0, len(self.precisions))))
         gaps /= (gaps @ values)[:, None]

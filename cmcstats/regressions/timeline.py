@@ -39,15 +39,17 @@ class Exits:
         return (self.kinds != CENSORED) & (self.kinds != LOST)
 
     def last_at_risk(self, kind: int) -> Ints:
+        """The last cell in which each person could have had this `kind` of exit."""
         earlier = {EVENT: [], COMPETING: [EVENT], CENSORED: [EVENT, COMPETING]}[kind]
         return self.cells - np.isin(self.kinds, earlier)
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """A cell's events lie from its low to its cut. `centres` are their mean times, and `middles`
-    those of the competing events too. The first cell is time 0 alone, and the last ends at the
-    horizon.
+    """Cells of time. Each array is (cells,), and a cell's events lie from its low to its cut.
+
+    `centres` are the mean times of the events in each cell, and `middles` those of the events and
+    the competing events together. The first cell is time 0 alone, and the last ends at the horizon.
     """
 
     lows: Floats
@@ -83,13 +85,17 @@ class Timeline:
 
     @property
     def grid(self) -> Grid:
-        """Of the time up to the horizon. An event at the horizon loses none of it."""
+        """The cells as a grid of the event-free time, with a point mass at the horizon."""
         before = self.lows < self.horizon
-        lows, highs = (np.r_[part[before], self.horizon] for part in (self.lows, self.cuts))
+        lows = np.r_[self.lows[before], self.horizon]
+        highs = np.r_[self.cuts[before], self.horizon]
         return Grid(Support(0.0, self.horizon), lows, highs)
 
     def exits(self, follow_up: Floats) -> Exits:
-        """Someone censored counts as at risk in a cell if they outlasted its average event."""
+        """Each person's cell and kind of exit, from `follow_up`: (people, 2) times and kinds.
+
+        Someone censored counts as at risk in a cell if they outlasted its average event.
+        """
         time = follow_up[:, 0]
         last = len(self) - 1
         is_lost = np.isnan(time)
@@ -120,5 +126,6 @@ def _cuts(times: Floats, horizon: float, n_quantiles: int) -> tuple[Floats, Floa
 
 def _mean_times(times: Floats, lows: Floats, cuts: Floats) -> Floats:
     cells = np.searchsorted(cuts, times)
-    sizes, sums = (np.bincount(cells, part, len(cuts)) for part in (None, times))
+    sizes = np.bincount(cells, minlength=len(cuts))
+    sums = np.bincount(cells, times, minlength=len(cuts))
     return np.where(sizes > 0, sums / sizes.clip(1), cuts).clip(lows, cuts)

@@ -18,7 +18,7 @@ _DEFAULT_PARTS = (
 
 
 def copy_estimator(option: Any) -> Any:
-    """Any option that is no estimator stays as it is."""
+    """A clone of an estimator, with its default parts filled in. Other options stay as they are."""
     if not hasattr(option, "fit") or isinstance(option, type):
         return option
     estimator = clone(option, safe=False)
@@ -37,7 +37,7 @@ def parts_of(estimator: Any) -> Iterator[Any]:
 
 
 def members_of(estimator: Any) -> list[Any]:
-    """The parts that it holds itself."""
+    """The estimators and splitters among its own parameters, without those nested in them."""
     return list(_parts_among(parameters_of(estimator)))
 
 
@@ -46,8 +46,10 @@ def parameters_of(part: Any) -> dict[str, Any]:
 
 
 def _parts_among(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple | np.ndarray):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple | np.ndarray):
+        for item in value:
             yield from _parts_among(item)
     elif (hasattr(value, "fit") or hasattr(value, "get_n_splits")) and not isinstance(value, type):
         yield value

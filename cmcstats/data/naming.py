@@ -34,7 +34,7 @@ class Names:
         return cls({name: text for name, text in given.items() if text})
 
     def __call__(self, name: str) -> str:
-        """Of a column, or of an expression, in which the columns take their labels."""
+        """The printed name of a column, or of an expression with its columns' labels put in."""
         if name in self.labels:
             return self.labels[name]
         if match := re.fullmatch(r"(?:I|C)\(([^(),]*)\)", name):
@@ -43,12 +43,11 @@ class Names:
         if not self.labels or (name.isidentifier() and name not in self.labels):
             return name
         columns = "|".join(map(re.escape, sorted(self.labels, key=len, reverse=True)))
-        return re.sub(
-            rf"""(?<![\w.'"])`?({columns})`?(?![\w'"(])""", lambda m: self.labels[m[1]], name
-        )
+        whole_name = rf"""(?<![\w.'"])`?({columns})`?(?![\w'"(])"""
+        return re.sub(whole_name, lambda match: self.labels[match[1]], name)
 
     def term(self, name: str) -> str:
-        """Of a column of the design."""
+        """The printed name of a design column: "age:sex[T.Male]" gives "age by sex: Male"."""
         pieces = _LEVEL.split(name)
         parts = pieces[::2]
         levels = [f": {level}" for level in pieces[1::2]]
@@ -56,15 +55,15 @@ class Names:
         return " by ".join(f + level for f, level in zip(factors, [*levels, ""], strict=True) if f)
 
     def level(self, name: str, level: str) -> str:
-        """Of being at a level: for 1, yes or true, the column alone says it."""
+        """The printed name of a column's level. For 1, yes or true, it is the column's alone."""
         return self(name) if key(level) == "1" else f"{self(name)}: {level}"
 
     def flag_words(self, name: str, values: Iterable[Any]) -> dict[Any, str]:
-        """A labelled column of 0 and 1 is named for what 1 means."""
+        """The words for 0 and 1 in a labelled column that has just those values; else empty."""
         return {0: "no", 1: "yes"} if name in self.labels and set(values) == {0, 1} else {}
 
     def arms(self, name: str, every_level: Sequence[str], n_coded: int) -> tuple[str, ...]:
-        """Words name themselves. Numbers, and yes and no, need their column."""
+        """The printed names of the arms. Numbers, and yes and no, also get their column's name."""
         levels = every_level[:n_coded]
         keys = [key(level) for level in levels]
         own = self(name)

@@ -78,7 +78,8 @@ class Options:
         if not (self.is_split or (isinstance(self.folds, Integral) and int(self.folds) >= 2)):
             raise CMCError(f"folds={echo(self.folds)} is not valid. Give 2 or more, or 'split'.")
         for name in ("adaptive", "trial"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
+            value = getattr(self, name)
+            if not isinstance(value, bool | np.bool_):
                 raise CMCError(f"{name}={echo(value)} is not valid. Choose True or False.")
         if not (isinstance(self.progress, bool) or str(self.progress) == "auto"):
             raise CMCError(

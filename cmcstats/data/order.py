@@ -23,7 +23,10 @@ _SUSPECT_OUTCOME = 1.5, _FALSE_ALARM
 
 
 def canonical_order(study: Study, labels: pd.Index) -> Ints:
-    """So that the folds do not depend on how the file was sorted, and little on the outcomes."""
+    """The positions that sort people by their values: covariates first, then arm and outcome.
+
+    The folds then do not depend on how the file was sorted, and depend little on the outcomes.
+    """
     extras = [study.weights] if study.sampling.is_weighted else []
     if study.known_propensity is not None:
         extras += list(study.known_propensity.T[1:])
@@ -50,7 +53,8 @@ def rank_rows(columns: Iterable[Floats], n_rows: int) -> Ints:
             return codes
         if n_keys * (len(values) + 1) > _LARGEST_KEY:
             keys, distinct = pd.factorize(keys, sort=True)
-            if (n_keys := len(distinct)) == n_rows:
+            n_keys = len(distinct)
+            if n_keys == n_rows:
                 return keys
         keys = keys * (len(values) + 1) + codes + 1
         n_keys *= len(values) + 1
@@ -65,11 +69,15 @@ def _oriented(column: Floats) -> Floats:
 
 
 def find_repeats(study: Study) -> Ints | None:
-    """A code for each person, unless chance explains the equal rows, as among a few categories."""
+    """A code for each row, shared by the copies of one person, or None if there are no copies.
+
+    Equal rows that chance explains, as among a few categories, are not copies.
+    """
     if study.seen.all():
         return _find_repeats(study)
     # People with no outcome give no evidence, but are repeated where the others are.
-    if (among_seen := _find_repeats(study.take(study.seen))) is None:
+    among_seen = _find_repeats(study.take(study.seen))
+    if among_seen is None:
         return None
     people = len(study) + rank_rows([*study.x.T, study.arm.astype(float)], len(study))
     people[study.seen] = among_seen
@@ -89,14 +97,13 @@ def _find_repeats(study: Study) -> Ints | None:
     if len(copies) < _LEAST_DISTINCT:
         return None
     factor = next((k for k in _FACTORS if (copies % k == 0).mean() >= _NEARLY_ALL), 1)
+    # Each run of `factor` equal rows is taken for one person.
     turn = pd.Series(equal).groupby(equal).cumcount().to_numpy() // factor
     # Covariates can all but fix an outcome, as its baseline does. Copies share their arm too.
-    is_certain = _agree_too_often(alike, outcomes, *_CERTAIN_OUTCOME) and _agree_too_often(
-        _paired(covariates, outcomes), arms, *_CERTAIN_ARM
-    )
-    if is_certain or (
-        _too_regular(copies) and _agree_too_often(alike, outcomes, *_SUSPECT_OUTCOME)
-    ):
+    is_certain = _agree_too_often(alike, outcomes, *_CERTAIN_OUTCOME)
+    is_certain = is_certain and _agree_too_often(_paired(covariates, outcomes), arms, *_CERTAIN_ARM)
+    is_suspect = _too_regular(copies) and _agree_too_often(alike, outcomes, *_SUSPECT_OUTCOME)
+    if is_certain or is_suspect:
         # Some equal rows are still different people, such as two of an age who have no costs.
         n_alike = np.bincount(alike)[alike]
         share = (np.bincount(outcomes) / n)[outcomes]
@@ -129,6 +136,7 @@ def _too_regular(copies: Ints) -> bool:
 
 
 def _paired(first: Ints, second: Ints) -> Ints:
+    """A code for each distinct pair of codes."""
     return pd.factorize(first * len(first) + second)[0]
 
 

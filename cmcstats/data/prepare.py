@@ -75,7 +75,8 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options, kind_of
 def _read_exog(exog: Any, index: pd.Index) -> pd.DataFrame:
     if isinstance(exog, pd.Series | pd.DataFrame):
         exog = in_order(exog, "exog", index)
-    if isinstance(exog := as_pandas(exog), pd.Series):
+    exog = as_pandas(exog)
+    if isinstance(exog, pd.Series):
         return exog.to_frame(exog.name or "x0")
     if hasattr(exog, "columns"):
         frame = Frame(exog, "exog")
@@ -217,7 +218,7 @@ def _prepare(
 
 
 def _with_gaps(values: Floats, seen: Mask) -> Floats:
-    """From the values of the people with an outcome, everyone's."""
+    """Spread the `values` of the people who were `seen` over everyone, with NaN for the rest."""
     everyone = np.full((len(seen), *values.shape[1:]), np.nan)
     everyone[seen] = values
     return everyone
@@ -236,7 +237,8 @@ def _learn_outcome(
                 f"{name}= is for a censored time. Write the outcome in a formula, as in "
                 "'Surv(time, status) ~ age | w', or omit it."
             )
-    return *learn_outcome(formula.outcome, data, frame, options), None
+    outcome, y = learn_outcome(formula.outcome, data, frame, options)
+    return outcome, y, None
 
 
 def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
@@ -259,7 +261,10 @@ def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
 def _read_arms(
     formula: Formula, raw: pd.DataFrame, frame: Frame, options: Options
 ) -> tuple[Response, pd.Series, pd.DataFrame]:
-    """The coding; then, without the people in other arms, each row's arm and its columns."""
+    """The treatment's coding, each row's arm, and the columns that the treatment is made from.
+
+    People in arms that are not compared are left out of the last two.
+    """
     expression = formula.treatment
     sources = read_sources(expression, raw, text_as_labels=True)
     gaps = gaps_in([expression], sources)
@@ -281,9 +286,8 @@ def _read_arms(
 def _read_covariates(formula: Formula, raw: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name in formula.covariates.columns:
-        column = columns[name] = read_column(
-            name, raw[name], text_as_labels=name in formula.labelled
-        )
+        column = read_column(name, raw[name], text_as_labels=name in formula.labelled)
+        columns[name] = column
         if name not in formula.labelled:
             _refuse_numbers_as_levels(name, column)
         if name in formula.implied and _is_serial_number(column):
@@ -309,14 +313,22 @@ def _refuse_numbers_as_levels(name: str, column: pd.Series) -> None:
 def _guard_codes(
     formula: Formula, outcome: Response | Surv, y: Floats, tables: list[pd.DataFrame]
 ) -> CodeGuard:
-    """Labels may be any numbers. So may a plain treatment's levels, which must be named."""
-    numeric = {str(name): column for t in tables for name, column in t.select_dtypes(float).items()}
+    """Refuse codes for missing values in the numeric columns, and return a guard for new data.
+
+    Labels may be any numbers. So may a plain treatment's levels, which must be named.
+    """
+    numeric = {}
+    for table in tables:
+        for name, column in table.select_dtypes(float).items():
+            numeric[str(name)] = column
     if formula.outcome.is_column and not outcome.levels:
         numeric[outcome.name] = pd.Series(y)
-    if formula.surv is not None and formula.surv[0].is_column:
-        numeric[formula.surv[0].name] = pd.Series(y)
-    if formula.surv is not None and formula.surv[1].is_column:
-        numeric.pop(formula.surv[1].name, None)
+    if formula.surv is not None:
+        time, status = formula.surv
+        if time.is_column:
+            numeric[time.name] = pd.Series(y)
+        if status.is_column:
+            numeric.pop(status.name, None)
     real = outcome.real_times if isinstance(outcome, Surv) else {}
     return CodeGuard.learn(formula.expressions, numeric, real)
 

@@ -62,7 +62,7 @@ class Sampling:
 
     @property
     def stratum_sizes(self) -> Ints:
-        """The units in each stratum that has any of these people. With no strata, there is one."""
+        """The number of units in each stratum that has any of these people, or in all."""
         if self.strata is None:
             return np.array([self.n_units])
         return self.strata.sizes[np.unique(self.strata.of_units[self.units])]
@@ -102,7 +102,7 @@ class Sampling:
         return mean, influence / np.sqrt((1 - self.by_unit(shares)).clip(1e-12))
 
     def covariance(self, influences: Floats) -> Floats:
-        """Of several estimates, from a row of the units' influences for each."""
+        """The covariance matrix of several estimates, from `influences`: (estimates, units)."""
         if self.strata is not None:
             influences = np.apply_along_axis(self.strata.deviations, -1, influences)
         return influences @ influences.T
@@ -111,7 +111,7 @@ class Sampling:
         return float(self.covariance(influence))
 
     def null_variance(self, scores: Floats) -> float:
-        """Of the sum of people's `scores`, if their mean is 0. A test on it needs no df."""
+        """The variance of the sum of people's `scores`, if their mean is 0. It needs no df."""
         totals = self.by_unit(scores)
         return float(totals @ totals)
 
@@ -124,7 +124,7 @@ class Sampling:
         return max(1.0, together / ((centred**2).sum() + 1e-300))
 
     def regression_covariance(self, x: Floats, residuals: Floats) -> tuple[Floats, int]:
-        """From leaving out each person (HC3) or cluster, with the most degrees of freedom.
+        """The coefficients' covariance, by HC3 or a cluster jackknife, and their largest df.
 
         The usual sandwich is too small where a few units have much of the leverage.
         """

@@ -74,7 +74,10 @@ class Study:
 
     def take(self, rows: Mask | Ints) -> "Study":
         names = "x", "y", "arm", "known_propensity", "modifiers", "censored_times"
-        parts: dict[str, Any] = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
+        arrays = {name: getattr(self, name) for name in names}
+        parts: dict[str, Any] = {
+            name: array[rows] for name, array in arrays.items() if array is not None
+        }
         return replace(self, sampling=self.sampling.take(rows), **parts)
 
     def between(self, pair: Pair) -> "Study":
@@ -97,7 +100,7 @@ class Study:
 
     @property
     def without_covariates(self) -> "Study":
-        """Quicker to take rows of."""
+        """The study with no covariates, from which rows are quicker to take."""
         return replace(self, x=self.x[:, :0], modifiers=None)
 
     @cached_property
@@ -130,7 +133,7 @@ class Study:
 
     @property
     def shares(self) -> Floats:
-        """Of the population, in each arm."""
+        """The weighted share of the population in each arm, as (arms,)."""
         return np.array([weighted_mean(rows, self.weights) for rows in self.assigned])
 
     @property
@@ -161,7 +164,10 @@ class Study:
         return by_arm[np.arange(len(self)), self.arm.clip(max=self.n_arms - 1)]
 
     def balancing_weights(self, chances: Floats) -> Floats:
-        """Given the `chances` of an outcome in each arm, these make each resemble everyone."""
+        """Inverse probability weights, (people,), which make each arm resemble everyone.
+
+        `chances` is (people, arms): the probability of being in each arm and having an outcome.
+        """
         return self.weights * self.seen / self.own(chances)
 
 
@@ -171,7 +177,7 @@ def recode(arm: Ints, pair: Pair) -> Ints:
 
 
 def arm_title(names: Sequence[str], arm: int) -> str:
-    """For messages, from names such as "dose = 2"."""
+    """An arm's name for messages, such as "treated arm (dose = 2)"."""
     return f"{ARMS[arm]} arm ({names[arm]})" if len(names) == len(ARMS) else f"arm {names[arm]}"
 
 
@@ -196,5 +202,5 @@ def difference(by_arm: Floats, pair: Pair = FIRST_PAIR) -> Floats:
 
 
 def even_propensity(n_people: int, n_arms: int) -> Floats:
-    """For where nothing says which arm is likelier."""
+    """Equal propensities, (people, arms), for where nothing says which arm is likelier."""
     return np.full((n_people, n_arms), 1 / n_arms)

@@ -34,17 +34,11 @@ class Support:
 
     @classmethod
     def inferred(cls, y: Floats, limits: Limits | None) -> "Support":
+        """The support of the outcomes `y`. Its limits are inferred too, unless they are given."""
         values, counts = np.unique(y, return_counts=True)
         step = _step(values)
         if limits is None:
-            # Were an end only the last of a tail, this many people would have lain beyond it.
-            ends = counts[[0, -1]]
-            inside = counts[[1, -2]]
-            is_cut_off = np.minimum(ends, ends**2 / inside) >= _COMMON_COUNT
-            has_floor, has_ceiling = is_cut_off & (is_common(counts)[[0, -1]] | (ends > inside))
-            low = values[0] if has_floor else 0.0 if values[0] >= 0 else -np.inf
-            is_proportion = values[0] >= 0 and values[-1] <= 1
-            limits = low, values[-1] if has_ceiling else 1.0 if is_proportion else np.inf
+            limits = _inferred_limits(values, counts)
         if not step:
             return cls(*map(float, limits))
         lattice = cls(step=step, origin=float(values[0] % step))
@@ -54,11 +48,11 @@ class Support:
 
     @property
     def differences(self) -> "Support":
-        """Those of an effect."""
+        """The support of the difference between two outcomes, and so of an effect."""
         return Support(self.low - self.high, self.high - self.low, self.step)
 
     def moved(self, sign: Floats, shift: Floats) -> "Support":
-        """Those of ``sign * outcome + shift``, with a sign of -1, 0 or 1."""
+        """The support of ``sign * outcome + shift``, with a sign of -1, 0 or 1."""
         low = np.select([sign > 0, sign < 0], [self.low, -self.high]) + shift
         high = np.select([sign > 0, sign < 0], [self.high, -self.low]) + shift
         return Support(low, high, self.step, sign * self.origin + shift)
@@ -87,7 +81,8 @@ class Support:
         if not self.step:
             return span
         is_whole = self.step == 1 and not self.origin
-        return f"{'whole numbers' if is_whole else f'steps of {self.step:.6g}'}, {span}"
+        steps = "whole numbers" if is_whole else f"steps of {self.step:.6g}"
+        return f"{steps}, {span}"
 
 
 def is_common(counts: Any) -> Mask:
@@ -95,7 +90,23 @@ def is_common(counts: Any) -> Mask:
     return counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())
 
 
+def _inferred_limits(values: Floats, counts: Any) -> Limits:
+    """An end at which people pile up is a limit. So are 0 and 1, where the values respect them."""
+    # Were an end only the last of a tail, ends**2 / inside people would have lain beyond it.
+    ends = counts[[0, -1]]
+    inside = counts[[1, -2]]
+    is_cut_off = np.minimum(ends, ends**2 / inside) >= _COMMON_COUNT
+    has_floor, has_ceiling = is_cut_off & (is_common(counts)[[0, -1]] | (ends > inside))
+    is_proportion = values[0] >= 0 and values[-1] <= 1
+    natural_low = 0.0 if values[0] >= 0 else -np.inf
+    natural_high = 1.0 if is_proportion else np.inf
+    low = values[0] if has_floor else natural_low
+    high = values[-1] if has_ceiling else natural_high
+    return low, high
+
+
 def _step(values: Floats) -> float:
+    """The spacing of a lattice that holds all the sorted, distinct `values`, or else 0."""
     offsets = values - values[0]
     for step in (np.diff(values).min(), 1.0):
         if 1 <= offsets[-1] / step <= _MOST_STEPS:

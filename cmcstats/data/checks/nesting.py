@@ -20,7 +20,10 @@ def nested(groups: pd.Series, strata: pd.Series) -> pd.Series:
 
 
 def refuse_crossed_clusters(study: Study, groups: Ints, strata: Ints, titles: dict) -> None:
-    """Units that only share a number are no more alike than any others. Parts of a clinic are."""
+    """Refuse groups whose parts in different strata are alike, as the parts of one clinic are.
+
+    Units that only share a number are no more alike than any others.
+    """
     n_codes = len(np.unique(groups))
     if n_codes < _LEAST_CODES:
         return
@@ -44,7 +47,7 @@ def refuse_crossed_clusters(study: Study, groups: Ints, strata: Ints, titles: di
 
 
 def _likeness_pvalue(values: Floats, groups: Ints, strata: Ints) -> float:
-    """Of a two-way analysis of variance of the units' ranked means, by code within strata."""
+    """The p-value for the group's code, in a two-way ANOVA of the units' ranked means."""
     means = pd.Series(values).groupby([groups, strata]).mean().dropna()
     n_codes, n_strata = (means.index.get_level_values(level).nunique() for level in (0, 1))
     residual_df = len(means) - n_codes - n_strata + 1

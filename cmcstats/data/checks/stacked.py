@@ -35,7 +35,10 @@ _ONE_ROW = (
 
 
 def refuse_stacked_imputations(frame: Frame, rows: Mask, named: set[str]) -> None:
-    """Columns that the formula has `named` are variables, whatever they are called."""
+    """Refuse data in which a column seems to number imputations.
+
+    A column that the formula has `named` is spared, unless its name can mean nothing else.
+    """
     for name in frame.columns:
         is_certain = bool(_IMPUTATION.fullmatch(name))
         if not is_certain and (name in named or not _PERHAPS_IMPUTATION.fullmatch(name)):
@@ -57,7 +60,10 @@ def refuse_stacked_imputations(frame: Frame, rows: Mask, named: set[str]) -> Non
 def refuse_start_stop_rows(
     time: Expression, follow_up: Floats, clusters: Ints | None, frame: Frame, rows: Ints
 ) -> None:
-    """`follow_up` and `clusters` are those of the frame's `rows`, in its order."""
+    """Refuse rows that are consecutive spells of one person's follow-up.
+
+    `follow_up` and `clusters` are those of the frame's `rows`, in its order.
+    """
     has_event = follow_up[:, 1] != CENSORED
     starts = [name for name in frame.columns if _START.search(name)]
     stops = [*time.columns, *(name for name in frame.columns if _STOP.search(name))]
@@ -66,9 +72,8 @@ def refuse_start_stop_rows(
         for start in (columns.keys() & {*starts, *time.columns}) - {stop}:
             continued = _continued(columns[start], columns[stop], clusters)
             # The time from one event to the next is a spell of its own.
-            is_gap_time = (start in time.columns or stop not in time.columns) and has_event[
-                continued
-            ].all()
+            may_be_gap_time = start in time.columns or stop not in time.columns
+            is_gap_time = may_be_gap_time and has_event[continued].all()
             if len(continued) and not is_gap_time:
                 raise CMCError(
                     f"In {len(continued)} rows, {start!r} is the {stop!r} of the row before, so "
@@ -113,7 +118,10 @@ def _continued(start: Floats, stop: Floats, clusters: Ints | None) -> Ints:
 
 
 def _events_come_last(times: Floats, has_event: Mask, clusters: Ints) -> bool:
-    """Of two eyes, or of a clinic's patients, one with an event is seldom the last to leave."""
+    """Whether events nearly always fall in their cluster's longest row, as in start-stop data.
+
+    Of two eyes, or of a clinic's patients, one with an event is seldom the last to leave.
+    """
     by_cluster = pd.Series(times).groupby(clusters)
     sizes = by_cluster.transform("size").to_numpy()
     is_last = by_cluster.rank(method="min").to_numpy() == sizes

@@ -40,7 +40,7 @@ _EXACT = 1e-10
 
 
 def refuse_empty_columns(essential: pd.DataFrame, covariates: pd.DataFrame) -> None:
-    """From the gaps of the columns that a fit cannot do without, and those of its covariates."""
+    """Refuse a column with no values. Both frames are True where a value is missing."""
     if len(empty := essential.columns[essential.all()]):
         raise CMCError(
             f"{listing(empty)} has no values in the {len(essential)} rows to be used. Check the "
@@ -69,7 +69,10 @@ def check_missing(
     *,
     can_impute: bool,
 ) -> None:
-    """`essential` marks the rows that imputing covariates would not save."""
+    """Refuse missing values if the options say so or nobody is left, and warn if there are many.
+
+    `essential` marks the rows that imputing covariates would not save.
+    """
     is_lost = no_outcome.any(axis=1).reindex(dropped.index, fill_value=False) & ~dropped
     is_refused = options.missing == "raise" or (dropped | is_lost).all()
     counts = gaps.sum()
@@ -132,13 +135,15 @@ def check_study(study: Study, treatment: Response, options: Options) -> None:
         if study.sampling.clusters is not None:
             _check_clusters(study, study.sampling.clusters, rows, title)
     study.outcome.check(study.observed)
-    if study.sampling.clusters is not None and (count := study.sampling.n_units) < _FEW_CLUSTERS:
+    sampling = study.sampling
+    if sampling.clusters is not None and sampling.n_units < _FEW_CLUSTERS:
         warn(
-            f"groups= has only {count} clusters, so standard errors are rough.", SmallSampleWarning
+            f"groups= has only {sampling.n_units} clusters, so standard errors are rough.",
+            SmallSampleWarning,
         )
-    elif study.sampling.strata is not None and (df := study.sampling.df) < _FEW_CLUSTERS - 1:
+    elif sampling.strata is not None and sampling.df < _FEW_CLUSTERS - 1:
         warn(
-            f"The design has only {df} degrees of freedom, so standard errors are rough.",
+            f"The design has only {sampling.df} degrees of freedom, so standard errors are rough.",
             SmallSampleWarning,
         )
     if study.known_propensity is not None:
@@ -146,7 +151,7 @@ def check_study(study: Study, treatment: Response, options: Options) -> None:
 
 
 def possible_folds(study: Study, options: Options) -> int | str:
-    """Every fold needs a cluster of each arm, so few clusters get fewer folds."""
+    """The folds asked for, or fewer if some would lack a cluster of each arm."""
     if options.is_split or study.sampling.clusters is None:
         return options.folds
     return min(int(options.folds), *(study.sampling.take(rows).n_units for rows in study.arms))
@@ -208,7 +213,9 @@ def refuse_outcome_in_covariates(x: Floats, y: Floats, names: list[str], outcome
     x = x[rows]
     y = y[rows]
     copies = [name for name, column in zip(names, x.T, strict=True) if _is_copy(column, y)]
-    if copies := copies or [names[column] for column in _combination(x, y)]:
+    if not copies:
+        copies = [names[column] for column in _combination(x, y)]
+    if copies:
         raise CMCError(
             f"The outcome {outcome!r} follows exactly from {listing(copies)}, so the treatment "
             "could have no effect. Leave out any covariate that is the outcome in another form, or "
@@ -247,7 +254,8 @@ def _combination(x: Floats, y: Floats) -> list[int]:
     # A few events can each have a column of their own by chance.
     if len(y) - pd.Series(y).value_counts().max() < 10:
         return []
-    x, y = ((part - part.mean(0)) / part.std(0).clip(1e-300) for part in (x, y))
+    x = (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)
+    y = (y - y.mean()) / y.std().clip(1e-300)
     slopes = np.linalg.lstsq(x, y, rcond=1e-9)[0]
     is_exact = np.mean((y - x @ slopes) ** 2) < _EXACT
     return list(np.flatnonzero(np.abs(slopes) > 1e-4)) if is_exact else []

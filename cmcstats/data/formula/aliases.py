@@ -102,11 +102,7 @@ class Aliases(ast.NodeTransformer):
             return self._use(token.token)
         if token.kind is Token.Kind.PYTHON:
             tree = ast.parse(token.token.strip(), mode="eval")
-            self._bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
-                node.id
-                for node in ast.walk(tree)
-                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-            }
+            self._bound = _bound_names(tree)
             return f"I({ast.unparse(self.visit(tree))})"
         return "%in%" if token.token == "in" else token.token
 
@@ -170,8 +166,19 @@ class Aliases(ast.NodeTransformer):
         return name in self._bound or self.scope.capture(name, len(self.frame), called=called)
 
 
+def _bound_names(tree: ast.AST) -> set[str]:
+    """The names that the code itself defines, as in a lambda or a comprehension."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+    return names
+
+
 def _is_tower(power: ast.BinOp) -> bool:
-    """Python would work out a whole number such as 9**9**9 for hours."""
+    """Whether this is a constant such as 9**9**9, which Python would work out for hours."""
     numbers = [getattr(node, "value", None) for node in ast.walk(power.right)]
     whole = [number for number in numbers if isinstance(number, int)]
     is_constant = not any(isinstance(node, ast.Name) for node in ast.walk(power))
@@ -180,7 +187,7 @@ def _is_tower(power: ast.BinOp) -> bool:
 
 
 def _as_logical(node: ast.expr) -> ast.expr:
-    """True and False are read as 1.0 and 0.0, on which & and | would fail."""
+    """A column becomes ``column > 0``, since & and | fail on True and False read as floats."""
     is_column = isinstance(node, ast.Name) and _ALIAS.fullmatch(node.id)
     return ast.Compare(node, [ast.Gt()], [ast.Constant(0)]) if is_column else node
 

@@ -30,8 +30,10 @@ _BLOCK_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Design:
-    """`example` is one complete row, with each column's type. It stands in for missing values
-    while terms are computed; the columns that rest on it are then blanked for the folds to fill.
+    """The fitted encoding of the covariates.
+
+    `example` is one complete row, with each column's type. It stands in for missing values while
+    terms are computed; the columns that rest on it are then blanked for the folds to fill.
     """
 
     covariates: Covariates
@@ -44,7 +46,7 @@ class Design:
 
     @classmethod
     def fit(cls, covariates: Covariates, data: pd.DataFrame, frame: Frame) -> "Design":
-        """`data` has the clean columns of the people in the fit, who come from `frame`."""
+        """Learn the encoding from `data`: the clean columns of the fit's people in `frame`."""
         data = data[list(covariates.columns)]
         example = pd.DataFrame({name: _typical(name, data[name]) for name in data})
         filled = _fill(data, example)
@@ -60,17 +62,18 @@ class Design:
                 levels[code] = list(values.iloc[:, 0].unique())
                 widths[code] = len(levels[code])
                 _refuse_odd_levels(factor, levels[code], len(data))
-        sizes = [math.prod(widths.get(f.expr, 1) for f in t.factors) for t in covariates.terms]
-        _refuse_oversize(len(data), sum(sizes))
+        n_columns = 0
+        for term in covariates.terms:
+            n_columns += math.prod(widths.get(part.expr, 1) for part in term.factors)
+        _refuse_oversize(len(data), n_columns)
         indicators = [name for name, gaps in covariates.gaps(data).items() if gaps.any()]
         alone = data.select_dtypes(float).columns.difference(list(_joined_columns(covariates)))
         ranges = {name: (data[name].min(), data[name].max()) for name in alone}
-        return cls(
-            covariates, example, levels, _learn_spec(covariates, filled, levels), indicators, ranges
-        )
+        spec = _learn_spec(covariates, filled, levels)
+        return cls(covariates, example, levels, spec, indicators, ranges)
 
     def with_ranges_of(self, x: Floats) -> "Design":
-        """`x` is the fit's own design matrix."""
+        """The design, with the ranges that its combined columns have in `x`, the fit's matrix."""
         ends = {j: (float(np.nanmin(x[:, j])), float(np.nanmax(x[:, j]))) for j in self._combined}
         return replace(self, combined_ranges=ends)
 
@@ -81,6 +84,15 @@ class Design:
         return pd.DataFrame(columns, index=range(len(frame)), copy=False)
 
     @property
+    def _term_columns(self) -> dict[Term, list[int]]:
+        """Each term's columns in the design matrix, which lacks formulaic's intercept."""
+        if self.spec is None:
+            return {}
+        return {
+            term: [place - 1 for place in places] for term, places in self.spec.term_indices.items()
+        }
+
+    @property
     def _combined(self) -> list[int]:
         """The design's columns that rest on a factor of several columns, such as I(year - born).
 
@@ -89,11 +101,14 @@ class Design:
         factors = self.covariates.factors
         joined = _joined_columns(self.covariates)
         codes = {code for code, factor in factors.items() if joined & factor.columns.keys()}
-        terms = {} if self.spec is None else self.spec.term_indices
-        combined = [term for term in terms if any(f.expr in codes for f in term.factors)]
-        return [place - 1 for term in combined for place in terms[term]]
+        combined = []
+        for term, columns in self._term_columns.items():
+            if any(factor.expr in codes for factor in term.factors):
+                combined += columns
+        return combined
 
     def encode(self, data: pd.DataFrame) -> Floats:
+        """The design matrix, (people, columns), with NaN where a term rests on a missing value."""
         if self.spec is None or not len(data):
             return np.empty((len(data), len(self.names)))
         _refuse_oversize(len(data), len(self.names))
@@ -104,13 +119,14 @@ class Design:
                 if code in self.levels and (unseen := set(seen) - set(self.levels[code])):
                     raise unseen_levels(factor.name, list(unseen), self.levels[code])
         x = np.array(_materialise(self.spec, self.covariates, filled)[:, 1:], float, order="C")
-        if not (fits := np.maximum(x.max(axis=0), -x.min(axis=0)) <= LARGEST).all():
+        fits = np.maximum(x.max(axis=0), -x.min(axis=0)) <= LARGEST
+        if not fits.all():
             names = np.array(self.names)[~fits]
             raise CMCError(f"The term {listing(names)} is too large to compute. Rescale it.")
         is_known = {code: factor.is_known(data) for code, factor in self.covariates.factors.items()}
-        for term, places in self.spec.term_indices.items():
+        for term, columns in self._term_columns.items():
             for code in is_known.keys() & {factor.expr for factor in term.factors}:
-                x[np.ix_(~is_known[code], np.array(places, dtype=int) - 1)] = np.nan
+                x[np.ix_(~is_known[code], np.array(columns, dtype=int))] = np.nan
         return np.hstack([x, self.gaps(data)[self.indicators]]) if self.indicators else x
 
     def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
@@ -120,21 +136,21 @@ class Design:
     @property
     def categories(self) -> dict[str, Ints]:
         """The columns of each category that is a term of its own."""
-        terms = {} if self.spec is None else self.spec.term_indices
-        return {
-            self.covariates.factors[code].name: np.array(places, dtype=int) - 1
-            for term, places in terms.items()
-            if len(term.factors) == 1 and (code := term.factors[0].expr) in self.levels
-        }
+        categories = {}
+        for term, columns in self._term_columns.items():
+            code = term.factors[0].expr
+            if len(term.factors) == 1 and code in self.levels:
+                categories[self.covariates.factors[code].name] = np.array(columns, dtype=int)
+        return categories
 
     @property
     def columns_by_covariate(self) -> dict[str, Ints]:
         """The design's columns that rest on each of the data's."""
         places: dict[str, list[int]] = {name: [] for name in self.covariates.columns}
-        for term, columns in ({} if self.spec is None else self.spec.term_indices).items():
+        for term, columns in self._term_columns.items():
             factors = [self.covariates.factors.get(factor.expr) for factor in term.factors]
             for name in {name for factor in factors if factor for name in factor.columns}:
-                places[name] += [column - 1 for column in columns]
+                places[name] += columns
         for place, name in enumerate(self.indicators, len(self.names) - len(self.indicators)):
             places[name].append(place)
         return {name: np.array(columns, dtype=int) for name, columns in places.items()}
@@ -236,8 +252,9 @@ def encode_new(design: Design, data: pd.DataFrame, *, clip: bool) -> tuple[Float
     x = np.empty((len(data), len(design.names)))
     for start in range(0, len(data), _BLOCK_ROWS):
         inside = data.iloc[start : start + _BLOCK_ROWS].copy()
-        for name in design.ranges.keys() - codes if clip else ():
-            inside[name] = inside[name].clip(*design.ranges[name])
+        if clip:
+            for name in design.ranges.keys() - codes:
+                inside[name] = inside[name].clip(*design.ranges[name])
         x[start : start + _BLOCK_ROWS] = design.encode(inside)
     checked = [(name, data[name].to_numpy(), ends) for name, ends in design.ranges.items()]
     for place, ends in design.combined_ranges.items():
@@ -250,8 +267,9 @@ def encode_new(design: Design, data: pd.DataFrame, *, clip: bool) -> tuple[Float
     for name, values, (low, high) in checked:
         excess = np.maximum(low - values, values - high) - 1e-12 * max(abs(low), abs(high))
         beyond |= excess > 0
-        if (rows := excess > _FAR_OUT * (high - low)).any():
-            far_out = far_out | rows
+        is_far = excess > _FAR_OUT * (high - low)
+        if is_far.any():
+            far_out |= is_far
             culprits[name] = f"{name} ran from {low:g} to {high:g}"
     if culprits:
         warn(

@@ -36,7 +36,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Expression:
-    """`code` refers to columns by the aliases in `columns`; `name` is what the user wrote.
+    """A factor: `code` has the aliases in `columns`, and `name` is what the user wrote.
 
     `state` holds what transforms such as `center` learn from the first data that they see.
     """
@@ -54,8 +54,10 @@ class Expression:
     @property
     def labelled(self) -> set[str]:
         """The columns whose text is labels here, even if it looks like numbers."""
-        compared = [m.subject for m in self.matches() if any(isinstance(i, str) for i in m.items)]
-        texts = {subject.name for subject in compared if subject.is_column}
+        texts = set()
+        for match in self.matches():
+            if match.subject.is_column and any(isinstance(item, str) for item in match.items):
+                texts.add(match.subject.name)
         return texts | self._wrapped_in("C") | self._used_as_text()
 
     @property
@@ -202,7 +204,8 @@ class Expression:
         values = self._run(self.code, self._operands(data), state)
         if len(values) != len(data) or not values.shape[1]:
             raise CMCError(f"The term {self.name} must give one value for each row.")
-        if count := (values.isna() | values.isin([np.inf, -np.inf])).any(axis=1).sum():
+        count = (values.isna() | values.isin([np.inf, -np.inf])).any(axis=1).sum()
+        if count:
             raise CMCError(
                 f"The term {self.name} is undefined or infinite in {count} rows whose columns "
                 "are complete, as with the log of 0. Change the term, or correct those rows."
@@ -224,6 +227,7 @@ def gaps_in(terms: Iterable[Expression], data: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tabulate(result: Any) -> pd.DataFrame:
+    """A term's result as a frame of floats, or of categories."""
     metadata = getattr(result, "__formulaic_metadata__", None)
     result = getattr(result, "__wrapped__", result)
     if isinstance(result, dict):

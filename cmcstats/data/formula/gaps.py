@@ -13,7 +13,7 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
 
-# Their parts have no value outside them.
+# The parts of these nodes cannot be evaluated on their own.
 _CLOSED = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -63,6 +63,7 @@ class Logic:
         return known
 
     def _either_decides(self, left: ast.AST, right: ast.AST, deciding: int) -> Mask:
+        """The rows in which both sides are known, or one is and has the `deciding` value."""
         has_left = self.known(left)
         has_right = self.known(right)
         known = has_left & has_right
@@ -72,6 +73,7 @@ class Logic:
         return known
 
     def _chosen(self, test: ast.AST, choice: ast.AST, otherwise: Mask) -> Mask:
+        """The rows in which the `test` is known, and so is the branch that it takes."""
         holds = self.value_of(test)
         has_test = self.known(test) & ~np.isnan(holds)
         return has_test & np.where(holds != 0, self.known(choice), otherwise)

@@ -23,7 +23,7 @@ def check_length(text: str) -> None:
 
 
 def check_expansion(pieces: list[str], n_behind_dot: int) -> None:
-    """`pieces` are the tokens of a right-hand side."""
+    """Refuse a right-hand side, given as its tokens, that would expand to too many terms."""
     n_names = sum(piece.startswith(("_column", "I(")) for piece in pieces)
     if n_names > MOST_NAMES:
         raise CMCError(f"The formula names {n_names} terms; the limit is {MOST_NAMES:,}. {_ADVICE}")
@@ -36,20 +36,27 @@ def _size_of_sum(pieces: Iterator[str], n_behind_dot: int, depth: int) -> tuple[
     """At most how many terms there are up to the closing bracket, and the highest order."""
     if depth > MOST_DEPTH:
         raise CMCError(f"The formula has more than the limit of {MOST_DEPTH} nested brackets.")
+    # Each product is a list of factors: the operator before it, its number of terms, and its order.
     products: list[list[tuple[str, int, int]]] = []
     operator = "+"
     for piece in pieces:
         if piece == ")":
             break
-        if piece != "." and not (piece == "(" or piece[:1].isalnum() or piece.startswith("_")):
+        is_operand = piece in (".", "(") or piece[:1].isalnum() or piece.startswith("_")
+        if not is_operand:
             operator = piece
         elif operator in ("**", "^") and products:
             joint, n_terms, order = products[-1].pop()
             products[-1].append((joint, *_size_of_power(n_terms, order, piece)))
         else:
-            size = (n_behind_dot if piece == "." else int(not piece[0].isdigit()), 1)
             if piece == "(":
                 size = _size_of_sum(pieces, n_behind_dot, depth + 1)
+            elif piece == ".":
+                size = n_behind_dot, 1
+            elif piece[0].isdigit():
+                size = 0, 1
+            else:
+                size = 1, 1
             if not products or operator not in ("*", ":", "/", "%in%"):
                 products.append([])
             products[-1].append((operator, *size))

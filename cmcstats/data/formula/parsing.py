@@ -23,7 +23,11 @@ class Covariates:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {k: v for factor in self.factors.values() for k, v in factor.columns.items()}
+        """The alias of each column that the factors use, by name."""
+        aliases = {}
+        for factor in self.factors.values():
+            aliases.update(factor.columns)
+        return aliases
 
     def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
         """For each column of `data`, the blanks that leave some factor with no value."""
@@ -32,7 +36,7 @@ class Covariates:
 
 @dataclass(frozen=True)
 class Formula:
-    """`labelled` covariates are used as categories. `implied` ones came from a dot.
+    """A parsed formula. `labelled` covariates are categories, and `implied` ones came from a dot.
 
     An outcome that is a censored time has that and its status as `surv`.
     """

@@ -39,7 +39,7 @@ def check_matches(term: Expression, data: pd.DataFrame, frame: Frame) -> None:
 
 
 def check_varies(term: Expression, data: pd.DataFrame, values: pd.DataFrame, frame: Frame) -> None:
-    """A test that nobody meets adjusts for nothing, unless it is the choice of rows that did it."""
+    """Refuse a term that is constant though its columns vary, unless the choice of rows did it."""
     sources = data[list(term.columns)]
     if term.is_column or _varies(values) or not _varies(sources):
         return
@@ -73,7 +73,10 @@ def depends_on_other_rows(term: Expression, data: pd.DataFrame, values: pd.DataF
 
 
 def refuse_hidden_codes(term: Expression, data: pd.DataFrame) -> None:
-    """In smoker == "Yes", those who refused to say would count as not smoking."""
+    """Refuse a term that takes a code for a missing value for an answer.
+
+    In smoker == "Yes", those who refused to say would count as not smoking.
+    """
     if term.is_column:
         return
     named = {label(item) for match in term.matches() for item in match.items}
@@ -93,7 +96,7 @@ def refuse_hidden_codes(term: Expression, data: pd.DataFrame) -> None:
 
 
 def refuse_flag_or_blank(data: pd.DataFrame, gaps: pd.DataFrame, *, is_response: bool) -> None:
-    """Dropping the `gaps` of a column that is "Y" or blank would keep only those with a Y."""
+    """Refuse a column that is only "Y" or blank: dropping its `gaps` would keep only the Ys."""
     for name, column in data.items():
         n_blank = int(gaps[name].sum())
         allowed = 0 if is_response else _MOSTLY_BLANK * len(column)
@@ -115,6 +118,7 @@ def _for_everyone(term: Expression, data: pd.DataFrame, frame: Frame) -> pd.Data
 
 
 def _absent(match: Match, column: pd.Series, data: pd.DataFrame, frame: Frame) -> list:
+    """The labels that a `match` looks for, and that no row of the whole frame has."""
     absent = [item for item in match.items if item not in column.cat.categories]
     if not absent:
         return []

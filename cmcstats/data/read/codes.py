@@ -47,7 +47,7 @@ _LEAST_GAP = 3
 
 
 def is_missing_word(text: str) -> bool:
-    """Such as "n/a", "Don't know" or "[Not Available]"."""
+    """Whether the text means no answer, as "n/a", "Don't know" and "[Not Available]" do."""
     return text.casefold() in _MARKS or bool(_NON_ANSWER.fullmatch(text.replace("_", " ")))
 
 
@@ -65,7 +65,10 @@ def missing_levels(counts: Mapping[str, int]) -> list[str]:
 
 
 def missing_values(column: pd.Series) -> list[str]:
-    """The same for a column that may hold amounts, where an 8 is a code only beside yes and no."""
+    """The labels of a column's values that stand for a missing one.
+
+    The column may hold amounts, so a number such as 8 is a code only beside yes and no.
+    """
     found = column.value_counts().sort_index()
     if column.dtype != "category" and len(found) > MOST_NUMERIC_LEVELS:
         return []
@@ -90,7 +93,10 @@ def refuse_missing_marks(name: str, texts: list[str], alternative: str = "") -> 
 
 
 def _scale(values: set[float], *, has_words: bool) -> set[float]:
-    """The run of consecutive values that has all that cannot be codes. With no such run, all."""
+    """The longest run of consecutive values that holds every value that cannot be a code.
+
+    With no such run, it is all the values.
+    """
     real = values - _LEVEL_CODES
     if has_words and not real:
         return set()
@@ -111,7 +117,7 @@ class ValueRange:
 
     @classmethod
     def of(cls, values: Floats) -> "ValueRange":
-        """From sorted values."""
+        """Describe the `values`, which must be sorted."""
         steps = np.diff(values)
         is_whole = (values == np.floor(values)).mean() > 0.5
         place, part = divmod(0.1 * (len(values) - 1), 1)
@@ -119,7 +125,10 @@ class ValueRange:
         return cls(values[0], float(tenth), values[-1], np.median(steps[steps > 0]), bool(is_whole))
 
     def are_far(self, codes: Floats, share: float = 1.0) -> Mask:
-        """Beyond the real values by a share of their range, and by more than two of their steps."""
+        """Which `codes` lie beyond the real values by over a `share` of their range and two steps.
+
+        A negative code need not lie so far out, where no real value is negative.
+        """
         gap = np.maximum(codes - self.high, self.low - codes)
         is_far = gap > max(share * (self.high - self.low), 2 * self.step)
         is_impossible = (codes < 0) & (self.low >= 0) & (gap > self.tenth - self.low)
@@ -148,7 +157,12 @@ def refuse_codes(
         for place in ends:
             usual = ValueRange.of(values[(values >= distinct[first]) & (values <= distinct[last])])
             # A spike, or a whole number among decimals, need not lie so far out.
-            share = 0.2 if counts[place] >= _SPIKE else 1 if usual.is_whole else 0.5
+            if counts[place] >= _SPIKE:
+                share = 0.2
+            elif usual.is_whole:
+                share = 1.0
+            else:
+                share = 0.5
             if usual.are_far(distinct[[place]], share).item():
                 raise _looks_like_a_code(name, list(distinct[place::step]), values, usual, remedy)
             first = min(first, place)
@@ -172,12 +186,14 @@ class CodeGuard:
         real = {name: known.get(name, _NONE) for name in columns}
         for term in terms:
             real |= {name: real[name] | term.numbers for name in term.columns if name in real}
-        checked = {name: columns[name].to_numpy() for name in columns if name not in vouched}
-        found = {n: refuse_codes(n, v, in_formula(n), real[n]) for n, v in checked.items()}
-        return cls(
-            {name: usual for name, usual in found.items() if usual is not None},
-            real,
-        )
+        usual = {}
+        for name, column in columns.items():
+            if name in vouched:
+                continue
+            value_range = refuse_codes(name, column.to_numpy(), in_formula(name), real[name])
+            if value_range is not None:
+                usual[name] = value_range
+        return cls(usual, real)
 
     def check(self, data: pd.DataFrame) -> None:
         """Judge new data by the fit's values, so that a person's company does not matter."""

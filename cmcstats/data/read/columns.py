@@ -40,7 +40,8 @@ def read_column(
     if None not in numbers and not (text_as_labels and from_text):
         if is_categorical(raw) and all(float(number or 0).is_integer() for number in numbers):
             return _categorical(raw, codes, texts if from_text else numbers)
-        if not is_response and (padded := [t for t in texts if re.fullmatch(r"0\d+", t)]):
+        padded = [text for text in texts if re.fullmatch(r"0\d+", text)]
+        if padded and not is_response:
             raise CMCError(
                 f"{name!r} has leading zeros, as in {listing(padded[:3])}, so it may hold codes."
                 f"{alternative} If they are numbers, convert them with pandas.to_numeric."
@@ -137,7 +138,8 @@ def _read_times(name: str, raw: pd.Series, kind: str) -> pd.Series:
             f"{listing(values[:2])}. Convert it with pandas.to_datetime or pandas.to_timedelta."
         )
     try:
-        times = (pd.to_datetime if kind == "M" else pd.to_timedelta)([*values, None])
+        convert = pd.to_datetime if kind == "M" else pd.to_timedelta
+        times = convert([*values, None])
     except (ValueError, TypeError) as error:
         raise CMCError(f"The times in {name!r} cannot be read: {error}") from None
     return pd.Series(times[codes], index=raw.index)
@@ -149,7 +151,7 @@ def _level_key(value: Any) -> tuple[str, bool]:
 
 
 def _is_scale(name: str, raw: pd.Series) -> bool:
-    """Ordered numbers with words at both ends, or with words that keep their number, as in 3+.
+    """Whether these are ordered numbers, with words at both ends or numbered words such as 3+.
 
     Words at one end alone may stand for a code, as in 0, 1, 2 and "Skipped".
     """
@@ -188,7 +190,7 @@ def _as_written(name: str, values: list[Any]) -> list[Any]:
 
 
 def _distinct(name: str, raw: pd.Series, *, times_allowed: bool = False) -> tuple[Ints, list[Any]]:
-    """Each row's code among the distinct values. Missing and blank values get -1."""
+    """Each row's code, and the distinct values. Missing and blank values get the code -1."""
     try:
         codes, found = pd.factorize(raw)
     except (TypeError, NotImplementedError):

@@ -109,7 +109,8 @@ class Extras:
             units = columns["strata"].index.to_series()
             if "groups" in columns:
                 given_groups = columns["groups"]
-                units = columns["groups"] = nested(given_groups, strata)
+                units = nested(given_groups, strata)
+                columns["groups"] = units
             sizes = units.groupby(strata).nunique().clip(1).to_numpy()
         return cls(pd.DataFrame(columns, index=rows), titles, sizes, given_groups)
 
@@ -128,14 +129,15 @@ class Extras:
         return summing_to_one(self.values[list(range(n_arms))].to_numpy())
 
     def check_nesting(self, study: Study) -> None:
-        """`study` has these rows, in their order."""
+        """Refuse clusters that cross the strata. `study` has these rows, in their order."""
         if self.given_groups is not None:
             groups = self.given_groups.loc[self.values.index].to_numpy(int)
             refuse_crossed_clusters(study, groups, self.values["strata"].to_numpy(int), self.titles)
 
     def sampling(self) -> Sampling:
-        """Before any strata, which wait for the study's order."""
-        weights, clusters = (self.values.get(name) for name in ("weights", "groups"))
+        """The weights and the clusters. `with_units` adds strata, once the study is in order."""
+        weights = self.values.get("weights")
+        clusters = self.values.get("groups")
         return Sampling(
             len(self.values),
             None if weights is None else _normalise(weights.to_numpy()),
@@ -143,7 +145,10 @@ class Extras:
         )
 
     def with_units(self, sampling: Sampling, units: Ints | None) -> Sampling:
-        """`units` are the clusters or, with no groups, any rows that repeat one person."""
+        """The `sampling`, with its units and strata.
+
+        `units` are the clusters or, with no groups, any rows that repeat one person.
+        """
         if self.stratum_sizes is None:
             return replace(sampling, clusters=units)
         codes = self.values["strata"].to_numpy(int)
@@ -154,7 +159,8 @@ class Extras:
             units = pd.factorize(units * len(sizes) + codes)[0]
             of_units = codes[np.unique(units, return_index=True)[1]]
             if "groups" not in self.values:
-                n_rows, n_units = (np.bincount(c, minlength=len(sizes)) for c in (codes, of_units))
+                n_rows = np.bincount(codes, minlength=len(sizes))
+                n_units = np.bincount(of_units, minlength=len(sizes))
                 sizes = sizes - n_rows + n_units
             sampling = replace(
                 sampling, clusters=units, strata=Strata(of_units, sizes), n_codes=len(of_units)
@@ -189,7 +195,10 @@ def propensity_by_arm(option: Any, treatment: Response) -> list[Any]:
 
 
 def _normalise(weights: Floats) -> Floats | None:
-    """Single precision makes rescaled weights identical, and equal weights are no weights."""
+    """The weights scaled to a mean of 1, or None if they are all equal.
+
+    Rounding to single precision gives the same result whatever scale they came on.
+    """
     if np.ptp(weights) == 0:
         return None
     return (weights / np.sort(weights).mean()).astype(np.float32).astype(float).clip(1e-30)

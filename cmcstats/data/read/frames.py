@@ -43,7 +43,8 @@ class Frame:
         return _from_narwhals(self._table[name])
 
     def select(self, names: Iterable[str]) -> pd.DataFrame:
-        self.require(names := list(names))
+        names = list(names)
+        self.require(names)
         return pd.DataFrame({name: self[name] for name in names}, index=range(len(self)))
 
     def require(self, names: Iterable[str]) -> None:
@@ -74,7 +75,8 @@ def _as_table(data: Any, argument: str) -> Any:
         return pd.DataFrame([data.tolist()], columns=data.index, index=[label])
     if isinstance(data, Mapping):
         columns = {name: as_pandas(value) for name, value in data.items()}
-        if len(lengths := {len(value) for value in columns.values() if np.ndim(value)}) > 1:
+        lengths = {len(value) for value in columns.values() if np.ndim(value)}
+        if len(lengths) > 1:
             raise CMCError(f"The columns of {argument} differ in length.")
         return pd.DataFrame(columns, index=None if lengths else [0])
     try:
@@ -92,7 +94,10 @@ def _as_table(data: Any, argument: str) -> Any:
 
 
 def _from_narwhals(column: nw.Series) -> pd.Series:
-    """`to_pandas` would need pyarrow, and would round long integers beside a null."""
+    """The column as a pandas Series.
+
+    `to_pandas` would need pyarrow, and would round long integers beside a null.
+    """
     values: Any
     is_plain_integer = column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128)
     if isinstance(column.dtype, nw.Enum):

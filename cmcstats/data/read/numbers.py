@@ -21,10 +21,10 @@ _ROUNDING_ERROR = 1e-3
 
 
 def as_typed(numbers: Floats) -> Floats:
-    """Single precision stores 6.1 as 6.0999999, which would fail a test of >= 6.1.
+    """The numbers, with single precision's rounding errors and SAS's false zeros undone.
 
-    Some readers widen such a column, so the values themselves must show it, and not the type.
-    Each is read alone.
+    Single precision stores 6.1 as 6.0999999, which would fail a test of >= 6.1. Some readers widen
+    such a column, so the values themselves must show it, and not the type. Each is read alone.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = np.abs(numbers)
@@ -42,7 +42,10 @@ def as_typed(numbers: Floats) -> Floats:
 
 
 def common_denominator(numbers: Floats) -> int | None:
-    """Of a computed column, such as a change in tenths, whose ties rounding errors may hide."""
+    """The least denominator that makes all the numbers nearly whole, or None.
+
+    In a computed column, such as a change in tenths, rounding errors may hide ties.
+    """
     values = np.unique(numbers)
     for denominator in _DENOMINATORS:
         if all(_is_near_whole(part * denominator).all() for part in (values[:20], values)):
@@ -61,9 +64,11 @@ def _is_near_whole(steps: Floats) -> Mask:
 
 
 def constant_as_typed(value: Any) -> Any:
-    """The same for a cut-off or a level, which may have come from such a column."""
+    """`as_typed` for a cut-off, a level or a list of them, which may have come from a column."""
     if isinstance(value, float | np.floating):
         return as_typed(np.array([value], dtype=float)).item()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
         return as_typed(value.ravel().astype(float)).reshape(value.shape)
-    return type(value)(map(constant_as_typed, value)) if type(value) in (list, tuple) else value
+    if type(value) in (list, tuple):
+        return type(value)(constant_as_typed(item) for item in value)
+    return value

@@ -1,7 +1,6 @@
 """The treatment and the outcome: which level counts as 1, at the fit and in new data."""
 
 from dataclasses import dataclass, replace
-from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,9 @@ MOST_ARMS = 10
 
 @dataclass(frozen=True)
 class Response:
-    """The first `n_coded` of the `levels` are coded from 0, and any others are left out.
+    """How an outcome or a treatment is coded.
+
+    The first `n_coded` of the `levels` are coded from 0, and any others are left out.
 
     Numbers have none. Ordered levels are all scored, from 1. `limits` are as the caller gave.
     """
@@ -77,7 +78,9 @@ class Response:
         """The coded levels, as numbers where the data hold numbers."""
         levels = list(self.levels[: self.n_coded])
         dtype = next(iter(self.dtypes.values()))
-        is_text = getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in "iuf"
+        if isinstance(dtype, pd.CategoricalDtype):
+            dtype = dtype.categories.dtype
+        is_text = dtype.kind not in "iuf"
         numbers = [to_number(level) for level in levels]
         if None in numbers or (self.expression.is_column and is_text):
             return levels
@@ -93,8 +96,12 @@ class Response:
                 refuse_outside(self.name, numbers, self.limits)
             return numbers
         codes, found = pd.factorize(values)
-        scores = count(1) if self.is_ordered else chain(range(self.n_coded), repeat(np.nan))
-        known = dict(zip(map(key, self.levels), scores, strict=False))
+        known: dict[str, float] = {}
+        for place, level in enumerate(self.levels):
+            if self.is_ordered:
+                known[key(level)] = place + 1
+            else:
+                known[key(level)] = place if place < self.n_coded else np.nan
         if unseen := [value for value in found if key(value) not in known]:
             raise unseen_levels(self.name, unseen, self.levels)
         return np.array([*(known[key(value)] for value in found), np.nan], dtype=float)[codes]
@@ -136,6 +143,7 @@ def read_sources(
 def learn_treatment(
     expression: Expression, data: pd.DataFrame, frame: Frame, treated: Any, control: Any
 ) -> tuple[Response, Floats]:
+    """The treatment's coding, and each row's arm, which is NaN for a level that is left out."""
     values, needs_other_rows = learn_values(expression, data, frame)
     counts = count_levels(values)
     found = f"The treatment {expression.name!r} has {describe_levels(counts)}."
@@ -157,7 +165,10 @@ def learn_treatment(
     if one == zero:
         raise CMCError(f"{found} treated= and control= must differ.")
     rest = [level for level in counts if level not in (zero, one)]
-    zero, one = (rest.pop() if level is None else level for level in (zero, one))
+    if zero is None:
+        zero = rest.pop()
+    if one is None:
+        one = rest.pop()
     response = Response(expression, (zero, one, *rest), dict(data.dtypes), needs_other_rows)
     return response, response.code(values)
 
@@ -295,6 +306,7 @@ def describe_levels(counts: dict[str, int]) -> str:
 
 
 def pick_level(option: str, wanted: Any, counts: dict[str, int], found: str) -> str | None:
+    """The level that an `option` names, if it was given. `found` opens the error message."""
     if wanted is None:
         return None
     for level in counts:

@@ -23,7 +23,7 @@ class Rows:
     in_subset: Mask | None = None
 
     def match(self, values: Any, argument: str) -> pd.Series:
-        """From values for the caller's rows, those of the rows that have results."""
+        """The `values` of the rows that have results, picked from those for the caller's rows."""
         self.source.check_rows(by_label=has_labels(values))
         values = as_pandas(values) if has_labels(values) else aligned(values, argument, self.index)
         if values.index.equals(self.index):
@@ -66,7 +66,7 @@ class Rows:
 
 
 def own_labels(index: pd.Index) -> pd.Index:
-    """An index that was cut from a larger one may still list everyone's labels. This does not."""
+    """The index without the unused labels that it may keep from a larger one."""
     if isinstance(index, pd.MultiIndex):
         return pd.MultiIndex.from_frame(index.to_frame().astype(object), names=index.names)
     return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index

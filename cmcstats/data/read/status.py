@@ -78,7 +78,10 @@ def learn_kinds(
 
 
 def refuse_blank_for_survivors(status: Expression, data: pd.DataFrame, censored: Any) -> None:
-    """A register gives a cause only for the dead. `data` has the people who have a time."""
+    """Refuse a status whose blanks seem to mean no event, as when only the dead have a cause.
+
+    `data` has the people who have a time.
+    """
     gaps = gaps_in([status], data)
     n_blank = int(gaps.any(axis=1).sum())
     if n_blank < max(_LEAST_BLANK, _LEAST_BLANK_SHARE * len(data)):
@@ -97,7 +100,7 @@ def refuse_blank_for_survivors(status: Expression, data: pd.DataFrame, censored:
 
 
 def refuse_blank_cause(outcome: Expression, data: pd.DataFrame) -> None:
-    """The same for an outcome with no time, such as I(cause == 1)."""
+    """Refuse blanks that seem to mean no event in an outcome such as I(cause == 1)."""
     if not outcome.is_column and any(_SAYS_CAUSE.search(name) for name in outcome.columns):
         refuse_blank_for_survivors(outcome, data, None)
 
@@ -105,7 +108,7 @@ def refuse_blank_cause(outcome: Expression, data: pd.DataFrame) -> None:
 def refuse_only_events(
     status: Expression, data: pd.DataFrame, has_time: pd.Series, censored: Any
 ) -> None:
-    """A register may give both the date and the cause only for the dead."""
+    """Refuse data in which only those with an event have a time and a status, as in a register."""
     is_blank = gaps_in([status], data).any(axis=1) & ~has_time
     if is_blank.mean() > _MANY_BLANK and not _most_marked(status, data, censored):
         raise CMCError(
@@ -117,7 +120,10 @@ def refuse_only_events(
 
 
 def _most_marked(status: Expression, data: pd.DataFrame, censored: Any) -> int:
-    """In cause == 1, the other causes are false too, so only the columns can show a survivor."""
+    """The most people that any one of the status's columns shows to have had no event.
+
+    In cause == 1, the other causes are false too, so only the columns can show a survivor.
+    """
     named = {key(level) for level in _listed(censored)} if status.is_column else set()
     return max(_count_marked(data[name], named) for name in status.columns)
 
@@ -131,7 +137,7 @@ def _count_marked(column: pd.Series, named: set[str]) -> int:
 
 
 def _absent_levels(status: Expression, counts: dict[str, int], frame: Frame) -> list[str]:
-    """Those of the whole column that nobody in the fit has. They still show how it is coded."""
+    """The column's levels that nobody in the fit has. They still show how it is coded."""
     if not status.is_column:
         return []
     levels = {key(level): level for level in all_levels(status.name, frame[status.name])}
@@ -142,7 +148,8 @@ def _absent_levels(status: Expression, counts: dict[str, int], frame: Frame) -> 
 
 
 def _event_level(counts: dict[str, int], censored: list[str], found: str, options: Options) -> str:
-    if (event := pick_level("event", options.event, counts, found)) is not None:
+    event = pick_level("event", options.event, counts, found)
+    if event is not None:
         return event
     others = [level for level in counts if level not in censored]
     if not others:

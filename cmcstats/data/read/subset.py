@@ -34,7 +34,10 @@ def read_subset(subset: Any, frame: Frame) -> Mask:
 def refuse_uneven_subset(
     in_subset: Mask, frame: Frame, treatment: Response, study: Study, options: Options
 ) -> None:
-    """What was known at randomisation takes the same share of each arm, but for chance."""
+    """Refuse a subset of a trial that keeps clearly different shares of the arms.
+
+    What was known at randomisation takes the same share of each arm, but for chance.
+    """
     if in_subset.all():
         return
     everyone = _randomised_arms(in_subset, frame, treatment)
@@ -55,7 +58,8 @@ def refuse_uneven_subset(
     pair = (arms == least) | (arms == most)
     units = _randomised_units(frame, rows[pair], arms[pair], options)
     is_least = arms[pair] == least
-    if _is_beyond_chance((kept[pair] - kept[pair].mean()) * (is_least - is_least.mean()), units):
+    covariance_terms = (kept[pair] - kept[pair].mean()) * (is_least - is_least.mean())
+    if _is_beyond_chance(covariance_terms, units):
         accounts = [
             f"{n_kept[arm]} of {n_randomised[arm]} people with {treatment.arm_names[arm]}"
             for arm in (most, least)
@@ -79,6 +83,7 @@ def _has_own_allocation(study: Study, everyone: Ints) -> bool:
 
 
 def _match(arms: Ints, chances: Floats) -> bool:
+    """Whether the arms' sizes agree with the `chances`, (people, arms)."""
     excess = (np.eye(chances.shape[1])[arms] - chances).T
     return not any(_is_beyond_chance(part, np.arange(len(arms))) for part in excess)
 
@@ -89,7 +94,8 @@ def _randomised_arms(in_subset: Mask, frame: Frame, treatment: Response) -> Floa
     is_compared = np.ones(len(frame), dtype=bool)
     for _, column in sources.items():
         codes = pd.factorize(column)[0]
-        if len(kept := np.unique(codes[in_subset])) <= MOST_ARMS:
+        kept = np.unique(codes[in_subset])
+        if len(kept) <= MOST_ARMS:
             is_compared &= np.isin(codes, kept)
     arms = np.full(len(frame), np.nan)
     # The rows that were left out need not be readable.
@@ -100,10 +106,13 @@ def _randomised_arms(in_subset: Mask, frame: Frame, treatment: Response) -> Floa
 
 def _randomised_units(frame: Frame, rows: Ints, arms: Ints, options: Options) -> Ints:
     """Codes for the clusters, if each is in one arm, and else for the people."""
+    if options.groups is None:
+        return np.arange(len(rows))
     units = np.zeros(len(rows), dtype=int)
     # Clusters may be numbered within strata.
-    for argument in ("groups", "strata") if options.groups is not None else ():
-        if (option := getattr(options, argument)) is None:
+    for argument in ("groups", "strata"):
+        option = getattr(options, argument)
+        if option is None:
             break
         try:
             codes = read_identifiers(argument, frame.per_person(option, argument).iloc[rows])

@@ -23,7 +23,7 @@ _USUAL_LENGTH = 96
 
 @dataclass(frozen=True)
 class Surv:
-    """`levels` of the status are in the order of their `kinds`, and the event's comes first."""
+    """How a censored time is coded. `kinds` has the kind of each level, with the event first."""
 
     expression: Expression
     time: Response
@@ -52,7 +52,7 @@ class Surv:
         return self.joined(self.time.read(frame), self.status.read(frame))
 
     def joined(self, time: Floats, scores: Floats) -> Floats:
-        """A column of times and one of kinds. `scores` number the levels from 1."""
+        """The follow-up, (people, 2): times and kinds. `scores` number the levels from 1."""
         _refuse_negative(self.time.name, time)
         is_horizon = np.abs(time - self.horizon) < TIME_SLACK * self.horizon
         kinds = np.r_[np.nan, self.kinds][np.nan_to_num(scores).astype(int)]
@@ -63,17 +63,18 @@ def read_surv_sources(
     parts: tuple[Expression, Expression], raw: pd.DataFrame, censored: object
 ) -> pd.DataFrame:
     """The clean columns behind the time and the status."""
-    time = read_sources(parts[0], raw, text_as_labels=False)
-    status = read_sources(parts[1], raw, text_as_labels=True)
-    has_time = pd.Series(parts[0].is_known(time), raw.index)
-    refuse_blank_for_survivors(parts[1], status[has_time], censored)
-    refuse_only_events(parts[1], status, has_time, censored)
+    time_term, status_term = parts
+    time = read_sources(time_term, raw, text_as_labels=False)
+    status = read_sources(status_term, raw, text_as_labels=True)
+    has_time = pd.Series(time_term.is_known(time), raw.index)
+    refuse_blank_for_survivors(status_term, status[has_time], censored)
+    refuse_only_events(status_term, status, has_time, censored)
     gaps = (~has_time).groupby(status.iloc[:, 0], observed=True).agg(["sum", "size"])
     lacking = gaps[(gaps["sum"] >= _LEAST_WITHOUT_TIME) & (gaps["sum"] > gaps["size"] / 2)]
     if len(lacking):
         raise CMCError(
             f"Most people with {status.columns[0]} = {label(lacking.index[0])} have no "
-            f"{parts[0].name!r}, and dropping them would bias the risks. Someone with no event "
+            f"{time_term.name!r}, and dropping them would bias the risks. Someone with no event "
             "needs a time too: that at which they were last known to be free of it."
         )
     return time.join(status.drop(columns=list(time), errors="ignore"))
@@ -86,15 +87,19 @@ def learn_surv(
     frame: Frame,
     options: Options,
 ) -> tuple[Surv, Floats]:
-    sources = data[list(parts[0].columns)]
-    times, needs_other_rows = learn_values(parts[0], sources, frame)
-    time = Response(parts[0], (), dict(sources.dtypes), needs_other_rows)
-    sources = data[list(parts[1].columns)]
-    values, needs_other_rows = learn_values(parts[1], sources, frame)
-    kinds = learn_kinds(parts[1], count_levels(values), frame, options)
+    """The coding, and the follow-up as (people, 2): times and kinds."""
+    time_term, status_term = parts
+    sources = data[list(time_term.columns)]
+    times, needs_other_rows = learn_values(time_term, sources, frame)
+    time = Response(time_term, (), dict(sources.dtypes), needs_other_rows)
+
+    sources = data[list(status_term.columns)]
+    values, needs_other_rows = learn_values(status_term, sources, frame)
+    kinds = learn_kinds(status_term, count_levels(values), frame, options)
     status = Response(
-        parts[1], tuple(kinds), dict(sources.dtypes), needs_other_rows, is_ordered=True
+        status_term, tuple(kinds), dict(sources.dtypes), needs_other_rows, is_ordered=True
     )
+
     numbers = time.code(times)
     _refuse_negative(time.name, numbers)
     if options.horizon is None:

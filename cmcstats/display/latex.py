@@ -27,13 +27,30 @@ _SPELT_OUT = re.compile("[ϒϓϔŉŀĿ⅐-⅟Ⅰ-ⅿ]")
 _CONVERTIBLE = re.compile(
     "(?![ƕƞϰ϶\u2035])[\x00-\u20ff℃℉\u2113№™℞←↑→↓↔⇐⇒⇔∂∆∈∑\u2212\u2215∙√∝∞∩\u223c≈≠≡≤≥≪≫⋅]"
 )
+# Combining marks, with the LaTeX accent for each.
 _ACCENTS = {
-    **{"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u"},
-    **{"\u0307": ".", "\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0342": "~"},
+    "\N{COMBINING GRAVE ACCENT}": "`",
+    "\N{COMBINING ACUTE ACCENT}": "'",
+    "\N{COMBINING CIRCUMFLEX ACCENT}": "^",
+    "\N{COMBINING TILDE}": "~",
+    "\N{COMBINING MACRON}": "=",
+    "\N{COMBINING BREVE}": "u",
+    "\N{COMBINING DOT ABOVE}": ".",
+    "\N{COMBINING DIAERESIS}": '"',
+    "\N{COMBINING RING ABOVE}": "r",
+    "\N{COMBINING DOUBLE ACUTE ACCENT}": "H",
+    "\N{COMBINING CARON}": "v",
+    "\N{COMBINING GREEK PERISPOMENI}": "~",
 }
-_BELOW = {"\u0323": "d", "\u0326": "textcommabelow", "\u0327": "c", "\u0328": "k", "\u0331": "b"}
-_HORN = "\u031b"
-_HOOK = "\u0309"
+_BELOW = {
+    "\N{COMBINING DOT BELOW}": "d",
+    "\N{COMBINING COMMA BELOW}": "textcommabelow",
+    "\N{COMBINING CEDILLA}": "c",
+    "\N{COMBINING OGONEK}": "k",
+    "\N{COMBINING MACRON BELOW}": "b",
+}
+_HORN = "\N{COMBINING HORN}"
+_HOOK = "\N{COMBINING HOOK ABOVE}"
 _NEEDS_T1 = re.compile(
     r"\\(k|dh|DH|dj|DJ|ng|NG|th|TH|guil\w+|quote(singl|dbl)base|textquotedbl)(?![a-zA-Z])"
 )
@@ -58,6 +75,7 @@ def with_needs(source: str) -> str:
 
 @cache
 def _symbol(symbol: str) -> str:
+    """One character as LaTeX, or unchanged if that needs a Unicode engine."""
     letter, *marks = list(unicodedata.normalize("NFD", symbol))
     if unicodedata.name(letter, "").startswith("CYRILLIC"):
         converted = _convert(symbol)
@@ -92,7 +110,9 @@ def _with_marks(letter: str, marks: list[str]) -> str | None:
         glyph = r"\raise1ex\hbox{\tiny'}" if mark == _HOOK else rf"\{_ACCENTS[mark]}{{}}"
         height = capital + level * mark_height
         layers.append(rf"\hidewidth\raise{height:.2f}ex\hbox{{{glyph}}}\hidewidth")
-    horn = rf"\kern-.1em\raise{capital - 0.3:.2f}ex\hbox{{'}}\kern-.1em" if _HORN in marks else ""
+    horn = ""
+    if _HORN in marks:
+        horn = rf"\kern-.1em\raise{capital - 0.3:.2f}ex\hbox{{'}}\kern-.1em"
     return r"{\ooalign{" + r"\cr ".join(layers) + "}" + horn + "}"
 
 

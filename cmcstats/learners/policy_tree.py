@@ -47,19 +47,24 @@ class Tree:
     def pick(self, data: pd.DataFrame) -> Ints:
         if self.split is None:
             return np.full(len(data), self.arm)
-        return np.where(self.split.holds(data), *(branch.pick(data) for branch in self.branches))
+        if_yes, if_no = self.branches
+        return np.where(self.split.holds(data), if_yes.pick(data), if_no.pick(data))
 
     def leaves(self) -> Iterator[tuple[list[tuple[Split, bool]], int]]:
-        """The answers that lead to each, and its arm."""
+        """Yield each leaf's path, as (split, answer) pairs from the root, and its arm."""
         if self.split is None:
             yield [], self.arm
             return
         for answer, branch in zip((True, False), self.branches, strict=True):
-            yield from (([(self.split, answer), *path], arm) for path, arm in branch.leaves())
+            for path, arm in branch.leaves():
+                yield [(self.split, answer), *path], arm
 
 
 def fit_tree(data: pd.DataFrame, labelled: set[str], rewards: Floats, depth: int) -> Tree:
-    """`rewards` are weighted, with a column for each arm. `labelled` columns hold categories."""
+    """A tree of at most `depth` levels, grown to raise the total reward.
+
+    `rewards` is (people, arms), and already weighted. `labelled` columns hold categories.
+    """
     rows = subsample(np.arange(len(data)), LARGE_SAMPLE)
     data = data.iloc[rows]
     rewards = against_control(rewards[rows])
@@ -74,7 +79,8 @@ def _grow(
     if not depth or len(data) < 2 * least:
         return leaf
     columns = [_Binned.of(data[name], name in labelled, rewards) for name in data]
-    if (split := _best_split(columns, rewards, least, looks_ahead=depth > 1)) is None:
+    split = _best_split(columns, rewards, least, looks_ahead=depth > 1)
+    if split is None:
         return leaf
     holds = split.holds(data)
     branches = [
@@ -124,7 +130,11 @@ def _cuts(values: Floats) -> Floats:
 def _best_split(
     columns: list[_Binned], rewards: Floats, least: float, *, looks_ahead: bool
 ) -> Split | None:
-    """The sums below have the people's number first, and then each arm's reward."""
+    """The split with the most reward that leaves `least` people in each leaf, if there is one.
+
+    If it `looks_ahead`, a split is valued with the best further split of each side.
+    """
+    # The first axis of every sum below has the number of people, and then each arm's reward.
     parts = np.column_stack([np.ones(len(rewards)), rewards]).T.copy()
     size = _N_BINS + 1
 
@@ -132,9 +142,11 @@ def _best_split(
         return np.array([np.bincount(codes, part, length) for part in parts])
 
     def value(totals: Floats) -> Floats:
+        """A leaf's reward under its best arm, or -inf if it is too small."""
         return np.where(totals[0] >= least, totals[1:].max(axis=0), -np.inf)
 
     def divided(by_bin: Floats) -> Floats:
+        """The reward of two leaves, for each cut along the last axis."""
         below = by_bin.cumsum(axis=-1)
         return value(below) + value(below[..., -1:] - below)
 
@@ -145,15 +157,15 @@ def _best_split(
     best_value = -np.inf
     for place in places:
         below = singles[place].cumsum(axis=-1)
-        sides = [value(below), value(below[:, -1:] - below)]
-        for other in places if looks_ahead else ():
-            joint = sums(columns[place].codes * size + columns[other].codes, size**2)
-            below = joint.reshape(-1, size, size).cumsum(axis=1)
-            deeper = divided(below), divided(below[:, -1:] - below)
-            sides = [
-                np.maximum(own, more.max(axis=-1)) for own, more in zip(sides, deeper, strict=True)
-            ]
-        values = (sides[0] + sides[1])[: len(columns[place].splits)]
+        if_yes = value(below)
+        if_no = value(below[:, -1:] - below)
+        if looks_ahead:
+            for other in places:
+                joint = sums(columns[place].codes * size + columns[other].codes, size**2)
+                below = joint.reshape(-1, size, size).cumsum(axis=1)
+                if_yes = np.maximum(if_yes, divided(below).max(axis=-1))
+                if_no = np.maximum(if_no, divided(below[:, -1:] - below).max(axis=-1))
+        values = (if_yes + if_no)[: len(columns[place].splits)]
         if len(values) and values.max() > best_value:
             best = columns[place].splits[int(values.argmax())]
             best_value = values.max()

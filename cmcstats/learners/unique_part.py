@@ -7,14 +7,14 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints
 from cmcstats.learners.scaling import Scaler
 
-# The others' squares stand in for it too, if there are this many people for each column.
+# The regression takes the other columns' squares too, if there are this many people for each.
 _PEOPLE_PER_SQUARE = 20
 
 
 def unique_parts(
     predict: Callable[[Floats], Floats], x: Floats, sample: Floats, blocks: Iterable[Ints]
 ) -> Floats:
-    """For the people `x`, a column for each block: f(x) less its mean given the other columns.
+    """f(x) less its mean given the columns outside each block, as (people in `x`, blocks).
 
     With a block held fixed, f depends on the others alone. So only what the block adds to that
     needs a regression on them, which is fitted to the `sample`.

@@ -20,7 +20,10 @@ _thread_pools = cache(ThreadpoolController)
 
 
 def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    """OpenMP stalls on busy cores, and sums split over threads depend on their number."""
+    """Call `function` with native libraries held to one thread.
+
+    OpenMP stalls on busy cores, and sums split over threads depend on their number.
+    """
     with _thread_pools().limit(limits=1):
         return function(*arguments)
 
@@ -53,13 +56,17 @@ class Workers:
     def map(
         self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
     ) -> list[Result]:
+        """``function(*task)`` for each task, in order. If `counted`, each one moves the bar."""
         calls = [delayed(on_one_thread)(function, *task) for task in tasks]
         parallel = _Counting(self.n_jobs if len(calls) > 1 else 1, self.bar if counted else None)
         with _thread_pools().limit(limits=1):
             return parallel(calls)
 
     def repeat(self, function: Callable[..., Result], tasks: list[tuple]) -> list[Result]:
-        """For tasks that take workers of their own, last. Several run side by side instead."""
+        """``function(*task, workers)`` for each task, in order.
+
+        A lone task gets these workers. Several run side by side, each with one worker.
+        """
         if len(tasks) <= 1:
             return [function(*task, self) for task in tasks]
         return self.map(function, [(*task, Workers()) for task in tasks], counted=True)
@@ -68,9 +75,10 @@ class Workers:
 @contextmanager
 def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]:
     """Open the workers for one fit."""
+    is_shown = _is_watched() if progress == "auto" else progress
     bar = tqdm(
         leave=False,
-        disable=not (_is_watched() if progress == "auto" else progress),
+        disable=not is_shown,
         delay=_SECONDS_BEFORE_BAR if progress == "auto" else 0,
         # Models differ too much in cost for an honest estimate of the time that is left.
         bar_format="Fitting: {n_fmt} models [{elapsed}]",

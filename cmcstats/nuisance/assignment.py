@@ -29,7 +29,7 @@ class Assignment:
 
     @property
     def chances(self) -> Floats:
-        """Of being in each arm, with an outcome."""
+        """The held-out probability of being in each arm and having an outcome: (people, arms)."""
         propensity = self.propensity.held_out
         return propensity if self.loss is None else propensity * self.loss.held_out
 
@@ -48,9 +48,10 @@ def fit_assignment(
 
 
 def given_propensity(study: Study, options: Options) -> Any:
-    """The chances that everyone shares; or else a classifier, or None for the default."""
+    """The user's classifier, the propensities, (arms,), if everyone shares them, or else None."""
     if hasattr(options.propensity, "fit"):
         return options.propensity
-    if (known := study.known_propensity) is not None:
+    known = study.known_propensity
+    if known is not None:
         return None if np.ptp(known, axis=0).any() else known[0]
     return study.shares if options.trial else None

@@ -28,10 +28,10 @@ _MOST_WEIGHT = 20.0
 def for_prediction(
     cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
 ) -> Cohort:
+    """The cohort, reweighted against both biases. `imputed` has each imputation's assignment."""
     study = cohort.study
-    ratios = round_off(
-        _against_confounding(cohort, imputed, options, workers) * _against_selection(cohort)
-    )
+    confounding = _against_confounding(cohort, imputed, options, workers)
+    ratios = round_off(confounding * _against_selection(cohort))
     if not np.ptp(ratios):
         return cohort
     sampling = study.sampling.reweighted(study.weights * ratios)
@@ -41,7 +41,7 @@ def for_prediction(
 def _against_confounding(
     cohort: Cohort, imputed: list[Assignment], options: Options, workers: Workers
 ) -> Floats:
-    """Make the arm and the follow-up of people with gaps depend only on what was recorded."""
+    """Weights that make arm and follow-up depend only on what was recorded, despite the gaps."""
     study = cohort.study
     recorded = fit_assignment(study, cohort.feature_names, options, options.seed, workers)
 
@@ -54,7 +54,7 @@ def _against_confounding(
 
 
 def _against_selection(cohort: Cohort) -> Floats:
-    """Make having a gap unrelated to the outcome, or the gap would seem to modify the effect."""
+    """Weights that make gaps unrelated to the outcome, lest a gap seem to modify the effect."""
     study = cohort.study
     ratios = np.ones(len(cohort.study))
     seen = study.seen
@@ -64,17 +64,21 @@ def _against_selection(cohort: Cohort) -> Floats:
     for gaps in cohort.gaps.to_numpy()[seen].T:
         if min(gaps.sum(), (~gaps).sum()) < _LEAST_GAPS:
             continue
-        without, within = (_own_chances(np.hstack(x), gaps) for x in (given, given + outcomes))
+        without_outcome = _own_chances(np.hstack(given), gaps)
+        with_outcome = _own_chances(np.hstack(given + outcomes), gaps)
+        likelihood_ratio = 2 * np.log(with_outcome / without_outcome).sum()
         n_terms = arms.shape[1] * len(outcomes)
-        if 2 * np.log(within / without).sum() > stats.chi2.isf(_EVIDENCE, n_terms):
-            ratios[seen] *= without / within
+        if likelihood_ratio > stats.chi2.isf(_EVIDENCE, n_terms):
+            ratios[seen] *= without_outcome / with_outcome
         given.append(gaps[:, None])
     return ratios.clip(max=_MOST_WEIGHT)
 
 
 def _own_chances(x: Floats, gaps: Mask) -> Floats:
+    """Each person's fitted probability of their own state: having the gap, or not having it."""
     x = round_off(Scaler.standard(x)(x))
     rows = subsample(np.arange(len(x)), LARGE_SAMPLE)
+    # The sample must have someone with the gap, and someone without.
     rows = np.union1d(rows, [gaps.argmin(), gaps.argmax()])
     chances = LogisticRegression(max_iter=1000).fit(x[rows], gaps[rows]).predict_proba(x)
     return chances[np.arange(len(x)), gaps.astype(int)].clip(1e-12)

@@ -33,7 +33,7 @@ _PEOPLE_PER_SQUARE = 20
 
 
 class _Draw(BaseEstimator):
-    """Draws a column from the others, with the parameters' doubt. Negative values are levels."""
+    """Draws a column from its posterior given the others. Negative values code a category."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
@@ -53,7 +53,7 @@ class _Draw(BaseEstimator):
         return self
 
     def predict(self, x: Floats, return_std: bool = True) -> tuple[Floats, Floats]:
-        """With no spread, the imputer takes the draws as they are."""
+        """The draws, and standard deviations of 0, so that the imputer adds no noise of its own."""
         features = self.scaler_(self._terms(x))
         if not np.ptp(self.known_):
             return np.full(len(x), self.known_[0]), np.zeros(len(x))
@@ -63,9 +63,11 @@ class _Draw(BaseEstimator):
     def _terms(self, x: Floats) -> Floats:
         numbers = np.delete(x, list(self.levels_), axis=1)
         indicators = [x[:, [j]] == levels for j, levels in self.levels_.items()]
-        return np.hstack([numbers, *([numbers**2] if self.is_curved_ else []), *indicators])
+        squares = [numbers**2] if self.is_curved_ else []
+        return np.hstack([numbers, *squares, *indicators])
 
     def _levels(self, features: Floats) -> Floats:
+        """Draw categories from a logistic regression, fitted to a Bayesian bootstrap sample."""
         bootstrap = self.rng.exponential(size=len(self.known_))
         model = LogisticRegression(max_iter=1000, tol=1e-3)
         model.fit(self.features_, self.known_, sample_weight=bootstrap)
@@ -95,32 +97,36 @@ def impute(cohort: Cohort, seed: int) -> Cohort:
     study = cohort.study
     reader = cohort.reader
     covariates = cohort.covariates
-    coded, values = zip(*(_coded(cohort, name) for name in covariates), strict=True)
-    design = 1.0 * study.seen, np.log(study.weights)
-    table = np.column_stack([*coded, *map(_unit_range, [*outcome_predictors(study), *design])])
+    coded = {name: _coded(cohort, name) for name in covariates}
+    columns = [codes for codes, _ in coded.values()]
+    auxiliary = [*outcome_predictors(study), 1.0 * study.seen, np.log(study.weights)]
+    table = np.column_stack(columns + [_unit_range(column) for column in auxiliary])
     rng = np.random.default_rng(derive_seed(seed, "imputation"))
     for rows in study.assigned:
+        n_incomplete = np.isnan(table[rows]).any(axis=0).sum()
         imputer = IterativeImputer(
             _Draw(rng),
             sample_posterior=True,
-            max_iter=_ROUNDS if np.isnan(table[rows]).any(axis=0).sum() > 1 else 1,
+            max_iter=_ROUNDS if n_incomplete > 1 else 1,
             initial_strategy="most_frequent",
             skip_complete=True,
             random_state=0,
         )
         table[rows] = imputer.fit_transform(table[rows])
-    drawn = {
-        name: column.fillna(pd.Series(known.loc[table[:, place]].array))
-        for place, ((name, column), known) in enumerate(
-            zip(covariates.items(), values, strict=True)
-        )
-    }
+    drawn = {}
+    for place, name in enumerate(covariates):
+        _, value_by_code = coded[name]
+        values = value_by_code.loc[table[:, place]]
+        drawn[name] = covariates[name].fillna(pd.Series(values.array))
     filled = pd.DataFrame(drawn)
     return replace(cohort, study=replace(study, x=reader.design.encode(filled)), covariates=filled)
 
 
 def _coded(cohort: Cohort, name: str) -> tuple[Floats, pd.Series]:
-    """Levels become -1, -2, ..., and numbers run from 0 to 1. The Series leads back."""
+    """A covariate's codes, (people,), and its values indexed by their codes.
+
+    Levels become -1, -2, ..., numbers run from 0 to 1, and gaps are NaN.
+    """
     column = cohort.covariates[name]
     codes, values = pd.factorize(column)
     is_level = is_categorical(column) or name in cohort.formula.labelled or len(values) <= 2
@@ -130,7 +136,11 @@ def _coded(cohort: Cohort, name: str) -> tuple[Floats, pd.Series]:
 
 
 def outcome_predictors(study: Study) -> list[Floats]:
-    """A time's rank stands for its cumulative hazard."""
+    """The columns, each (people,), that stand for the outcome in a model of the covariates.
+
+    A censored time gives its rank, in place of its cumulative hazard, and a flag for each kind of
+    event.
+    """
     if study.censored_times is None:
         columns = [without_outlier(study.y)]
     else:

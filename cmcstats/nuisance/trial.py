@@ -35,7 +35,9 @@ def check_randomised(cohort: Cohort, options: Options, workers: Workers) -> None
         return
     given = study.shares[None] if study.known_propensity is None else study.known_propensity
     folds = Folds.cross_fitting(assign_folds(study.arm, study.sampling.clusters, _FOLDS, 0))
-    for arm in [TREATED] if study.n_arms == len(ARMS) else range(study.n_arms):
+    # With two arms, the control's test would repeat the treated arm's.
+    tested = [TREATED] if study.n_arms == len(ARMS) else range(study.n_arms)
+    for arm in tested:
         treatment_residual = study.assigned[arm] - given[:, arm]
         problem = Problem.of(study, study.x, treatment_residual, np.full(len(study), True))
         predicted = _BLEND.cross_fit(problem, folds, 0, workers).held_out(study.x, workers)
@@ -44,7 +46,8 @@ def check_randomised(cohort: Cohort, options: Options, workers: Workers) -> None
         noise = CROSS_FIT_INFLATION * study.sampling.null_variance(scores) ** 0.5
         if scores.sum() <= _LEAST_EVIDENCE * noise + 1e-9:
             continue
-        if (explained := np.corrcoef(treatment_residual, predicted)[0, 1] ** 2) > _LEAST_EXPLAINED:
+        explained = np.corrcoef(treatment_residual, predicted)[0, 1] ** 2
+        if explained > _LEAST_EXPLAINED:
             x = Scaler.standard(study.x)(study.x)
             closest = str(names[np.abs((predicted - predicted.mean()) @ x).argmax()])
             raise CMCError(

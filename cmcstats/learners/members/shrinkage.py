@@ -55,14 +55,14 @@ def shrinkage_path(
             if link == "identity":
                 coefficients = solution
             else:
-                reach = np.abs(design @ (solution - coefficients)).max()
-                coefficients = coefficients + (solution - coefficients) * _LONGEST_STEP / max(
-                    reach, _LONGEST_STEP
-                )
+                step = solution - coefficients
+                reach = np.abs(design @ step).max()
+                coefficients = coefficients + step * _LONGEST_STEP / max(reach, _LONGEST_STEP)
                 moved += reach
                 gram = system.gram if moved < _STALE else None
+                if gram is None:
+                    moved = 0.0
                 system = _Quadratic.around(coefficients, design, y, weights, link, gram)
-                moved *= gram is not None
         path.append(coefficients)
     return np.column_stack(path)
 
@@ -85,7 +85,10 @@ class _Quadratic:
         link: LinkName,
         gram: Floats | None = None,
     ) -> "_Quadratic":
-        """An earlier `gram` changes the steps, but not where they lead."""
+        """The approximation at `coefficients`.
+
+        Reusing an earlier `gram` changes the steps, but not where they lead.
+        """
         mean = inverse_link(link, design @ coefficients)
         slope = {"identity": np.ones_like(mean), "logit": mean * (1 - mean), "log": mean}[link]
         slope = slope.clip(1e-6)
@@ -93,10 +96,10 @@ class _Quadratic:
         if gram is None:
             scaled = design * root[:, None]
             gram = scaled.T @ scaled
-        left = root * (y - mean) / slope
+        residuals = root * (y - mean) / slope
         fitted = gram @ coefficients
-        gradient = (root * left) @ design
-        total = left @ left + coefficients @ (fitted + 2 * gradient)
+        gradient = (root * residuals) @ design
+        total = residuals @ residuals + coefficients @ (fitted + 2 * gradient)
         return cls(gram, fitted + gradient, float(total))
 
     def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
@@ -110,11 +113,13 @@ class _Quadratic:
         whitener, failure = dtrtri(lower, lower=True)
         if failure:
             raise LinAlgError(f"LAPACK could not invert a Cholesky factor: code {failure}.")
-        solution, used = np.zeros((2, len(ridge)))
+        solution = np.zeros(len(ridge))
+        used = np.zeros(len(ridge))
         solution[live] = whitener.T @ (whitener @ self.moment[live])
         used[live] = 1 - ridge[live] * (whitener**2).sum(axis=0)
         return solution, used[1:].clip(0)
 
     def noise(self, solution: Floats, df: float) -> float:
+        """The residual variance at `solution`."""
         squares = self.total - 2 * solution @ self.moment + solution @ self.gram @ solution
         return max(float(squares), 1e-12 * self.total) / max(df - 1, 1)

@@ -59,20 +59,21 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
     """The average effect in each level of a covariate, or along a number."""
     column = read_grouping(name, raw)
     has_levels = is_categorical(column) or column.nunique() <= MOST_NUMERIC_LEVELS
-    groups = groups_of(name, raw) if has_levels else _bins(column)
-    if has_levels and len(groups) > len(pooled := covariate_groups(fit, name, raw)):
-        groups = groups[: len(pooled)]  # Imputation leaves nobody in a group of the missing.
+    at: Any
+    if has_levels:
+        pooled = covariate_groups(fit, name, raw)
+        # Imputation leaves nobody in the last group, that of the missing.
+        groups = groups_of(name, raw)[: len(pooled)]
+        at = [place for place, _ in groups]
+        frame = subgroup_effects(fit.scores, pooled, alpha)[0]
+    else:
+        groups = _bins(column)
+        at, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
+        frame = pd.DataFrame([each.row(alpha) for each in estimates])
     places, parts = zip(*groups, strict=True)
     effect = fit.held_out.effect
     weights = fit.study.weights
     predicted = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
-    at: Any
-    if has_levels:
-        at = places
-        frame = subgroup_effects(fit.scores, covariate_groups(fit, name, raw), alpha)[0]
-    else:
-        at, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
-        frame = pd.DataFrame([each.row(alpha) for each in estimates])
     kind = "interval" if has_levels else "band (pointwise)"
     label = f"{level(alpha)} confidence {kind}"
     bands = [(at, frame["ci_lower"], frame["ci_upper"], "#6FB1DC", label)]
@@ -112,8 +113,10 @@ def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axe
 def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> Ends:
     """The median ends of the prediction intervals in each part of the people."""
     ends = []
-    for rows in (subsample(part, SMALL_SAMPLE) for part in parts):
-        both = interval(fit.system.effect(fit.held_out.take(rows), fit.options.rho), alpha)
+    for part in parts:
+        rows = subsample(part, SMALL_SAMPLE)
+        effects = fit.system.effect(fit.held_out.take(rows), fit.options.rho)
+        both = interval(effects, alpha)
         ends.append([weighted_quantiles(end, fit.study.weights[rows], 0.5) for end in both])
     lower, upper = np.transpose(ends)
     return lower, upper
@@ -152,7 +155,8 @@ def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
         heights = sign * 100 * shares / weights.sum()
         ax.stairs(heights, edges, fill=True, color=SERIES[target]["color"], label=look["label"])
     ax.axhline(0, color=INK, linewidth=0.8)
-    if len(supports := fit.nuisance.overlap.arms) == len(ARMS):
+    supports = fit.nuisance.overlap.arms
+    if len(supports) == len(ARMS):
         control, treated = (supports[code].least for code in fit.pair)
         limits = [limit for limit in (treated, 1 - control) if limit < top]
         ax.vlines(limits, *ax.get_ylim(), label="Flagged beyond", **REFERENCE)

@@ -32,9 +32,10 @@ _TREE_FOLDS = 5
 
 
 class PolicyReport(Report):
-    """`gain` is the rule's over `nobody` and `everyone`, and `curve` that by the share treated.
+    """A treatment rule, its `gain` over treating `nobody` or `everyone`, and its gain `curve`.
 
-    With several arms, `everyone` gets the best single one, and `gain_by_arm` has them all.
+    The curve is by the share treated. With several arms, `everyone` gets the best single one, and
+    `gain_by_arm` has them all.
     """
 
     def __init__(
@@ -67,8 +68,12 @@ class PolicyReport(Report):
         # The best single arm, other than the control.
         best = 1 + int(blanket_gains[1:].argmax())
         observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
-        values = {"nobody": blankets[CONTROL], "everyone": blankets[best], "observed": observed}
-        values["rule"] = value_of(scores, picks)
+        values = {
+            "nobody": blankets[CONTROL],
+            "everyone": blankets[best],
+            "observed": observed,
+            "rule": value_of(scores, picks),
+        }
         support = fit.outcome.support
         self.frame = _frame({name: each.within(support) for name, each in values.items()}, alpha)
         recommended = picks if self.tree is None else self.tree.pick(fit.cohort.covariates)
@@ -80,15 +85,8 @@ class PolicyReport(Report):
         self.curve = _frame(gain_curve(scores, goal, effects), alpha).rename_axis("share_treated")
 
         tables = [*self._rule_table(), self._values_table(best), self._gains_table()]
-        notes = [
-            "Each person's arm was chosen without their outcome, so the figures are for this way "
-            "of making a rule."
-            if np.ptp(picks)
-            else "",
-            "'As observed' includes the other arms." if (study.arm == study.n_arms).any() else "",
-            f"{causal_assumptions(fit)}. A rule for expected gains can still harm some people.",
-        ]
-        super().__init__(f"Whom to treat, for {fit.outcome.name}", tables, notes, self._verdict())
+        title = f"Whom to treat, for {fit.outcome.name}"
+        super().__init__(title, tables, self._caveats(), self._verdict())
 
     def recommend(self, newdata: Any = None) -> pd.Series:
         """Each person's arm, in the treatment's own levels. A row that lacks a value is NaN."""
@@ -114,7 +112,8 @@ class PolicyReport(Report):
             index, data = self._reader.read_columns(newdata, sorted(names))
             rows = data.index.to_numpy()
             picks = self.tree.pick(data)
-        arms = pd.Series(self._levels).take(picks).set_axis(rows).reindex(range(len(index)))
+        arms = pd.Series(self._levels).take(picks).set_axis(rows)
+        arms = arms.reindex(range(len(index)))
         return arms.set_axis(index).rename(self._reader.treatment.name)
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -137,10 +136,9 @@ class PolicyReport(Report):
             clip_on=False,
         )
         ax.axhline(0, **REFERENCE)
-        y = f"Gain per person over {self._outcome.arm_names[CONTROL]}"
-        return figures.finish(
-            ax, f"Whom to treat, for {self._outcome.name}", "Share treated (%)", y
-        )
+        title = f"Whom to treat, for {self._outcome.name}"
+        y_label = f"Gain per person over {self._outcome.arm_names[CONTROL]}"
+        return figures.finish(ax, title, "Share treated (%)", y_label)
 
     def __getstate__(self) -> dict[str, Any]:
         of_people = "_picks", "_effects_of"
@@ -173,17 +171,32 @@ class PolicyReport(Report):
         data = fit.cohort.covariates[list(fit.marginal[0].covariates.columns)]
         labelled = {name for name in data if is_categorical(data[name]) or fit.cohort.is_code(name)}
         rewards = study.weights[:, None] * self._goal.gains(fit.scores.balanced)
-        has_reason = any(each.pvalue < SIGNIFICANT for each in self._variations) or (
-            np.ptp(picks) and not fit.options.is_split
-        )
-        tree = fit_tree(data, labelled, rewards, depth if has_reason else 0)
+        effect_varies = any(each.pvalue < SIGNIFICANT for each in self._variations)
+        picks_vary = np.ptp(picks) > 0 and not fit.options.is_split
+        tree = fit_tree(data, labelled, rewards, depth if effect_varies or picks_vary else 0)
         picks = tree.pick(data)
         if tree.split is not None:
             seed = derive_seed(fit.options.seed, "trees")
             folds = assign_folds(study.arm, study.sampling.clusters, _TREE_FOLDS, seed)
-            for own in (folds == fold for fold in np.unique(folds)):
-                picks[own] = fit_tree(data[~own], labelled, rewards[~own], depth).pick(data[own])
+            for fold in np.unique(folds):
+                in_fold = folds == fold
+                without_fold = fit_tree(data[~in_fold], labelled, rewards[~in_fold], depth)
+                picks[in_fold] = without_fold.pick(data[in_fold])
         return tree, picks
+
+    def _caveats(self) -> list[str]:
+        study = self._fit.study
+        held_out = (
+            "Each person's arm was chosen without their outcome, so the figures are for this way "
+            "of making a rule."
+        )
+        has_other_arms = (study.arm == study.n_arms).any()
+        return [
+            held_out if np.ptp(self._picks) else "",
+            "'As observed' includes the other arms." if has_other_arms else "",
+            f"{causal_assumptions(self._fit)}. A rule for expected gains can still harm some "
+            "people.",
+        ]
 
     def _verdict(self) -> list[str]:
         names = self._outcome.arm_names
@@ -240,15 +253,8 @@ class PolicyReport(Report):
             rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
         control, treated, *others = outcome.arm_names
         given = f"not given {control}" if others else f"given {treated}"
-        return Table(
-            f"The outcome under each rule: {outcome.name}",
-            [
-                "",
-                given,
-                f"{presenter_for(outcome).words.mean} ({ci(self._alpha)})",
-            ],
-            rows,
-        )
+        header = ["", given, f"{presenter_for(outcome).words.mean} ({ci(self._alpha)})"]
+        return Table(f"The outcome under each rule: {outcome.name}", header, rows)
 
     def _gains_table(self) -> Table:
         pairs = zip(self._outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
@@ -282,25 +288,33 @@ def _cell(row: pd.Series, scale: float) -> str:
     return with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
 
 
+def _range_words(steps: list[tuple[Split, bool]]) -> str:
+    """The range that the answers leave of one number, as in "over 50 and up to 70"."""
+    ends = []
+    if lows := [split.cut for split, yes in steps if not yes]:
+        ends.append(f"over {label(max(lows))}")
+    if highs := [split.cut for split, yes in steps if yes]:
+        ends.append(f"up to {label(min(highs))}")
+    return " and ".join(ends)
+
+
 def _conditions(cohort: Cohort, path: list[tuple[Split, bool]]) -> str:
     """One phrase for each column on the way to a leaf."""
     phrases = []
     for name in dict.fromkeys(split.column for split, _ in path):
-        own = [step for step in path if step[0].column == name]
+        steps = [(split, yes) for split, yes in path if split.column == name]
         column = cohort.covariates[name]
         values = column.drop_duplicates().dropna().sort_values().to_frame()
-        kept = values[name][np.all([split.holds(values) == yes for split, yes in own], axis=0)]
-        if own[0][0].levels or len(values) <= 2:
+        first_split, _ = steps[0]
+        if first_split.levels or len(values) <= 2:
+            on_path = np.all([split.holds(values) == yes for split, yes in steps], axis=0)
             words = cohort.label.flag_words(name, values[name])
-            parts = [joined([words.get(v, label(v)) for v in kept], "or")] if len(kept) else []
+            kept = [words.get(value, label(value)) for value in values[name][on_path]]
+            parts = [joined(kept, "or")] if kept else []
         else:
-            ends = []
-            if lows := [split.cut for split, yes in own if not yes]:
-                ends.append(f"over {label(max(lows))}")
-            if highs := [split.cut for split, yes in own if yes]:
-                ends.append(f"up to {label(min(highs))}")
-            parts = [" and ".join(ends)]
-        if column.hasnans and not any(yes for _, yes in own):
+            parts = [_range_words(steps)]
+        # A missing value answers no to every split.
+        if column.hasnans and not any(yes for _, yes in steps):
             parts.append("missing")
         phrases.append(f"{cohort.label(name)} is {' or '.join(parts)}")
     return "; ".join(phrases) or "anyone"

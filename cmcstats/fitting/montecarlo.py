@@ -60,6 +60,10 @@ class ForecastFit(Analysis):
         order = np.argsort(~is_new, kind="stable")
         return Forecast.join([forecast, returning]).take(order.argsort())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The model is gathered again after loading, so that it stays exact at any `rho`."""
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
     def _comparisons(self) -> dict[Pair, PairModel]:
         raise NotImplementedError
 

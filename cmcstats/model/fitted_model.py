@@ -71,14 +71,14 @@ class FittedModel:
         """Who could hardly have been followed to the horizon, from every covariate."""
         return in_any(self.of_outcomes.is_unfollowed(x))
 
-    def detached(self) -> "FittedModel":
-        """A copy that has no way back to the fit's people.
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has no way back to the fit's people.
 
-        Until then the effect's shape at each `rho` is tabulated from them when it is first needed.
-        The copy has it for this model's `rho` and for a grid of others.
+        Beside the fit, the effect's shape at a `rho` is tabulated from them when it is first
+        needed. A pickle has it for this model's `rho` and for a grid of others.
         """
         comparisons = {
             pair: replace(each, system=each.system.without_people(self.rho))
             for pair, each in self.comparisons.items()
         }
-        return replace(self, comparisons=comparisons)
+        return vars(self) | {"comparisons": comparisons}

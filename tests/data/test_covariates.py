@@ -33,7 +33,9 @@ SAME_DATA = {
 def test_storage_does_not_matter(df, clean, form):
     data = SAME_DATA[form](df)
     assert_same(quick(data), clean)
-    np.testing.assert_allclose(clean.predict(data), clean.predict(df))
+    # A dict has no labels, so its people are new.
+    expected = clean.predict(df.set_axis(df.index + 1000) if form == "dict" else df)
+    np.testing.assert_allclose(clean.predict(data), expected)
 
 
 def test_narrow_integers_do_not_wrap(df):

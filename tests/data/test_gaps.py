@@ -73,7 +73,8 @@ def test_survivors_with_no_cause_are_censored():
     expected = np.column_stack([PEOPLE["time"], CAUSES == 1])
     np.testing.assert_array_equal(read(REGISTER, formula), expected)
     cohort = CMC.from_formula(formula, REGISTER, horizon=1)._cohort
-    np.testing.assert_array_equal(cohort.reader.read(REGISTER, observed=True).y, expected)
+    new = cohort.reader.read(REGISTER, cohort.study.outcome, observed=True)
+    np.testing.assert_array_equal(new.study.follow_up, expected)
 
 
 def test_a_time_may_come_from_either_of_two_columns():

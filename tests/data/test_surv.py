@@ -229,8 +229,9 @@ def test_a_time_may_be_computed_from_dates(stored):
     formula = "Surv((end - start).dt.days, status) ~ x0 | w"
     expected = read(PEOPLE.assign(time=days), horizon=90)
     np.testing.assert_array_equal(read(people, formula, horizon=90), expected)
-    reader = CMC.from_formula(formula, people, horizon=90)._cohort.reader
-    np.testing.assert_array_equal(reader.read(people[1:], observed=True).y[:, 0], days[1:])
+    cohort = CMC.from_formula(formula, people, horizon=90)._cohort
+    new = cohort.reader.read(people[1:], cohort.study.outcome, observed=True)
+    np.testing.assert_array_equal(new.study.follow_up[:, 0], days[1:])
     with pytest.raises(CMCError, match=r"Make it a number, as in \(end - start\)\.dt\.days"):
         read(people, "Surv(end - start, status) ~ x0 | w")
     with pytest.raises(CMCError, match=r"pandas\.to_datetime"):

@@ -54,6 +54,10 @@ def res(request):
     return cmc(formula, STUDIED, repeats=1, folds=3, n_draws=10, **options)
 
 
+def on_its_own(res):
+    return pickle.loads(pickle.dumps(res._fit.model))
+
+
 def reachable(root):
     """Every object that `root` keeps alive, short of classes, modules and functions' globals."""
     found = {}
@@ -70,7 +74,7 @@ def reachable(root):
 
 
 def test_it_is_plain_data(res):
-    model = res._fit.model.detached()
+    model = on_its_own(res)
     parts = reachable([model.of_outcomes, model.of_effects, model.comparisons, model.case_mix])
     assert not [part for part in parts if isinstance(part, FunctionType | MethodType | partial)]
     assert not [part for part in parts if type(part).__module__.startswith("sklearn")]
@@ -78,7 +82,7 @@ def test_it_is_plain_data(res):
 
 
 def test_it_holds_nobodys_row(res):
-    parts = reachable(res._fit.model.detached())
+    parts = reachable(on_its_own(res))
     assert not [part for part in parts if isinstance(part, Study)]
     assert not [part for part in parts if isinstance(part, np.ndarray) and N_PEOPLE in part.shape]
     # The same search does find them in the fit.
@@ -87,7 +91,7 @@ def test_it_holds_nobodys_row(res):
 
 def test_it_gives_the_fits_own_predictions_and_page_on_its_own(res):
     res = res.contrast(2, 1) if hasattr(res, "contrast") else res
-    model = pickle.loads(pickle.dumps(res._fit.model.detached()))
+    model = on_its_own(res)
     new = model.read(NEW, for_effect=True)
     forecast = model.forecast(new, for_effect=True)
     alone = Prediction._of(model, new.rows, forecast, None, "effect", model.rho)
@@ -103,3 +107,12 @@ def test_new_data_become_the_study_that_a_fit_would_make(res):
     np.testing.assert_array_equal(new.x, fit.study.x)
     np.testing.assert_array_equal(new.recorded, fit.study.recorded)
     np.testing.assert_array_equal(new.arm, fit.study.arm)
+
+
+def test_a_pickled_fit_stays_exact_between_the_stored_correlations(res):
+    res = res.contrast(1) if hasattr(res, "contrast") else res
+    expected = res.get_prediction(NEW, rho=0.37).summary_frame()
+    loaded = pickle.loads(pickle.dumps(res))
+    other = res.get_prediction(NEW, rho=0.43).summary_frame()
+    pd.testing.assert_frame_equal(loaded.get_prediction(NEW, rho=0.43).summary_frame(), other)
+    assert not other.equals(expected)

@@ -47,7 +47,6 @@ class Explanation(Report):
         sign: int | None,
         draw: Callable[..., Figure] | None = None,
     ) -> None:
-        self._model = model
         self._outcome = model.outcome
         self._forecast = person.forecast
         self._sign = sign
@@ -55,12 +54,12 @@ class Explanation(Report):
         self._is_event = not model.outcome.has_intervals
         self._scale = model.comparison.outcome_sd * 3
         x = model.effect_design.encode(person.covariates)
-        self.frame = pd.DataFrame(self._rows(x), ["estimate", "lower", "upper"]).T
+        self.frame = pd.DataFrame(self._rows(model, x), ["estimate", "lower", "upper"]).T
         unlike = _why_unlike(model, person, x)
         self.is_unusual = bool(unlike)
         warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
         lead = [warning if unlike else "", _likeness(model), self._outcomes(), self._difference()]
-        lead += [presenter_for(model.outcome).caution, self._basis()]
+        lead += [presenter_for(model.outcome).caution, self._basis(model)]
         notes = [
             "Nobody is seen under both options, so data cannot say how one person's two outcomes "
             f"are related. The estimate takes their correlation as {model.rho:g}, and the "
@@ -71,7 +70,7 @@ class Explanation(Report):
             "treated, and not the treatment.",
         ]
         title = f"What the study suggests for this person: {model.outcome.name}"
-        super().__init__(title, [self._chances_table()], notes, lead)
+        super().__init__(title, [self._chances_table(model)], notes, lead)
 
     def as_html(self) -> str:
         """The page, with its picture."""
@@ -91,8 +90,7 @@ class Explanation(Report):
             return "higher", "lower"
         return ("better", "worse") if self._sign > 0 else ("worse", "better")
 
-    def _rows(self, x: Floats) -> dict[str, Any]:
-        model = self._model
+    def _rows(self, model: FittedModel, x: Floats) -> dict[str, Any]:
         comparison = model.comparison
         forecast = self._forecast
         system = comparison.system
@@ -170,8 +168,8 @@ class Explanation(Report):
             f"needed to {kind})."
         )
 
-    def _basis(self) -> str:
-        variation = self._model.comparison.variation
+    def _basis(self, model: FittedModel) -> str:
+        variation = model.comparison.variation
         what = presenter_for(self._outcome).words.linked_effect
         if variation.found:
             return "The effect differs between people, and this is the estimate for this one."
@@ -179,7 +177,7 @@ class Explanation(Report):
             return "The study could not show who responds more, so trust its average effect more."
         return f"The study could not show who responds more, so that rests on everyone's {what}."
 
-    def _chances_table(self) -> Table:
+    def _chances_table(self, model: FittedModel) -> Table:
         above, below = self._directions
         words = {"better": "Does better", "worse": "Does worse", "same": "Is the same either way"}
         words |= {"higher": "Ends up higher", "lower": "Ends up lower"}
@@ -188,7 +186,7 @@ class Explanation(Report):
         rows = []
         for name in (*([above, below] if self._sign is None else ["better", "worse"]), "same"):
             chance, lower, upper = self.frame.loc[f"p_{name}"]
-            if name != "same" or self._model.comparison.system.arms.is_tied:
+            if name != "same" or model.comparison.system.arms.is_tied:
                 rows.append(
                     (words[name], in_hundred(chance), f"{100 * lower:.0f} to {100 * upper:.0f}")
                 )

@@ -6,6 +6,7 @@ from benchmarks.__main__ import STUDIES, main
 from benchmarks.runner import code_key
 
 
+@pytest.mark.scripts
 @pytest.mark.parametrize("study", STUDIES)
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_quick_mode_prints_a_table_and_resumes(study, tmp_path, capsys):

@@ -35,6 +35,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+@pytest.mark.scripts
 @pytest.mark.parametrize(
     "page", [p for p in sorted(ROOT.glob("docs/*.md")) if blocks(p, "python")], ids=lambda p: p.name
 )

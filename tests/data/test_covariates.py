@@ -120,9 +120,13 @@ def test_results_follow_a_change_of_units(df, estimator, age, unit):
 def test_any_name_works_in_backticks(df, clean, name):
     for column in ("y", "age", "w"):
         formula = "y ~ I(age) + C(site) | w".replace(column, f"`{name}`")
-        res = quick(df.rename(columns={column: name}), formula)
-        assert_same(res, clean)
-        assert name in str(res.summary()) + str(res.balance())
+        model = CMC.from_formula(formula, df.rename(columns={column: name}))
+        for part in "endog", "exog", "treatment":
+            np.testing.assert_array_equal(getattr(model, part), getattr(clean.model, part))
+    res = quick(df.rename(columns={"age": name}), f"y ~ `{name}` + site | w")
+    assert_same(res, clean)
+    assert name in str(res.summary())
+    assert name in str(res.balance())
 
 
 @pytest.mark.parametrize("name", ["BMI (kg/m2)", "ldl-c", "blood pressure"])

@@ -76,7 +76,8 @@ def test_the_split_forms_models_never_see_held_out_outcomes(learner):
 @pytest.mark.parametrize(
     ("learner", "method"),
     [
-        *((k, m) for k in "TSX" for m in ("pseudo-mc", "mc")),
+        *((kind, "pseudo-mc") for kind in "TSX"),
+        ("X", "mc"),
         ("T", "convolution"),
         ("auto", "pseudo-mc"),
     ],

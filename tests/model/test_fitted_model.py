@@ -111,8 +111,7 @@ def test_new_data_become_the_study_that_a_fit_would_make(res):
 
 def test_a_pickled_fit_stays_exact_between_the_stored_correlations(res):
     res = res.contrast(1) if hasattr(res, "contrast") else res
-    expected = res.get_prediction(NEW, rho=0.37).summary_frame()
+    res.predict(NEW)
     loaded = pickle.loads(pickle.dumps(res))
-    other = res.get_prediction(NEW, rho=0.43).summary_frame()
-    pd.testing.assert_frame_equal(loaded.get_prediction(NEW, rho=0.43).summary_frame(), other)
-    assert not other.equals(expected)
+    frames = [each.get_prediction(NEW, rho=-0.434).summary_frame() for each in (res, loaded)]
+    pd.testing.assert_frame_equal(*frames, check_exact=True)

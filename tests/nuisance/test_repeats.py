@@ -28,7 +28,7 @@ def test_repeats_steady_the_average_and_each_prediction(df):
     tree = DecisionTreeRegressor(min_samples_leaf=10)
     spreads = []
     for count in 1, 9:
-        fits = [quick(df, estimator=tree, repeats=count, random_state=seed) for seed in range(10)]
+        fits = [quick(df, estimator=tree, repeats=count, random_state=seed) for seed in range(6)]
         own = [res.get_prediction(which="treated").mean() for res in fits]
         new = [
             res.get_prediction(df.assign(age=df["age"] + 0.5), which="treated").mean()

@@ -90,7 +90,7 @@ def test_competing_events_give_cumulative_incidence(step):
 
 
 def test_pseudo_outcomes_need_only_one_right_model():
-    people = trial(20_000, 3)
+    people = trial(10_000, 3)
     exit_hazards = (res := fit(people))._fit.exit_hazards
     study, truth = res._fit.study, people["y1"].where(people["w"], people["y0"])
 

@@ -68,9 +68,11 @@ def fit_effect(
             continue
         constant = working[pair]
         direct = learner.solve(R_BLEND, "direct", constant.r_learner_problem(learner.x))
+        estimates = [effects, direct]
         # No slope is negative, so a trend is offered both ways.
-        candidates = [effects, direct, *trends, *(index.times(-1) for index in trends)]
-        slopes = constant.slopes(np.column_stack([index.held_out for index in candidates]))
+        candidates = [*estimates, *trends, *(index.times(-1) for index in trends)]
+        held_out = np.column_stack([index.held_out for index in candidates])
+        slopes = constant.slopes(held_out, len(estimates))
         variation.append(Index.combined(candidates, slopes))
     return Effect(variation, pvalues)
 

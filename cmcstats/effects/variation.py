@@ -89,8 +89,11 @@ class ConstantEffect:
         along_model = ndtr(-(self._statistic(centred) or 0) / CROSS_FIT_INFLATION)
         return float(min(_TWO_TESTS * min(simes, along_model), 1))
 
-    def slopes(self, candidates: Floats) -> Floats:
-        """How much of each column of held-out effects to keep: less where the evidence is weak."""
+    def slopes(self, candidates: Floats, n_estimates: int) -> Floats:
+        """How much of each held-out column to keep: less where the evidence is weak.
+
+        The first `n_estimates` are estimates of the effect. The others have units of their own.
+        """
         candidates = candidates[self.rows]
         slopes = np.zeros(candidates.shape[1])
         usable = [self._varies(column) for column in candidates.T]
@@ -100,7 +103,7 @@ class ConstantEffect:
             signal = float(weights @ self._residuals) ** 2
             noise = self.study.sampling.null_variance(weights * (self.y - fitted))
             slopes *= share_to_keep(signal, noise)
-        return slopes / max(1, slopes.sum() / _MOST_SLOPE)
+        return slopes / max(1, slopes[:n_estimates].sum() / _MOST_SLOPE)
 
     def r_learner_problem(self, x: Floats) -> Problem:
         """The R-learner's regression (Nie and Wager, 2021), for what the constant misses."""

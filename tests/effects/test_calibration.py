@@ -175,7 +175,8 @@ def test_weak_evidence_keeps_less_than_the_least_squares_slope():
     t, w = rng.normal(size=2000), rng.random(2000) < 0.5
     people = pd.DataFrame({"t": t, "w": w, "y": 0.1 * t * (w - 0.5) + rng.normal(size=2000)})
     study, zeros = quick(people, "y ~ t | w")._fit.study, np.zeros((2000, 2))
-    [kept] = ConstantEffect.of(RobustScores(study, zeros, zeros + 0.5), IDENTITY).slopes(study.x)
+    constant = ConstantEffect.of(RobustScores(study, zeros, zeros + 0.5), IDENTITY)
+    [kept] = constant.slopes(study.x, 1)
     ols = smf.ols("y ~ u + u:t", people.assign(u=w - 0.5)).fit(cov_type="HC0")
     slope, z = ols.params["u:t"], ols.tvalues["u:t"]
     assert 1 < z < 4

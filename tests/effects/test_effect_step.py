@@ -44,7 +44,8 @@ def test_one_effect_for_everyone_is_seldom_rejected():
     assert np.mean(varies) == pytest.approx(0.05, abs=binomial_margin(0.05, 300))
 
 
-@pytest.mark.parametrize("slope", [-0.6, 0.6])
+# The last is that of a treatment which alone makes the outcome vary.
+@pytest.mark.parametrize("slope", [-0.6, 0.6, 2])
 def test_a_trend_along_the_baseline_is_kept_either_way(slope):
     learner, baseline = trial(0, slope)
     [variation] = step(learner, baseline).variation

@@ -103,7 +103,7 @@ class ConstantEffect:
             signal = float(weights @ self._residuals) ** 2
             noise = self.study.sampling.null_variance(weights * (self.y - fitted))
             slopes *= share_to_keep(signal, noise)
-        return slopes / max(1, slopes[:n_estimates].sum() / _MOST_SLOPE)
+        return slopes / max(1, _stretch(candidates, slopes, n_estimates) / _MOST_SLOPE)
 
     def r_learner_problem(self, x: Floats) -> Problem:
         """The R-learner's regression (Nie and Wager, 2021), for what the constant misses."""
@@ -215,3 +215,13 @@ class ConstantEffect:
             if length < 1e-9:
                 break
         return coefficients[2:].clip(0) / units, self.link.inverse(index)
+
+
+def _stretch(candidates: Floats, slopes: Floats, n_estimates: int) -> float:
+    """The estimates' total slope, less any part of it that the other candidates cancel."""
+    centred = candidates - candidates.mean(axis=0)
+    estimated = centred[:, :n_estimates] @ slopes[:n_estimates]
+    if not estimated.any():
+        return 0.0
+    remaining = (centred @ slopes) @ estimated / (estimated @ estimated)
+    return float(slopes[:n_estimates].sum() * min(remaining, 1))

@@ -71,3 +71,15 @@ def test_combined_indices_pass_through_each_regression_once():
         own = learner.labels == fold
         by_fold = Indexer.of([mixed], fold).function.predict(learner.x[own])
         np.testing.assert_allclose(by_fold[:, 0], mixed.held_out[own], atol=1e-12)
+
+
+def test_a_trend_that_cancels_part_of_an_estimate_does_not_shrink_the_rest():
+    learner, effect = trial(0, 1, 20_000)
+    n = len(effect)
+    error = learner.x[:, 0] - learner.x[:, 1]
+    scores = RobustScores(learner.study, np.tile(effect[:, None], 2), np.full((n, 2), 0.5))
+    # The effect is three times the estimate, less twice the trend.
+    candidates = np.column_stack([effect + 0.1 * error, -effect - 0.15 * error])
+    slopes = ConstantEffect.of(scores, IDENTITY).slopes(candidates, 1)
+    assert slopes[0] > 2
+    assert np.polyfit(effect, candidates @ slopes, 1)[0] == pytest.approx(1, abs=0.05)

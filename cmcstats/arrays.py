@@ -68,3 +68,8 @@ def centre_within(values: Floats, groups: Ints, weights: Floats) -> Floats:
     totals = np.bincount(groups, weights)
     means = np.bincount(groups, weights * values) / totals.clip(1e-300)
     return values - means[groups]
+
+
+def normalised(chances: Floats) -> Floats:
+    """The chance of each arm, given that it is one of these."""
+    return chances / chances.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from cmcstats.arrays import Floats, average
+from cmcstats.arrays import Floats, average, normalised
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,8 @@ class Standard:
     name: Literal["logit", "expit", "probit", "normalise"]
 
     def __call__(self, values: Floats) -> Floats:
-        if self.name == "normalise":
-            return values / values.sum(axis=1, keepdims=True)
-        return {"logit": logit, "expit": expit, "probit": ndtri}[self.name](values)
+        functions = {"logit": logit, "expit": expit, "probit": ndtri, "normalise": normalised}
+        return functions[self.name](values)
 
 
 Steps = tuple[Affine | Clip | Interpolate | Standard, ...]

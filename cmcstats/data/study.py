@@ -181,11 +181,6 @@ def arm_title(names: Sequence[str], arm: int) -> str:
     return f"{ARMS[arm]} arm ({names[arm]})" if len(names) == len(ARMS) else f"arm {names[arm]}"
 
 
-def normalised(chances: Floats) -> Floats:
-    """The chance of each arm, given that it is one of these."""
-    return chances / chances.sum(axis=1, keepdims=True)
-
-
 def against_control(by_arm: Floats) -> Floats:
     """Each arm's column less the control's, which becomes 0."""
     return by_arm - by_arm[:, :1]

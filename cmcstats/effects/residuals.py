@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats
-from cmcstats.data.study import Pair, Study, normalised
+from cmcstats.arrays import Floats, normalised
+from cmcstats.data.study import Pair, Study
 from cmcstats.effects.variation import ConstantEffect
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.scores.doubly_robust import RobustScores

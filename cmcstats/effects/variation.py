@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import ndtr
 
-from cmcstats.arrays import Floats, Ints, centre_within, weighted_mean, weighted_sd
-from cmcstats.data.study import FIRST_PAIR, TREATED, Pair, Study, normalised
+from cmcstats.arrays import Floats, Ints, centre_within, normalised, weighted_mean, weighted_sd
+from cmcstats.data.study import FIRST_PAIR, TREATED, Pair, Study
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION, Problem
 from cmcstats.links import Link
 from cmcstats.nuisance.scores.doubly_robust import RobustScores

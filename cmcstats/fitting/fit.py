@@ -7,11 +7,11 @@ from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, in_any
+from cmcstats.arrays import Floats, Ints, Mask, in_any, normalised
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.formula.design import Design
 from cmcstats.data.options import Options
-from cmcstats.data.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study, normalised
+from cmcstats.data.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study
 from cmcstats.display.wording import joined
 from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect

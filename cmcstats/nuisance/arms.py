@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, derive_seed, subsample
-from cmcstats.data.study import CONTROL, Study, against_control, normalised
+from cmcstats.arrays import Floats, Ints, derive_seed, normalised, subsample
+from cmcstats.data.study import CONTROL, Study, against_control
 from cmcstats.functions import Constant, Predictor, Transformed, apply_steps
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import MANY_ROWS, CrossFit, HeldOutFit, Learner, Problem

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats, derive_seed
-from cmcstats.data.study import TREATED, Pair, Study, against_control, normalised
+from cmcstats.arrays import Floats, derive_seed, normalised
+from cmcstats.data.study import TREATED, Pair, Study, against_control
 from cmcstats.functions import Mean, Predictor
 from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.blend import best_mixture

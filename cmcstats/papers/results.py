@@ -82,23 +82,16 @@ class IntervalResults(Results[IntervalFit]):
         """Each person's answer to the `question`. The fit's own people get held-out answers."""
         if people is None:
             return self._fit.ask_held_out(question)
-        answers = self._fit.ask(question, people.study.x, self._propensity(people))
         places = self._cohort.places(people)
+        answers = self._fit.ask(question, people.study.x, self._propensity(people, places))
         if (returning := places != NEW).any():
             answers[returning] = self._fit.ask_held_out(question)[places[returning]]
         return answers
 
-    def _propensity(self, people: NewData) -> Floats:
+    def _propensity(self, people: NewData, places: Ints) -> Floats:
         nuisance = self._fit.nuisance
-        return people.propensity(
-            self._by_arm(people, nuisance.propensity_model, nuisance.propensity)
-        )
-
-    def _by_arm(self, people: NewData, model: Predictor, held_out: Floats) -> Floats:
-        """A nuisance model's predictions, but `held_out` ones for people who were in the fit."""
-        predicted = on_one_thread(predict_in_chunks, model, people.study.x)
-        places = self._cohort.places(people)
-        return np.where((places == NEW)[:, None], predicted, held_out[places])
+        estimated = _by_arm(people, places, nuisance.propensity_model, nuisance.propensity)
+        return people.propensity(estimated)
 
     def _rows(self, people: NewData | None) -> Ints:
         return np.arange(len(self._fit.study)) if people is None else people.rows.positions
@@ -160,8 +153,9 @@ class MetaResults(IntervalResults):
         fit = self._fit
         scores = self._fit.nuisance.scores
         if people is not None:
-            means = self._by_arm(people, fit.nuisance.arms.fit.final, scores.means)
-            scores = RobustScores(people.study, means, self._propensity(people))
+            places = self._cohort.places(people)
+            means = _by_arm(people, places, fit.nuisance.arms.fit.final, scores.means)
+            scores = RobustScores(people.study, means, self._propensity(people, places))
         return pseudo_outcome(cast(MetaLearner, fit.model).kind, scores)
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
@@ -214,3 +208,9 @@ class WeightedResults(IntervalResults):
             Check(ARMS[arm], rows[own], known.y[own], partial(ends, arm, own), means[own, arm])
             for arm, own in enumerate(known.arm == each for each in range(len(ARMS)))
         ]
+
+
+def _by_arm(people: NewData, places: Ints, model: Predictor, held_out: Floats) -> Floats:
+    """A nuisance model's predictions, but `held_out` ones for those with `places` in the fit."""
+    predicted = on_one_thread(predict_in_chunks, model, people.study.x)
+    return np.where((places == NEW)[:, None], predicted, held_out[places])

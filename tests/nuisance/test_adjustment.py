@@ -215,6 +215,15 @@ def test_confidence_limits_stop_at_what_is_possible():
     assert rule.gain["ci_upper"].max() == rule.curve["ci_upper"].max() == 1
 
 
+def average_from_ridge(study, penalty):
+    """The ATE from cross-fitted ridge regressions, and a propensity that learned nothing."""
+    folds = Folds.cross_fitting(np.arange(len(study)) % 5)
+    arms = t_learner(study, Supplied(Ridge(penalty), []), folds, 0, Workers())
+    scores = RobustScores(study, arms.held_out, np.tile(study.shares, (len(study), 1)))
+    adjuster = Adjuster.of(study, is_trial=False).of_models(arms, None)
+    return one_average(scores.stabilised(adjuster)).difference.value
+
+
 @pytest.mark.parametrize("offset", [0, 1.5], ids=["equal arms", "rare treatment"])
 def test_shrunken_fold_models_leave_no_bias(offset):
     errors = []
@@ -224,11 +233,7 @@ def test_shrunken_fold_models_leave_no_bias(offset):
         arm = np.random.default_rng(seed).binomial(1, expit(burden - offset))
         # With no noise, the whole error is bias. Least squares would have an error of 0.11.
         study = replace(study, arm=arm, y=burden + 0.5 * arm)
-        folds = Folds.cross_fitting(np.arange(500) % 5)
-        arms = t_learner(study, Supplied(Ridge(100), []), folds, 0, Workers())
-        scores = RobustScores(study, arms.held_out, np.tile(study.shares, (500, 1)))
-        adjuster = Adjuster.of(study, is_trial=False).of_models(arms, None)
-        errors.append(one_average(scores.stabilised(adjuster)).difference.value - 0.5)
+        errors.append(average_from_ridge(study, 100) - 0.5)
     assert abs(np.mean(errors)) < 0.03
 
 
@@ -240,11 +245,7 @@ def test_arms_that_are_shrunk_most_where_they_are_rare_leave_no_bias():
         confounding = practices @ rng.standard_normal(100)
         arm = rng.binomial(1, expit(confounding))
         study = replace(confounded(seed, 600, 1), x=practices, arm=arm, y=confounding + 0.5 * arm)
-        folds = Folds.cross_fitting(np.arange(600) % 5)
-        arms = t_learner(study, Supplied(Ridge(1), []), folds, 0, Workers())
-        scores = RobustScores(study, arms.held_out, np.tile(study.shares, (600, 1)))
-        adjuster = Adjuster.of(study, is_trial=False).of_models(arms, None)
-        errors.append(one_average(scores.stabilised(adjuster)).difference.value - 0.5)
+        errors.append(average_from_ridge(study, 1) - 0.5)
     assert abs(np.mean(errors)) < 0.03
 
 

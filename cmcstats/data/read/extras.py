@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats, Ints, normalised
 from cmcstats.data.checks.nesting import nested, refuse_crossed_clusters
 from cmcstats.data.options import Options, is_per_person
 from cmcstats.data.read.codes import refuse_codes
@@ -16,7 +16,7 @@ from cmcstats.data.read.labels import key
 from cmcstats.data.read.numbers import constant_as_typed
 from cmcstats.data.read.responses import Response
 from cmcstats.data.sampling import Sampling, Strata
-from cmcstats.data.study import ARMS, CONTROL, Study, both_arms, normalised
+from cmcstats.data.study import ARMS, CONTROL, Study, both_arms
 from cmcstats.errors import CMCError, is_number, listing
 
 # Chances that were typed, or saved with two decimals, may miss a sum of 1 by this much.

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from cmcstats.arrays import Floats
-from cmcstats.data.study import CONTROL, TREATED, Study, normalised
+from cmcstats.arrays import Floats, normalised
+from cmcstats.data.study import CONTROL, TREATED, Study
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The most rows that a step uses, by the precision that it needs. It takes a fixed sample."""
 
+# A level or a variance, on which some models are compared.
+TINY_SAMPLE = 500
 # Something costly that is only compared or matched.
 CRUDE_SAMPLE = 1_000
 # A rank, a test for a gross fault, or the points of a picture.
@@ -14,6 +16,8 @@ FINE_SAMPLE = 20_000
 LARGE_SAMPLE = 50_000
 # Beyond this, a flexible model gains less than its time is worth.
 LARGEST_SAMPLE = 100_000
+# What only sorts or adds up its rows, and should be exact in nearly every study.
+NEARLY_ALL = 2**18
 
 # A regression costs rows times columns squared, and gains little from more columns than this.
 MANY_COLUMNS = 300

@@ -13,7 +13,8 @@ from cmcstats.data.study import Study
 from cmcstats.errors import CMCError
 
 MOST_GROUPS = 200
-MOST_NUMERIC_LEVELS = 10
+# A number with more values than this is cut into parts.
+MOST_UNCUT_VALUES = 10
 MISSING = "(missing)"
 
 
@@ -22,7 +23,7 @@ def read_grouping(name: str, raw: pd.Series) -> pd.Series:
     if raw.dtype.kind == "b":
         return raw.astype("category")
     as_labels = read_column(name, raw, text_as_labels=True)
-    if is_categorical(as_labels) and as_labels.nunique() > MOST_NUMERIC_LEVELS:
+    if is_categorical(as_labels) and as_labels.nunique() > MOST_UNCUT_VALUES:
         numbers = read_column(name, raw)
         # Long identifiers would merge as floats.
         return as_labels if not is_categorical(numbers) and numbers.max() >= MOST_EXACT else numbers
@@ -32,7 +33,7 @@ def read_grouping(name: str, raw: pd.Series) -> pd.Series:
 def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
     """Each group's label and rows. A number with many values is cut at its quartiles."""
     column = read_grouping(name, raw)
-    if not is_categorical(column) and column.nunique() > MOST_NUMERIC_LEVELS:
+    if not is_categorical(column) and column.nunique() > MOST_UNCUT_VALUES:
         column = _quarters(column)
     if column.nunique() > MOST_GROUPS:
         raise CMCError(

@@ -14,8 +14,8 @@ from cmcstats.fitting.fit import describe_method, pool_nuisance
 from cmcstats.fitting.location_steps import fit_location
 from cmcstats.fitting.montecarlo import JointFit
 from cmcstats.learners.workers import Workers, start_workers
-from cmcstats.nuisance.models import Nuisance, fit_repeat
-from cmcstats.nuisance.repeats import run_repeats
+from cmcstats.nuisance.models import Nuisance, Repeat, fit_repeat
+from cmcstats.nuisance.repeats import FitOne, run_repeats
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes.outcome import Outcome
 
@@ -23,7 +23,9 @@ from cmcstats.outcomes.outcome import Outcome
 def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> JointFit:
     """`kind` names the meta-learner."""
     with start_workers(options.n_jobs, options.progress) as workers:
-        cohort, nuisance, pooled = fit_nuisance(cohort, kind, options, workers)
+        cohort, nuisance, pooled = fit_nuisance(
+            partial(fit_repeat, kind, options), cohort, options, workers
+        )
         outcome = cast(Outcome, cohort.study.outcome)
         meta = MetaLearnerFit.of(kind, cohort, options, nuisance, workers)
         learner = IndexLearner.of(nuisance, options.seed, workers)
@@ -36,10 +38,10 @@ def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> JointFit:
 
 
 def fit_nuisance(
-    cohort: Cohort, kind: str, options: Options, workers: Workers
+    fit_one: FitOne[Repeat], cohort: Cohort, options: Options, workers: Workers
 ) -> tuple[Cohort, Nuisance, PooledScores]:
     """The cohort with its outcome's kind settled, its models, and the scores for the averages."""
-    repeats = run_repeats(partial(fit_repeat, kind, options), cohort, options, workers)
+    repeats = run_repeats(fit_one, cohort, options, workers)
     nuisance = pool_nuisance(repeats.for_people, cohort)
     # Whether an outcome's limits matter depends on how well it can be predicted.
     outcome = cast(Outcome, cohort.study.outcome).settled(nuisance.scores)

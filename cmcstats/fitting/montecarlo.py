@@ -61,7 +61,7 @@ class ForecastFit(Analysis):
         return Forecast.join([forecast, returning]).take(order.argsort())
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model is gathered again after loading, so that it stays exact at any `rho`."""
+        """The model is gathered again after loading, which spares filling its tables by `rho`."""
         return {name: value for name, value in vars(self).items() if name != "model"}
 
     def _comparisons(self) -> dict[Pair, PairModel]:

@@ -1,6 +1,7 @@
 """What the models forecast for some people, and the systems that make it distributions."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -15,7 +16,8 @@ Table = TypeVar("Table")
 # Each person's outcome and arm.
 Observed = tuple[Floats, Ints]
 
-_MOST_CACHED = 64
+# What rests on rho changes slowly, and fastest near 1.
+RHO_NODES = (*(tenths / 10 for tenths in range(-10, 11)), -0.75, -0.25, 0.25, 0.75, 0.95, 0.99)
 
 
 def in_terms_of_unseen(seen: Observed, which: str) -> tuple[Floats, Floats]:
@@ -147,29 +149,40 @@ class System(Protocol):
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         """On P(effect > threshold) under any dependence, for expected effects within `margins`."""
 
-    def without_people(self, rho: float | None) -> "System":
-        """A copy with nobody's row. Its effects are exact at `rho`; with None it has none."""
+    def without_people(self, *, for_effect: bool = True) -> "System":
+        """A copy with nobody's row. It gives the same effects, if it is `for_effect`."""
 
 
 class ByRho(Generic[Table]):
-    """Tables that take the fit's people to `compute`. Without them, the nearest serves."""
+    """A table for any rho: those at some `nodes`, and between two of them a mixture.
 
-    def __init__(self, compute: Callable[[float], Table] | None) -> None:
+    The fit's people `compute` a node's table when it is first needed, since few ever are.
+    """
+
+    def __init__(self, nodes: Iterable[float], compute: Callable[[float], Table] | None) -> None:
+        self._nodes = sorted(set(nodes))
         self._compute = compute
         self._tables = dict[float, Table]()
 
-    def __call__(self, rho: float) -> Table:
-        if self._compute is None:
-            return self._tables[min(self._tables, key=lambda stored: abs(stored - rho))]
-        if (table := self._tables.get(rho)) is None:
-            if len(self._tables) >= _MOST_CACHED:
-                self._tables.clear()
-            table = self._tables[rho] = self._compute(rho)
-        return table
+    def around(self, rho: float) -> list[tuple[float, Table]]:
+        """The one or two nearest tables, each after its share."""
+        if rho in self._nodes:
+            return [(1.0, self._at_node(rho))]
+        above = bisect(self._nodes, rho)
+        low, high = self._nodes[above - 1 : above + 1]
+        share = (rho - low) / (high - low)
+        return [(1 - share, self._at_node(low)), (share, self._at_node(high))]
 
-    def stored(self, rho: float | None, grid: Sequence[float]) -> "ByRho[Table]":
-        if self._compute is None:
-            return self
-        copy = ByRho[Table](None)
-        copy._tables = {} if rho is None else {each: self(each) for each in {rho, *grid}}
+    def interpolated(self: "ByRho[float]", rho: float) -> float:
+        return sum(share * value for share, value in self.around(rho))
+
+    def without_people(self, *, for_effect: bool) -> "ByRho[Table]":
+        copy = ByRho[Table](self._nodes, None)
+        if for_effect:
+            copy._tables = {node: self._at_node(node) for node in self._nodes}
         return copy
+
+    def _at_node(self, node: float) -> Table:
+        if node not in self._tables and self._compute is not None:
+            self._tables[node] = self._compute(node)
+        return self._tables[node]

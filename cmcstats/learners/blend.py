@@ -79,7 +79,7 @@ class Blend(Learner):
         return Mean(self.cross_fit(training, folds, seed, Workers()).models)
 
     def cross_fit(self, problem: Problem, folds: Folds, seed: int, workers: Workers) -> CrossFit:
-        if folds.is_split:
+        if not folds.pools_errors:
             return super().cross_fit(problem, folds, seed, workers)
         groups = _fold_groups(problem, len(folds))
         tasks = [

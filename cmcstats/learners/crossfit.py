@@ -78,7 +78,7 @@ class CrossFit:
 
     @property
     def is_averaged(self) -> bool:
-        return not self.folds.is_split and len(self.folds.labels) <= MANY_ROWS
+        return self.folds.pools_errors and len(self.folds.labels) <= MANY_ROWS
 
     @property
     def final(self) -> Predictor:

@@ -1,6 +1,8 @@
 """Who trains each model, and who is held out from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,39 +10,27 @@ from cmcstats.arrays import Ints, Mask
 from cmcstats.data.study import Study
 from cmcstats.errors import CMCError
 
-# The paper holds out a quarter to calibrate effects, then a quarter of the rest to score outcomes.
-# In sixteenths, mixed so that any short run has about the right shares.
-_TRAIN = 0
-_SCORE = 1
-_CALIBRATE = 2
-_SPLIT_ROLES = np.array([0, 2, 0, 1, 0, 2, 0, 0, 1, 2, 0, 0, 1, 2, 0, 0])
-
 
 @dataclass(frozen=True)
 class Folds:
     """Model ``k`` trains on ``training[k]`` and predicts the rows whose label is ``k``.
 
-    Cross-fitting scores outcomes and calibrates effects on everyone. The paper's split gives each
-    job its own rows (`is_split`): model 0 alone predicts new people, and nothing outside its
-    training rows may influence it, not even the choice of a penalty. Finite-sample guarantees rest
-    on that. Its other model only predicts the first one's training rows.
+    Outcomes are scored on the `scoring` rows, and effects calibrated on the `calibrating` rows.
+    Under cross-fitting, both are everyone.
     """
 
     labels: Ints
     training: tuple[Mask, ...]
     scoring: Mask
     calibrating: Mask
-    is_split: bool = False
+
+    # Whether a model may be tuned on the errors that the other folds' models make.
+    pools_errors: ClassVar[bool] = True
 
     @classmethod
     def cross_fitting(cls, labels: Ints) -> "Folds":
         everyone = np.ones(len(labels), dtype=bool)
         return cls(labels, tuple(labels != k for k in range(labels.max() + 1)), everyone, everyone)
-
-    @classmethod
-    def split(cls, roles: Ints) -> "Folds":
-        train = roles == _TRAIN
-        return cls(train.astype(int), (train, ~train), roles == _SCORE, roles == _CALIBRATE, True)
 
     def __len__(self) -> int:
         return len(self.training)
@@ -48,21 +38,22 @@ class Folds:
     @property
     def visible(self) -> Mask:
         """The rows that may have a part in the model for new people."""
-        return self.training[0] if self.is_split else self.scoring
+        return self.scoring
 
     def calibration_rows(self, fold: int) -> Mask:
         """The rows whose held-out errors may calibrate a fold's model."""
-        return self.scoring if self.is_split else self.labels != fold
+        return self.labels != fold
 
 
-def make_folds(study: Study, folds: int | str, seed: int) -> Folds:
-    """Divide a study into cross-fitting folds, or into the three parts of the split."""
-    if isinstance(folds, str):
-        made = Folds.split(_SPLIT_ROLES[divide(study, len(_SPLIT_ROLES), seed)])
-    else:
-        made = Folds.cross_fitting(divide(study, folds, seed))
-    require_both_arms(study, *made.training, made.scoring)
-    return made
+# Divides a study, given the option `folds` and a seed.
+MakeFolds = Callable[[Study, Any, int], Folds]
+
+
+def make_folds(study: Study, n_folds: int, seed: int) -> Folds:
+    """Divide a study into folds for cross-fitting."""
+    folds = Folds.cross_fitting(divide(study, n_folds, seed))
+    require_both_arms(study, *folds.training)
+    return folds
 
 
 def divide(study: Study, n_folds: int, seed: int) -> Ints:

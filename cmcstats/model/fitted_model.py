@@ -72,13 +72,9 @@ class FittedModel:
         return in_any(self.of_outcomes.is_unfollowed(x))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle has no way back to the fit's people.
-
-        Beside the fit, the effect's shape at a `rho` is tabulated from them when it is first
-        needed. A pickle has it for this model's `rho` and for a grid of others.
-        """
+        """A pickle has every table by `rho`, and so no way back to the fit's people."""
         comparisons = {
-            pair: replace(each, system=each.system.without_people(self.rho))
+            pair: replace(each, system=each.system.without_people())
             for pair, each in self.comparisons.items()
         }
         return vars(self) | {"comparisons": comparisons}

@@ -14,8 +14,7 @@ from cmcstats.learners.platt import platt_scale
 from cmcstats.learners.scaling import Scaler
 from cmcstats.learners.workers import Workers
 from cmcstats.links import Link
-
-_ROWS_TO_COMPARE_FOLDS = 500
+from cmcstats.sizes import TINY_SAMPLE
 
 
 def t_learner(
@@ -85,7 +84,7 @@ def equalise_folds(arms: HeldOutFit, study: Study, workers: Workers) -> HeldOutF
 
 def common_rows(n_rows: int) -> Ints:
     """Who fold models are compared on. Each fold's own people would differ by chance too."""
-    return subsample(np.arange(n_rows), _ROWS_TO_COMPARE_FOLDS)
+    return subsample(np.arange(n_rows), TINY_SAMPLE)
 
 
 def with_effects(means: Floats, effects: Floats, propensity: Floats, link: Link) -> Floats:

@@ -9,7 +9,7 @@ from cmcstats.arrays import Floats, derive_seed
 from cmcstats.data.options import Options
 from cmcstats.data.study import Study
 from cmcstats.learners.crossfit import HeldOutFit
-from cmcstats.learners.folds import Folds, make_folds
+from cmcstats.learners.folds import Folds, MakeFolds, make_folds
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.propensity import fit_followed, fit_propensity
 
@@ -35,9 +35,14 @@ class Assignment:
 
 
 def fit_assignment(
-    study: Study, names: list[str], options: Options, seed: int, workers: Workers
+    study: Study,
+    names: list[str],
+    options: Options,
+    seed: int,
+    workers: Workers,
+    divide: MakeFolds = make_folds,
 ) -> Assignment:
-    folds = make_folds(study, options.folds, derive_seed(seed, "folds"))
+    folds = divide(study, options.folds, derive_seed(seed, "folds"))
     given = given_propensity(study, options)
     own_seed = derive_seed(seed, "propensity")
     propensity = fit_propensity(study, given, names, folds, own_seed, workers)

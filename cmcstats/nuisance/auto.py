@@ -49,19 +49,18 @@ def auto_learner(
     """`chances` are the propensity's models, with the held-out chances of an outcome by arm."""
     folds = chances.fit.folds
     everything = (study, learner, chances, seed)
-    if folds.is_split:
-        models = workers.map(
-            _blend_within, [(*everything, k) for k in range(len(folds))], counted=True
-        )
-    else:
+    if folds.pools_errors:
         models = _blend(*everything, workers)
+    else:
+        tasks = [(*everything, fold) for fold in range(len(folds))]
+        models = workers.map(_blend_within, tasks, counted=True)
     return HeldOutFit.of(CrossFit(models, folds), study.x, workers)
 
 
 def _blend_within(
     study: Study, learner: Learner, outer: HeldOutFit, seed: int, fold: int
 ) -> Predictor:
-    """The split's models may see only their own rows, so they cross-fit within those."""
+    """A model that may see only its own rows cross-fits within those."""
     rows = outer.fit.folds.training[fold]
     seed = derive_seed(seed, fold)
     part = study.take(rows)

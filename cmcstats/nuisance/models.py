@@ -12,7 +12,7 @@ from cmcstats.data.study import Study
 from cmcstats.functions import Predictor
 from cmcstats.learners.base_learners import outcome_learner
 from cmcstats.learners.crossfit import HeldOutFit, Learner, final_model
-from cmcstats.learners.folds import Folds
+from cmcstats.learners.folds import Folds, MakeFolds, make_folds
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.arms import equalise_folds, s_learner, t_learner
 from cmcstats.nuisance.assignment import Assignment, fit_assignment
@@ -119,11 +119,18 @@ def _mean_scores(repeats: list[Repeat]) -> RobustScores:
     )
 
 
-def fit_repeat(kind: str, options: Options, cohort: Cohort, seed: int, workers: Workers) -> Repeat:
+def fit_repeat(
+    kind: str,
+    options: Options,
+    cohort: Cohort,
+    seed: int,
+    workers: Workers,
+    divide: MakeFolds = make_folds,
+) -> Repeat:
     study = cohort.study
     names = cohort.feature_names
     learner = outcome_learner(options.estimator, binary=study.outcome.is_binary, names=names)
-    assignment = fit_assignment(study, names, options, seed, workers)
+    assignment = fit_assignment(study, names, options, seed, workers, divide)
     return Repeat(study, assignment, fit_arms(study, learner, kind, assignment, workers))
 
 
@@ -139,6 +146,6 @@ def fit_arms(
         arms = (s_learner if kind == "S" else t_learner)(study, learner, folds, seed, workers)
     if not study.x.shape[1]:
         return HeldOutFit.of(arms.fit.shared(), study.x, workers)
-    if study.sampling.clusters is not None and not folds.is_split:
+    if study.sampling.clusters is not None and folds.pools_errors:
         return equalise_folds(arms, study, workers)
     return arms

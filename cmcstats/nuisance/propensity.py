@@ -117,7 +117,7 @@ def fit_propensity(
     if isinstance(option, np.ndarray):
         fit = CrossFit([Constant(option)] * len(folds), folds)
         return HeldOutFit(fit, fit.models[0].predict(study.x))
-    blend = _SIMPLER_BLEND if folds.is_split else _BLEND
+    blend = _BLEND if folds.pools_errors else _SIMPLER_BLEND
     learner = Supplied.checked(option, names) if hasattr(option, "fit") else blend
     known = study.known_propensity
     everyone = np.full(len(study), True)
@@ -170,7 +170,7 @@ def _bounded(
     folds = chance.fit.folds
     clip = (Clip(*limits),)
     chance = chance.transformed(clip)
-    if not balances or folds.is_split:
+    if not (balances and folds.pools_errors):
         return chance
     rows = np.flatnonzero(problem.eligible)
     among = problem if problem.eligible.all() else problem.part(rows, 0)

@@ -78,7 +78,7 @@ def run_repeats(
         if options.repeats is not None:
             repeats = _run(fit_one, cohort, options.seed, range(options.repeats), workers)
         else:
-            most = 1 if options.is_split or not study.x.shape[1] else most
+            most = most if study.x.shape[1] else 1
             repeats = _until_steady(fit_one, cohort, options.seed, most, workers)
         return Repeats(
             repeats, repeats, [Adjuster.of(study, is_trial=options.trial)] * len(repeats)

@@ -20,6 +20,7 @@ from cmcstats.learners.folds import divide, require_both_arms
 from cmcstats.learners.workers import on_one_thread, start_workers
 from cmcstats.nuisance.models import Nuisance, fit_repeat
 from cmcstats.nuisance.repeats import run_repeats
+from cmcstats.papers.split_folds import make_split_or_folds
 
 _REFITS = 5
 
@@ -93,7 +94,8 @@ def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -
     parts += [(folds != fold, derive_seed(seed, fold)) for fold in range(folds.max() + 1)]
     with start_workers(options.n_jobs, options.progress) as workers:
         once = replace(options, repeats=1)
-        repeats = run_repeats(partial(fit_repeat, "T", options), cohort, once, workers)
+        fit_one = partial(fit_repeat, "T", options, divide=make_split_or_folds)
+        repeats = run_repeats(fit_one, cohort, once, workers)
         nuisance = pool_nuisance(repeats.for_people, cohort)
         warn_of_leak(cohort, nuisance.scores)
         pooled = repeats.pooled(repeats.for_averages)

@@ -5,6 +5,7 @@ tested, shrunk or centred, since the finite-sample guarantee forbids it.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -25,20 +26,22 @@ from cmcstats.heads.location_scale.noise import FittedSpreads, Spreads, fit_nois
 from cmcstats.heads.system import Forecast, HeldOut
 from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
-from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers, start_workers
 from cmcstats.links import Link
 from cmcstats.nuisance.arms import with_effects
-from cmcstats.nuisance.models import Nuisance
+from cmcstats.nuisance.models import Nuisance, fit_repeat
 from cmcstats.nuisance.overlap import Overlap
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.papers.split_folds import Split, make_split_or_folds
 from cmcstats.papers.split_tables import SplitTables
 
 
 def fit_split(cohort: Cohort, learner: str, options: Options) -> JointFit:
     with start_workers(options.n_jobs, options.progress) as workers:
-        cohort, nuisance, pooled = fit_nuisance(cohort, learner, options, workers)
+        fit_one = partial(fit_repeat, learner, options, divide=make_split_or_folds)
+        once = replace(options, repeats=1)
+        cohort, nuisance, pooled = fit_nuisance(fit_one, cohort, once, workers)
         outcome = cast(Outcome, cohort.study.outcome)
         parts = _SplitSteps(outcome, cohort, options, nuisance, workers).fit(learner)
     n_calibrating = int((nuisance.folds[0].calibrating & cohort.study.seen).sum())
@@ -141,7 +144,7 @@ class _SplitSteps:
         split = people.folds
         labels = np.where(split.scoring, 2, split.labels)
         training = tuple(labels != fold for fold in range(3))
-        folds = Folds(labels, training, split.scoring, split.calibrating, is_split=True)
+        folds = Split(labels, training, split.scoring, split.calibrating)
         # The scoring rows, like the calibrating rows, were held out from model 0.
         means = repeat.arms.fit.by_fold(people.study.x, self.workers)[..., [0, 1, 0]]
         if measurement is not None:

@@ -205,7 +205,7 @@ class Prediction:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        system = self._system.without_people(None if self._margins is None else self.rho)
+        system = self._system.without_people(for_effect=self._margins is not None)
         return state | {"_system": system}
 
     @cached_property

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmcstats.learners.folds import Folds, assign_folds
+from cmcstats.papers.split_folds import Split
 
 PEOPLE = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 20)), min_size=1, max_size=120)
 N_FOLDS, SEEDS = st.integers(2, 7), st.integers(0, 2**31)
@@ -28,7 +29,7 @@ def test_clusters_stay_whole_and_are_spread_evenly(people, n_folds, seed):
 
 @given(st.lists(st.integers(0, 2), min_size=3))
 def test_no_model_trains_or_calibrates_on_the_people_it_predicts(labels):
-    crossed, split = Folds.cross_fitting(np.array(labels)), Folds.split(np.array(labels))
+    crossed, split = Folds.cross_fitting(np.array(labels)), Split.of(np.array(labels))
     for folds in (crossed, split):
         for fold, training in enumerate(folds.training):
             assert not training[folds.labels == fold].any()

@@ -35,12 +35,27 @@ def test_a_pickled_prediction_works_and_has_only_its_own_people(form):
         secrets += [y.tobytes() for y in df["y"].to_numpy(float)[1:] if y % 1]
         assert not [secret for secret in secrets if secret in stored]
         loaded = pickle.loads(pickle.dumps(pickle.loads(stored)))
-        for rho, tolerance in ((0.33, 0), (0.5, 0), (0.62, 0.02)):
+        for rho in 0.33, 0.5, 0.62:
             ours, theirs = (p.with_rho(rho).prob_above(1.5) for p in (loaded, prediction))
-            assert ours.item() == pytest.approx(theirs.item(), abs=tolerance)
+            assert ours.item() == theirs.item()
         assert loaded.summary_frame(0.2).equals(prediction.summary_frame(0.2))
         if not asked:
             assert loaded.prob_bounds().equals(prediction.prob_bounds())
+
+
+@pytest.mark.parametrize("form", ["continuous", "modifiers", "binary with modifiers"])
+@pytest.mark.parametrize("rho", [0.63, 0.97])
+def test_a_rho_between_the_tables_is_close_to_a_fit_at_that_rho(form, rho, df):
+    outcome, options = FORMS[form]
+    df = df.assign(y=outcome(df["y"]))
+    between = quick(df, **options).get_prediction(rho=rho)
+    if form.startswith("binary"):
+        ends = [between.with_rho(rho + step).prob_above() for step in (-0.03, 0.02)]
+        assert between.prob_above().between(ends[1], ends[0]).all()
+        return
+    own = quick(df, rho=rho, **options).interval(alpha=0.2)
+    width = (own["upper"] - own["lower"]).mean()
+    np.testing.assert_allclose(between.interval(0.2), own, atol=0.02 * width)
 
 
 def test_nothing_is_fitted_after_the_fit(df, monkeypatch):

@@ -17,13 +17,12 @@ from cmcstats.distributions.on_grid import GridEffect, OnGrid, blocks, level_at
 from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.location_scale.continuous import chance_allowance
 from cmcstats.heads.location_scale.noise import noise_share
-from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
+from cmcstats.heads.system import RHO_NODES, ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
 from cmcstats.sizes import CRUDE_SAMPLE
 
 # A tied outcome's rank is only known to lie in a range, so several are tried across it.
 _ACROSS_TIES = (np.arange(48) + 0.5) / 48
 _DRAWS_TO_MATCH = 20
-_STORED_RHOS = [*(twentieths / 20 for twentieths in range(-20, 21)), 0.99]
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,15 @@ class GridSystem:
     correlations: ByRho[float] | None = None
 
     def with_marginal(self, tables: GridTables, people: HeldOut, marginal: HeldOut) -> "GridSystem":
-        correlations = ByRho(partial(_matching_correlation, self, tables, people, marginal))
+        correlations = ByRho(
+            RHO_NODES, partial(_matching_correlation, self, tables, people, marginal)
+        )
         return replace(self, marginal_arms=tables, correlations=correlations)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
         if self.correlations is None:
             return _joined(self.arms, forecast, error_correlation(rho, self.noise_share))
-        return _joined(self.marginal_arms, forecast, self.correlations(rho))
+        return _joined(self.marginal_arms, forecast, self.correlations.interpolated(rho))
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
@@ -83,10 +84,10 @@ class GridSystem:
         lower, upper = np.hstack(parts)
         return lower, upper
 
-    def without_people(self, rho: float | None) -> "GridSystem":
+    def without_people(self, *, for_effect: bool = True) -> "GridSystem":
         if self.correlations is None:
             return self
-        return replace(self, correlations=self.correlations.stored(rho, _STORED_RHOS))
+        return replace(self, correlations=self.correlations.without_people(for_effect=for_effect))
 
     def _makarov(self, indices: Floats, threshold: Floats, moves: Floats) -> Floats:
         """Makarov's bounds. Trying only the cells' ends can only make them wider."""

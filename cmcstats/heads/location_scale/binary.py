@@ -12,12 +12,11 @@ from cmcstats.distributions.basic import Discrete, Distribution
 from cmcstats.distributions.copula import (
     both_events,
 )
-from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed
+from cmcstats.heads.system import RHO_NODES, ByRho, Forecast, HeldOut, Observed
 from cmcstats.links import LOGIT
 from cmcstats.sizes import ROUGH_SAMPLE
 
 _EFFECTS = np.array([-1.0, 0.0, 1.0])
-_STORED_RHOS = [hundredths / 100 for hundredths in range(-100, 101)]
 
 
 class _Risks:
@@ -45,11 +44,16 @@ class BinarySystem:
     @classmethod
     def of(cls, people: HeldOut, marginal: HeldOut) -> "BinarySystem":
         return cls(
-            None if marginal is people else ByRho(partial(_matching_correlation, people, marginal))
+            None
+            if marginal is people
+            else ByRho(RHO_NODES, partial(_matching_correlation, people, marginal))
         )
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
-        return _joined(forecast.means, rho if self.correlations is None else self.correlations(rho))
+        return _joined(
+            forecast.means,
+            rho if self.correlations is None else self.correlations.interpolated(rho),
+        )
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
@@ -76,10 +80,10 @@ class BinarySystem:
         ]
         return np.min(ends, axis=0), np.max(ends, axis=0)
 
-    def without_people(self, rho: float | None) -> "BinarySystem":
+    def without_people(self, *, for_effect: bool = True) -> "BinarySystem":
         if self.correlations is None:
             return self
-        return replace(self, correlations=self.correlations.stored(rho, _STORED_RHOS))
+        return replace(self, correlations=self.correlations.without_people(for_effect=for_effect))
 
 
 def binary_system(pair: Pair, people: HeldOut, marginal: HeldOut) -> BinarySystem:

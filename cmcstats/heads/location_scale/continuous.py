@@ -13,15 +13,13 @@ from cmcstats.distributions.copula import error_correlation
 from cmcstats.distributions.derived import Rounded
 from cmcstats.heads.location_scale.arm_tables import ArmTables
 from cmcstats.heads.location_scale.effect_tables import EffectTable, PseudoEffects
-from cmcstats.heads.system import ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
+from cmcstats.heads.system import RHO_NODES, ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.arms import with_effects
 
 # In standard errors: two samples of one distribution differ somewhere by this much.
 _CHANCE_GAP = 2.0
 _MAKAROV_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
-# The shape changes slowly with rho, and fastest near 1. The spread is exact at any value.
-_STORED_RHOS = [*(tenths / 10 for tenths in range(-10, 11)), -0.75, -0.25, 0.25, 0.75, 0.95, 0.99]
 
 
 def chance_allowance(control: Floats | float, treated: Floats, inverse_size: float) -> Floats:
@@ -40,13 +38,16 @@ class ContinuousSystem:
     noise_share: float
 
     @classmethod
-    def of(cls, draws: PseudoEffects, marginal: HeldOut) -> "ContinuousSystem":
+    def of(cls, draws: PseudoEffects, marginal: HeldOut, rho: float) -> "ContinuousSystem":
+        """The fit's own `rho` gets a table of its own."""
         arms = draws.arms
         marginal_arms = arms if marginal is draws.people else arms.of(marginal, arms.support)
-        return cls(arms, marginal_arms, ByRho(partial(draws.table, marginal)), draws.noise_share)
+        effects = ByRho([*RHO_NODES, rho], partial(draws.table, marginal))
+        return cls(arms, marginal_arms, effects, draws.noise_share)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
-        effect = self.effects(rho).effect(forecast, error_correlation(rho, self.noise_share))
+        table = EffectTable.mixed(self.effects.around(rho))
+        effect = table.effect(forecast, error_correlation(rho, self.noise_share))
         return Rounded(effect, self.arms.support.differences)
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
@@ -77,8 +78,8 @@ class ContinuousSystem:
         lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]
         return lower, self._makarov(forecast, forecast.effect + margins, threshold)[1]
 
-    def without_people(self, rho: float | None) -> "ContinuousSystem":
-        return replace(self, effects=self.effects.stored(rho, _STORED_RHOS))
+    def without_people(self, *, for_effect: bool = True) -> "ContinuousSystem":
+        return replace(self, effects=self.effects.without_people(for_effect=for_effect))
 
     def _makarov(self, forecast: Forecast, effect: Floats, threshold: Floats) -> Ends:
         """Makarov's bounds. A grid of levels can only make them wider."""

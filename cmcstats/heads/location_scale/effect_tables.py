@@ -1,6 +1,7 @@
 """Calibrate the effect's distribution on pseudo-effects: a treated less a control outcome."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -15,6 +16,7 @@ from cmcstats.distributions.copula import (
 from cmcstats.distributions.scores import Scores
 from cmcstats.heads.location_scale.arm_tables import ArmTables, tabulate_scores
 from cmcstats.heads.system import Forecast, HeldOut
+from cmcstats.sizes import NEARLY_ALL
 
 # People whose ratios of spreads are within about 5% share a table.
 _LOG_RATIO_STEP = 0.1
@@ -23,7 +25,6 @@ _RANKS = np.linspace(-4.5, 4.5, 451)
 _RANK_WEIGHTS = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
 # More draws than this change no printed digit, so large studies make fewer for each person.
 _MOST_DRAWS = 2**20
-_MOST_PEOPLE = 2**18
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -71,9 +72,27 @@ def draws_per_person(n_draws: int, n_people: int) -> int:
 
 @dataclass(frozen=True)
 class EffectTable:
-    """The shape of the effect's distribution at one correlation."""
+    """The shape of the effect's distribution at one correlation, and its typical `spread`."""
 
     scores: Scores | Convolution
+    spread: float = 1.0
+
+    @classmethod
+    def mixed(cls, parts: list[tuple[float, "EffectTable"]]) -> "EffectTable":
+        """From tables and their shares. Variances, and so squared quantiles, are linear in rho."""
+        _, first = parts[0]
+        if len(parts) == 1 or isinstance(first.scores, Convolution):
+            return first
+        edges = first.scores.cumulative
+        middles = (edges[1:] + edges[:-1]) / 2
+        squares = np.zeros(len(middles))
+        variance = 0.0
+        for share, table in parts:
+            quantiles = table.spread * cast(Scores, table.scores).invert(middles)
+            squares += share * quantiles * np.abs(quantiles)
+            variance += share * table.spread**2
+        values = np.sign(squares) * np.sqrt(np.abs(squares) / variance)
+        return cls(replace(first.scores, values=values), variance**0.5)
 
     def effect(self, forecast: Forecast, correlation: float) -> Distribution:
         if isinstance(self.scores, Convolution):
@@ -105,14 +124,15 @@ class PseudoEffects:
         weights = marginal.study.weights / marginal.chances.sum(axis=1)
         if self.method == "convolution" and marginal is self.people:
             return EffectTable(Convolution.of(self.arms.scores, marginal.forecast.spreads))
-        rows = np.isin(np.arange(len(rows)), subsample(np.flatnonzero(rows), _MOST_PEOPLE))
+        rows = np.isin(np.arange(len(rows)), subsample(np.flatnonzero(rows), NEARLY_ALL))
         forecast = marginal.forecast.take(rows)
         errors = self.draw(rows, rho) - forecast.effect[:, None]
-        standard = errors / forecast.effect_spread(correlation)[:, None]
+        spreads = forecast.effect_spread(correlation)
+        standard = errors / spreads[:, None]
         scores = tabulate_scores(
             marginal, rows, standard, weights[rows], centred=self.arms.are_centred
         )
-        return EffectTable(scores.condensed(min(self.arms.n_scores)))
+        return EffectTable(scores.condensed(min(self.arms.n_scores)), float(np.median(spreads)))
 
     def draw(self, rows: Mask, rho: float) -> Floats:
         """A row of pseudo-effects for each person."""

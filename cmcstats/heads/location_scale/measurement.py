@@ -35,7 +35,7 @@ class Measurement:
 
     def system(self, pair: Pair, people: HeldOut, marginal: HeldOut) -> ContinuousSystem:
         """`marginal` are the same `people`, forecast by the covariates that predict the effect."""
-        return ContinuousSystem.of(self._pseudo_effects(pair, people), marginal)
+        return ContinuousSystem.of(self._pseudo_effects(pair, people), marginal, self.options.rho)
 
     def effect_spreads(
         self, people: HeldOut, effects: Floats, x: Floats, folds: list[Folds], workers: Workers

@@ -37,6 +37,7 @@ from cmcstats.estimation.grouping import MISSING
 from cmcstats.fitting.fit import Analysis
 from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.disclosure import has_small_loss
+from cmcstats.sizes import NEARLY_ALL
 
 _SMDS = ["smd_before", "smd_after"]
 _RATIOS = ["variance_ratio_before", "variance_ratio_after"]
@@ -44,7 +45,6 @@ _BY_ARM = ["{}", "{}_sd", "{}_median", "{}_q1", "{}_q3", "{}_weighted", "missing
 _MOST_PLOTTED_ROWS = 40
 # Beyond this skewness, a mean and a standard deviation mislead.
 _SKEWED = 1.0
-_ROWS_FOR_QUARTILES = 200_000
 
 
 class BalanceReport(Report):
@@ -213,9 +213,7 @@ def _record(
         counts = [len(rows) for rows in arms]
         record["variance_ratio_before"] = _variance_ratio(sds**2)
         record["variance_ratio_after"] = _variance_ratio(sds_after**2)
-        record["is_skewed"] = _is_skewed(
-            values[subsample(np.concatenate(arms), _ROWS_FOR_QUARTILES)]
-        )
+        record["is_skewed"] = _is_skewed(values[subsample(np.concatenate(arms), NEARLY_ALL)])
         # Bessel's correction, by the effective sizes.
         sizes = np.array([effective_size(weights[rows]) if len(rows) else 1 for rows in arms])
         sds = sds * np.sqrt(sizes / (sizes - 1).clip(1))
@@ -267,7 +265,7 @@ def _quartiles(values: Floats, weights: Floats, rows: Ints) -> Floats:
         return np.full(len(levels), np.nan)
     if not np.ptp(weights[rows]):
         return np.quantile(values[rows], levels)
-    rows = subsample(rows, _ROWS_FOR_QUARTILES)
+    rows = subsample(rows, NEARLY_ALL)
     return weighted_quantiles(values[rows], weights[rows], levels)
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Ends, Ints, subsample, weighted_mean, weighted_quantiles
+from cmcstats.arrays import Ends, Floats, Ints, subsample, weighted_mean, weighted_quantiles
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.wording import level
 from cmcstats.distributions.basic import interval
-from cmcstats.estimation.grouping import MOST_NUMERIC_LEVELS, groups_of, read_grouping
+from cmcstats.estimation.grouping import MOST_UNCUT_VALUES, groups_of, read_grouping
 from cmcstats.estimation.slopes import effect_along
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
@@ -33,6 +33,9 @@ _MOST_DRAWN = 150
 _POINTS_OF_BARS = 250
 _PEOPLE_PER_BIN = 50
 _BIN_LIMITS = (4, 20)
+_BAND = "#6FB1DC"
+_AVERAGE: dict[str, Any] = {"color": INK, "label": "Average effect"}
+_PREDICTED: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
 
 
 def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | None) -> Figure:
@@ -58,56 +61,71 @@ def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | Non
 def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
     """The average effect in each level of a covariate, or along a number."""
     column = read_grouping(name, raw)
-    has_levels = is_categorical(column) or column.nunique() <= MOST_NUMERIC_LEVELS
-    at: Any
-    if has_levels:
-        pooled = covariate_groups(fit, name, raw)
-        # Imputation leaves nobody in the last group, that of the missing.
-        groups = groups_of(name, raw)[: len(pooled)]
-        at = [place for place, _ in groups]
-        frame = subgroup_effects(fit.scores, pooled, alpha)[0]
-    else:
-        groups = _bins(column)
-        at, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
-        frame = pd.DataFrame([each.row(alpha) for each in estimates])
-    places, parts = zip(*groups, strict=True)
+    if is_categorical(column) or column.nunique() <= MOST_UNCUT_VALUES:
+        return _profile_by_level(fit, name, raw, alpha, ax)
+    return _profile_along(fit, name, column, alpha, ax)
+
+
+def _profile_by_level(
+    fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None
+) -> Figure:
+    pooled = covariate_groups(fit, name, raw)
+    frame, _ = subgroup_effects(fit.scores, pooled, alpha)
+    # Imputation leaves nobody in the last group, that of the missing.
+    levels, parts = zip(*groups_of(name, raw)[: len(pooled)], strict=True)
+    words = fit.cohort.label.flag_words(name, levels)
+    ax = figures.row_axes(ax, [words.get(each, each) for each in levels])
+    rows = range(len(levels))
+    predicted = _mean_predictions(fit, parts)
+    if fit.outcome.has_intervals:
+        lower, upper, label, margin = _typical_band(fit, parts, predicted, alpha)
+        ax.hlines(rows, lower, upper, PALE, linewidth=8, label=label)
+        ax.set_xmargin(margin)
+    label = f"{level(alpha)} confidence interval"
+    ax.hlines(rows, frame["ci_lower"], frame["ci_upper"], _BAND, linewidth=8, label=label)
+    ax.plot(frame["estimate"], rows, "o", markersize=5, **_AVERAGE)
+    ax.plot(predicted, rows, **_PREDICTED)
+    ax.axvline(0, **REFERENCE)
+    printed = fit.cohort.label(name)
+    effect_axis = presenter_for(fit.outcome).effect_axis
+    return figures.finish(ax, f"Effects by {printed}", effect_axis, printed)
+
+
+def _profile_along(
+    fit: MonteCarloFit, name: str, column: pd.Series, alpha: float, ax: Axes | None
+) -> Figure:
+    grid, estimates = effect_along(fit.scores, covariate_values(fit, name, column))
+    frame = pd.DataFrame([each.row(alpha) for each in estimates])
+    places, parts = zip(*_bins(column), strict=True)
+    ax = figures.axes(ax, 4.4)
+    predicted = _mean_predictions(fit, parts)
+    if fit.outcome.has_intervals:
+        lower, upper, label, margin = _typical_band(fit, parts, predicted, alpha)
+        ax.fill_between(places, lower, upper, color=PALE, linewidth=0, label=label)
+        ax.set_ymargin(margin)
+    label = f"{level(alpha)} confidence band (pointwise)"
+    ax.fill_between(grid, frame["ci_lower"], frame["ci_upper"], color=_BAND, lw=0, label=label)
+    ax.plot(grid, frame["estimate"], **_AVERAGE)
+    ax.plot(places, predicted, **_PREDICTED)
+    ax.axhline(0, **REFERENCE)
+    printed = fit.cohort.label(name)
+    effect_axis = presenter_for(fit.outcome).effect_axis
+    return figures.finish(ax, f"Effects by {printed}", printed, effect_axis)
+
+
+def _mean_predictions(fit: MonteCarloFit, parts: Sequence[Ints]) -> Floats:
     effect = fit.held_out.effect
     weights = fit.study.weights
-    predicted = np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
-    kind = "interval" if has_levels else "band (pointwise)"
-    label = f"{level(alpha)} confidence {kind}"
-    bands = [(at, frame["ci_lower"], frame["ci_upper"], "#6FB1DC", label)]
-    unbounded = ""
-    if fit.outcome.has_intervals:
-        lower, upper, unbounded = figures.within_view(*_typical_ends(fit, parts, alpha), predicted)
-        label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
-        bands.insert(0, (places, lower, upper, PALE, label))
+    return np.array([weighted_mean(effect[rows], weights[rows]) for rows in parts])
 
-    words = fit.cohort.label.flag_words(name, places)
-    name = fit.cohort.label(name)
-    title = f"Effects by {name}"
-    margin = 0 if unbounded else 0.05
-    average: dict[str, Any] = {"color": INK, "label": "Average effect"}
-    model: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
-    presenter = presenter_for(fit.outcome)
-    if has_levels:
-        ax = figures.row_axes(ax, [words.get(p, p) for p in places])
-        rows = range(len(places))
-        for _, low, high, colour, label in bands:
-            ax.hlines(rows, low, high, colour, linewidth=8, label=label)
-        ax.plot(frame["estimate"], rows, "o", markersize=5, **average)
-        ax.plot(predicted, rows, **model)
-        ax.set_xmargin(margin)
-        ax.axvline(0, **REFERENCE)
-        return figures.finish(ax, title, presenter.effect_axis, name)
-    ax = figures.axes(ax, 4.4)
-    for along, low, high, colour, label in bands:
-        ax.fill_between(along, low, high, color=colour, linewidth=0, label=label)
-    ax.plot(at, frame["estimate"], **average)
-    ax.plot(places, predicted, **model)
-    ax.axhline(0, **REFERENCE)
-    ax.margins(y=margin)
-    return figures.finish(ax, title, name, presenter.effect_axis)
+
+def _typical_band(
+    fit: MonteCarloFit, parts: Sequence[Ints], predicted: Floats, alpha: float
+) -> tuple[Floats, Floats, str, float]:
+    """The ends to draw, their label, and the axis' margin, which an unbounded band must fill."""
+    lower, upper, unbounded = figures.within_view(*_typical_ends(fit, parts, alpha), predicted)
+    label = f"Typical {level(alpha)} prediction interval for one person{unbounded}"
+    return lower, upper, label, 0 if unbounded else 0.05
 
 
 def _typical_ends(fit: MonteCarloFit, parts: Sequence[Ints], alpha: float) -> Ends:

@@ -11,6 +11,7 @@ from benchmarks.designs import designs
 from benchmarks.extrapolation import extrapolation
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
+from benchmarks.person import person
 from benchmarks.replication import replication
 from benchmarks.runner import Settings
 from benchmarks.sharpness import awkward, sharpness
@@ -21,6 +22,7 @@ STUDIES = {
     study.__name__: study
     for study in (
         sharpness,
+        person,
         weak,
         bias,
         crowded,

@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 from benchmarks.cases import ALPHA
+from benchmarks.peers import has_grf, run_grf
 from benchmarks.runner import fit_once, run_tasks, show
-from benchmarks.weak import has_grf, run_grf
 from cmcstats.datasets.censored import SETTINGS, Setting
 
 COVARIATES = [f"x{j}" for j in range(15)]
@@ -79,16 +79,22 @@ def score_times(settings, method, setup, seed):
     )
     if method == "grf":
         table = people[["time", "status", "w", *COVARIATES]]
-        return [{"grf": _error(run_grf(_FOREST.format(horizon), table, seed), people["cate"])}]
+        effects = run_grf(_FOREST.format(horizon), table, seed)[:, 0]
+        return [{"grf": _error(effects, people["cate"])}]
     res = fit_once(FORMULA, people, horizon=horizon, scale="time")
     frame = res.get_prediction().summary_frame(ALPHA)
+    on_risk = res.with_scale("risk").get_prediction()
     record = {
         "error": _error(frame["mean"], people["cate"]),
         "one constant": people["cate"].std(),
         "cover": people["ite"].between(frame["pi_lower"], frame["pi_upper"]).mean(),
         "no change": frame["p_zero"].mean(),
         "truly": (people["ite"] == 0).mean(),
-        "error in risk": _error(res.with_scale("risk").predict(), people["risk"]),
+        "error in risk": _error(on_risk.mean(), people["risk"]),
+        "mean's cover": people["cate"]
+        .between(*res.get_prediction().conf_int().T.to_numpy())
+        .mean(),
+        "in risk": people["risk"].between(*on_risk.conf_int().T.to_numpy()).mean(),
     }
     return [record]
 

@@ -111,6 +111,8 @@ def score_chances(settings, setup, seed):
     # The truth is itself a mean of draws, whose error is not the fit's.
     squares = (frame["mean"] - people["cate"]) ** 2 - people["cate_variance"]
     record["error"] = max(squares.mean(), 0) ** 0.5 / people["y"].std()
+    ends = res.get_prediction().conf_int()
+    record["mean's cover"] = people["cate"].between(ends["lower"], ends["upper"]).mean()
     record["impossible"] = (
         (arm["lower"] < people["least"]) | (arm["upper"] > people["most"])
     ).mean()

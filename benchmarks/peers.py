@@ -1,10 +1,43 @@
-"""Other packages on the same cases. Each gives the expected effect and a 90% interval."""
+"""Other packages. A function of a case gives expected effects and 90% intervals."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks.cases import ALPHA
 from tests.literal import LiteralLearner
+
+_GRF = """
+given <- commandArgs(TRUE)
+d <- read.csv(given[1])
+fit <- grf::{}, num.threads = 1, seed = as.integer(given[2]))
+found <- predict(fit, estimate.variance = TRUE)
+writeLines(format(rbind(found$predictions, sqrt(found$variance.estimates)), digits = 10))
+"""
+
+
+@cache
+def has_grf():
+    probe = ["Rscript", "-e", "library(grf)"]
+    return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
+
+
+def run_grf(call, people, seed):
+    """One of R's forests, with its defaults: out-of-bag effects, beside their standard errors.
+
+    `call` lacks its end.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
+        script.write_text(_GRF.format(call))
+        people.to_csv(table, index=False)
+        printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
+    return np.array(printed.split(), dtype=float).reshape(-1, 2)
 
 
 def paper(case, seed):
@@ -15,10 +48,14 @@ def paper(case, seed):
 
 
 def bayesian_causal_forest(case, seed):
-    """stochtree's model, with each draw's noise added for both arms."""
+    effects, draws = causal_forest_draws(*case.arrays(), seed)
+    return effects.mean(axis=1), *np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2], axis=1)
+
+
+def causal_forest_draws(x, y, w, new, seed):
+    """stochtree's draws of `new` people's expected effects; and the same with both arms' noise."""
     from stochtree import BCFModel
 
-    x, y, w, new = case.arrays()
     model = BCFModel()
     model.sample(
         X_train=x,
@@ -32,8 +69,7 @@ def bayesian_causal_forest(case, seed):
     )
     effects = np.tile(model.tau_hat_test.reshape(len(new), -1), 5)
     noise_sd = np.tile(np.sqrt(2 * model.global_var_samples), 5)
-    draws = np.random.default_rng(seed).normal(effects, noise_sd)
-    return effects.mean(axis=1), *np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2], axis=1)
+    return effects, np.random.default_rng(seed).normal(effects, noise_sd)
 
 
 def causal_forest(case, seed):

@@ -1,14 +1,10 @@
 """Each person's effect, and the average's bias, on cohorts with weak signals."""
 
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
+from benchmarks.peers import has_grf, run_grf
 from benchmarks.runner import fit_once, run_tasks, show, with_error
 from benchmarks.weak_cases import TUNED, UNSEEN, weak_case
 
@@ -18,34 +14,13 @@ CONSTANT = [
     *("many_continuous", "many_binary", "constant effect", "rare event"),
     *("sparse yes/no covariates", "constant odds ratio"),
 ]
-_GRF = """
-given <- commandArgs(TRUE)
-d <- read.csv(given[1])
-fit <- grf::{}, num.threads = 1, seed = as.integer(given[2]))
-writeLines(format(predict(fit)$predictions, digits = 10))
-"""
-
-
-def has_grf():
-    probe = ["Rscript", "-e", "library(grf)"]
-    return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
-
-
-def run_grf(call, people, seed):
-    """The out-of-bag effects of one of R's forests, with its defaults. `call` lacks its end."""
-    with tempfile.TemporaryDirectory() as folder:
-        script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
-        script.write_text(_GRF.format(call))
-        people.to_csv(table, index=False)
-        printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
-    return np.array(printed.split(), dtype=float)
 
 
 def score_effects(settings, method, setup, seed):
     case = weak_case(setup, seed)
     if method == "grf":
         table = case.train[["y", "w", *case.covariates]]
-        effects = run_grf("causal_forest(d[-(1:2)], d$y, d$w", table, seed)
+        effects = run_grf("causal_forest(d[-(1:2)], d$y, d$w", table, seed)[:, 0]
     else:
         effects = fit_once(case.formula, case.train, method, adaptive=False).predict()
     return [{"error": float(np.sqrt(np.mean((effects - case.train["cate"]) ** 2)))}]

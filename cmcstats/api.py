@@ -55,6 +55,7 @@ def cmc(
     strata: Any = None,
     repeats: int | None = None,
     labels: Mapping[str, str] | None = None,
+    interactions: str | None = None,
     **unknown: Any,
 ) -> Any:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
@@ -72,7 +73,7 @@ def cmc(
     learner : {"T", "S", "X", "auto"}
         A model for each arm; one for both; a second model for the effect itself; or a blend of
         such estimates and a constant effect, weighted by held-out loss. With cross-fitting, the
-        effects are then centred on the ATE, and keep only the variation that held-out data support.
+        effects are then centred on the ATE, and their variation is shrunk by its evidence.
     estimator : {None, "forest", "boosting", "linear"} or scikit-learn estimator
         The base learner. The default blends several models and needs no tuning. An estimator or
         Pipeline is cloned, and its unset seeds are set.
@@ -137,6 +138,10 @@ def cmc(
     labels : dict, optional
         Names for columns in every table, plot and paragraph, as in ``{"wt": "Weight (kg)"}``.
         Frames keep the columns' own names.
+    interactions : str, optional
+        Covariates that the protocol names as modifying the effect, as in ``"age + site"``. Their
+        slopes are hardly shrunk, and the others may still vary the effect. A term that the formula
+        lacks, such as ``I(age > 65)``, joins the covariates.
 
     Returns
     -------
@@ -228,8 +233,8 @@ def conformal_meta(
     score : {"quantile", "absolute"}
         Widen two boosted quantile models, or the base learner's mean.
     **options
-        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `rho`, `limits`
-        and `repeats`.
+        Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `interactions`, `rho`,
+        `limits` and `repeats`.
 
     Returns
     -------
@@ -264,7 +269,8 @@ def weighted_conformal(
         Subtract the two arms' intervals, or regress on counterfactual intervals with a second
         conformal step (exact) or without one (inexact, which has no guarantee).
     **options
-        Those of `cmc`, except `n_draws`, `modifiers`, `rho`, `limits` and `repeats`.
+        Those of `cmc`, except `n_draws`, `modifiers`, `interactions`, `rho`, `limits` and
+        `repeats`.
 
     Returns
     -------
@@ -286,9 +292,8 @@ def weighted_conformal(
 
 
 def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
-    options = Options.checked(
-        given, without=("method", "n_draws", "modifiers", "rho", "limits", "repeats", *unused)
-    )
+    of_cmc = "method", "n_draws", "modifiers", "interactions", "rho", "limits", "repeats"
+    options = Options.checked(given, without=(*of_cmc, *unused))
     if options.missing == "multiple":
         raise CMCError("These methods pool no repeats, so missing='multiple' needs cmc().")
     kind = partial(kind_of, as_published=True)

@@ -109,3 +109,20 @@ class Transformed:
 
     def predict(self, x: Floats) -> Floats:
         return apply_steps(self.steps, self.model.predict(x))
+
+
+@dataclass(frozen=True)
+class Layered:
+    """The columns of a `first` model, and then those of some `later` ones.
+
+    A later model sees the covariates followed by its inputs, which its matrix makes from the first
+    model's columns.
+    """
+
+    first: Predictor
+    later: Sequence[tuple[Predictor, Floats]]
+
+    def predict(self, x: Floats) -> Floats:
+        columns = self.first.predict(x)
+        more = [model.predict(np.hstack([x, columns @ matrix])) for model, matrix in self.later]
+        return np.hstack([columns, *more])

@@ -86,7 +86,8 @@ class Analysis:
         """For one effect for everyone, on the scale of `link`."""
         scores = RobustScores(self.study, self.means, self.study.known_propensity)
         learned = difference(link(self.means))
-        return ConstantEffect.of(scores, link).pvalue(learned, self.folds, self.study.x)
+        baseline = link(self.means).mean(axis=1)
+        return ConstantEffect.of(scores, link).pvalue(learned, self.folds, self.study.x, baseline)
 
 
 def assert_size(pvalues):

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import expit
 
 from cmcstats import cmc
-from tests.conftest import binomial_margin
+from tests.conftest import binomial_margin, covered
 
 N_PEOPLE = 500
 HORIZON = 1.0
@@ -91,3 +91,13 @@ def test_a_pickle_predicts_the_same(res, new):
         copy.get_prediction(new[:20]).summary_frame(),
         res.get_prediction(new[:20]).summary_frame(),
     )
+
+
+def test_the_intervals_hold_new_peoples_expected_effects(kind, res, new):
+    some = new[:1000]
+    noise = stats.norm.ppf((np.arange(400) + 0.5) / 400)
+    z = (some["a"] + 0.5 * some["b"]).to_numpy()[:, None] + noise
+    truth = pd.Series((OUTCOMES[kind](z + 0.6) - OUTCOMES[kind](z)).mean(axis=1))
+    ends = res.get_prediction(some).conf_int()
+    assert covered(ends, truth) > 0.8
+    assert (ends["upper"] - ends["lower"]).mean() < 12 * res.bse["ATE"]

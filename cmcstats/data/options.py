@@ -53,6 +53,7 @@ class Options:
     strata: Any = None
     repeats: int | None = None
     labels: Any = None
+    interactions: str | None = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -94,8 +95,14 @@ class Options:
             )
         if self.scale is not None:
             check_choice("scale", self.scale, SCALES)
-        if not isinstance(self.modifiers, str | None):
-            raise CMCError("modifiers= takes a formula's right-hand side, such as 'age + sex'.")
+        for name in ("modifiers", "interactions"):
+            if not isinstance(getattr(self, name), str | None):
+                raise CMCError(f"{name}= takes a formula's right-hand side, such as 'age + sex'.")
+        if self.is_split and self.interactions is not None:
+            raise CMCError(
+                "folds='split' shrinks nothing, so interactions= has no part in it. Use the "
+                "default folds."
+            )
 
     def _check_repeats(self) -> None:
         if self.repeats is not None:

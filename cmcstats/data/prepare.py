@@ -38,7 +38,7 @@ def from_formula(text: str, data: Any, options: Options, kind_of: KindOf) -> Coh
     reserved = [*_named_columns(frame, options).values()]
     if isinstance(options.propensity, dict):
         reserved += [name for name in options.propensity.values() if isinstance(name, str)]
-    formula = parse_formula(text, frame, options.modifiers, reserved)
+    formula = parse_formula(text, frame, options, reserved)
     return _prepare(formula, frame, options, data, kind_of)
 
 
@@ -62,7 +62,7 @@ def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options, kind_of
     frame = Frame(
         pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(index)
     )
-    formula = formula_from_columns(frame, options.modifiers)
+    formula = formula_from_columns(frame, options)
     return _prepare(formula, frame, _on_rows(options, index), None, kind_of)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints, Mask, derive_seed
+from cmcstats.data.read.reader import Reader
 from cmcstats.data.study import Study
 from cmcstats.effects.indices import Index, centred_indices
 from cmcstats.functions import Clip, Standard, Steps
@@ -22,7 +23,8 @@ _PROBIT = Clip(0.005, 0.995), Standard("probit")
 class IndexLearner:
     """Learns indices from `x`, which is the study's covariates or its modifiers.
 
-    Each index has a `purpose`, which gives it a seed of its own.
+    Each index has a `purpose`, which gives it a seed of its own. `reader` has the columns'
+    designs, where the effect step needs them.
     """
 
     study: Study
@@ -30,17 +32,26 @@ class IndexLearner:
     folds: list[Folds]
     seed: int
     workers: Workers
+    reader: Reader | None = None
 
     @classmethod
-    def of(cls, nuisance: Nuisance, seed: int, workers: Workers) -> "IndexLearner":
+    def of(cls, nuisance: Nuisance, reader: Reader, seed: int, workers: Workers) -> "IndexLearner":
         """On every covariate, with the folds of every repeat."""
         study = nuisance.study
-        return cls(study, study.x, nuisance.folds, derive_seed(seed, "indices"), workers)
+        return cls(study, study.x, nuisance.folds, derive_seed(seed, "indices"), workers, reader)
 
     @property
     def is_marginal(self) -> bool:
         """Whether it sees only the modifiers."""
         return self.x is not self.study.x
+
+    @property
+    def interactions(self) -> Ints:
+        """The columns of `x` that the user named as modifying the effect."""
+        if self.reader is None:
+            return np.zeros(0, dtype=int)
+        modifiers = self.reader.modifiers if self.is_marginal else None
+        return (modifiers or self.reader.design).interaction_columns
 
     @property
     def labels(self) -> Ints:

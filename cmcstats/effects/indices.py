@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, average, weighted_sd
+from cmcstats.arrays import Floats, average
 from cmcstats.data.study import Pair, Study
-from cmcstats.functions import Affine, Columns, Constant, Predictor, Transformed
+from cmcstats.functions import Affine, Columns, Constant, Layered, Predictor, Transformed
 from cmcstats.learners.crossfit import HeldOutFit, final_model
 from cmcstats.nuisance.arms import common_rows
 
@@ -21,10 +21,12 @@ class Source:
     """A regression whose columns have a mean of 0.
 
     `final` is its model for new people, and `by_fold` are the first repeat's single models.
+    They see the covariates, followed by any `inputs`.
     """
 
     final: Predictor
     by_fold: list[Predictor]
+    inputs: Sequence["Index"] = ()
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,6 @@ class Index:
 
     def times(self, factor: float) -> "Index":
         return Index.combined([self], [factor])
-
-    def standardised(self, weights: Floats) -> "Index":
-        """With a standard deviation of 1, unless it is absent."""
-        return self.times(1 / (weighted_sd(self.held_out, weights) or 1))
 
 
 def centred_indices(repeats: list[HeldOutFit], x: Floats, contrasts: Floats) -> list[Index]:
@@ -94,30 +92,64 @@ def held_out_between(by_comparison: list[Index], pair: Pair) -> Floats:
 
 @dataclass(frozen=True)
 class Indexer:
-    """Gives new people their indices: people x indices, or people x `n_causes` x indices."""
+    """Gives new people their indices: people x indices, or people x `n_causes` x indices.
+
+    The `function`'s last `n_std_errs` columns are no indices, but the variation's standard errors.
+    """
 
     function: Predictor
     n_causes: int | None = None
+    n_std_errs: int = 0
 
     @classmethod
-    def of(cls, indices: list[Index], fold: int | None = None) -> "Indexer":
+    def of(
+        cls, indices: list[Index], std_errs: Sequence[Index] = (), fold: int | None = None
+    ) -> "Indexer":
         """From the sources' models for new people, or those of one `fold`."""
-        widths = {source: len(each) for index in indices for source, each in index.terms.items()}
-        if not widths:
-            return cls(Constant(np.zeros(len(indices))))
-        slopes = [
-            np.column_stack([index.terms.get(source, np.zeros(width)) for index in indices])
-            for source, width in widths.items()
-        ]
-        models = [source.final if fold is None else source.by_fold[fold] for source in widths]
-        return cls(Transformed(Columns(models), (Affine(np.vstack(slopes)),)))
+        wanted = [*indices, *std_errs]
+        later = {source: width for source, width in _widths(wanted).items() if source.inputs}
+        needed = _widths([*wanted, *(index for source in later for index in source.inputs)])
+        first = {source: width for source, width in needed.items() if not source.inputs}
+
+        def model(source: Source) -> Predictor:
+            return source.final if fold is None else source.by_fold[fold]
+
+        columns: Predictor = Columns(list(map(model, first))) if first else Constant(np.zeros(0))
+        if later:
+            columns = Layered(columns, [(model(s), _slopes(s.inputs, first)) for s in later])
+        function = Transformed(columns, (Affine(_slopes(wanted, first | later)),))
+        return cls(function, n_std_errs=len(std_errs))
 
     def __call__(self, x: Floats, propensity: Floats) -> Floats:
-        values = self.function.predict(x)
+        return self.with_std_errs(x, propensity)[0]
+
+    def with_std_errs(self, x: Floats, propensity: Floats) -> tuple[Floats, Floats]:
+        columns = self.function.predict(x)
+        values, std_errs = np.split(columns, [columns.shape[1] - self.n_std_errs], axis=1)
         if self.n_causes is None:
-            return _with_propensity(values, propensity)
+            return _with_propensity(values, propensity), std_errs
         by_cause = np.split(values, self.n_causes, axis=1)
-        return np.stack([_with_propensity(each, propensity) for each in by_cause], axis=1)
+        return np.stack([_with_propensity(each, propensity) for each in by_cause], axis=1), std_errs
+
+
+def _widths(indices: Sequence[Index]) -> dict[Source, int]:
+    """The number of columns of each source that the indices use."""
+    return {source: len(each) for index in indices for source, each in index.terms.items()}
+
+
+def _slopes(indices: Sequence[Index], widths: dict[Source, int]) -> Floats:
+    """The sources' columns x the indices."""
+    blocks = [
+        np.column_stack([index.terms.get(source, np.zeros(width)) for index in indices])
+        for source, width in widths.items()
+    ]
+    return np.vstack([np.zeros((0, len(indices))), *blocks])
+
+
+def variances_by_arm(std_errs: Floats, n_arms: int) -> Floats:
+    """People x arms, with 0 for the control. The columns run through the other arms in turn."""
+    by_search = std_errs.reshape(len(std_errs), std_errs.shape[1] // (n_arms - 1), n_arms - 1)
+    return np.insert((by_search**2).sum(axis=1), 0, 0, axis=1)
 
 
 def _with_propensity(values: Floats, propensity: Floats) -> Floats:
@@ -164,8 +196,8 @@ class Indices:
     def every(self) -> list[Index]:
         return [self.baseline, *self.variation, *self.spread_or_timing, *self.others]
 
-    def indexer(self, fold: int | None = None) -> Indexer:
-        return Indexer.of(self.every, fold)
+    def indexer(self, std_errs: Sequence[Index] = (), fold: int | None = None) -> Indexer:
+        return Indexer.of(self.every, std_errs, fold)
 
     def held_out(self, propensity: Floats) -> Floats:
         """People x indices."""
@@ -179,9 +211,13 @@ class IndicesByCause:
 
     causes: list[Indices]
 
-    def indexer(self) -> Indexer:
+    @property
+    def baseline(self) -> Index:
+        return self.causes[0].baseline
+
+    def indexer(self, std_errs: Sequence[Index] = ()) -> Indexer:
         every = [index for cause in self.causes for index in cause.every]
-        return replace(Indexer.of(every), n_causes=len(self.causes))
+        return replace(Indexer.of(every, std_errs), n_causes=len(self.causes))
 
     def held_out(self, propensity: Floats) -> Floats:
         """People x causes x indices."""

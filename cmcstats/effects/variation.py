@@ -1,4 +1,4 @@
-"""Do held-out data support any variation in the effect, and how much of a model's?
+"""One effect for everyone: what it leaves unexplained, and the test of whether it varies.
 
 With u = treatment - propensity, the outcome is a baseline plus u times the effect (Robinson, 1988).
 So if the effect varies with t, then u * t predicts what a constant effect leaves unexplained.
@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import lsq_linear
 from scipy.special import ndtr
+from scipy.stats import rankdata
 
 from cmcstats.arrays import Floats, Ints, centre_within, normalised, weighted_mean, weighted_sd
 from cmcstats.data.study import FIRST_PAIR, TREATED, Pair, Study
@@ -20,32 +20,28 @@ from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.outliers import rare_value_variance, without_outlier
 
 SIGNIFICANT = 0.05
-# Set by simulation to give a size of 5%. The two tests overlap, so Bonferroni's 2 would halve it.
-_TWO_TESTS = 1.25
-# Penalised learners understate variation a little, so their effects may be stretched a little.
-_MOST_SLOPE = 1.2
+# The shares of the level for the columns, the meta-learner and the baseline. The three tests
+# overlap, so these were set by simulation to give a size of 5%.
+_SHARES = np.array([0.6, 0.6, 0.35])
 _MOST_NEWTON_STEPS = 50
 # In log odds. A longer Newton step can overshoot.
 _LONGEST_STEP = 2.0
 
 
-def share_to_keep(signal: float, noise: float = 1.0) -> float:
-    """Of some variation, given a squared score and its variance, or a gain in deviance."""
-    return max(signal, 0) / (max(signal, 0) + noise * CROSS_FIT_INFLATION**2)
-
-
 @dataclass(frozen=True)
 class Variation:
-    """`pvalue` tests a constant effect. `found` says that the predictions have real variation.
+    """`pvalue` tests a constant effect. If it `is_shared`, everyone is given exactly that.
 
-    Predictions that are not `calibrated` differ by noise too. So may those for two arms that were
-    each calibrated against a third, which `inherits` marks.
+    Predictions that are not `calibrated` differ by noise too.
     """
 
     pvalue: float
-    found: bool
+    is_shared: bool
     calibrated: bool
-    inherits: bool = False
+
+    @property
+    def found(self) -> bool:
+        return self.pvalue < SIGNIFICANT
 
 
 @dataclass(frozen=True)
@@ -53,57 +49,84 @@ class ConstantEffect:
     """One effect for everyone, on top of held-out arm means, on the scale of `link`.
 
     `scores` are of those `rows` of `everyone` that have an outcome in one of two arms. The methods
-    take and give values for everyone.
+    take and give values for everyone. An effect that `is_additive` is in the outcome's own units.
     """
 
     scores: RobustScores
     link: Link
     everyone: Study
     rows: Any
+    is_additive: bool
 
     @classmethod
-    def of(cls, scores: RobustScores, link: Link, pair: Pair = FIRST_PAIR) -> "ConstantEffect":
+    def of(
+        cls, scores: RobustScores, link: Link, pair: Pair = FIRST_PAIR, *, is_additive: bool = False
+    ) -> "ConstantEffect":
         scores = scores.between(pair)
         everyone = scores.study
         if everyone.seen.all():
-            return cls(scores, link, everyone, slice(None))
+            return cls(scores, link, everyone, slice(None), is_additive)
         seen = scores.take(everyone.seen)
         among = RobustScores(seen.study, seen.means, normalised(seen.chances))
-        return cls(among, link, everyone, everyone.seen)
+        return cls(among, link, everyone, everyone.seen, is_additive)
 
     @property
     def study(self) -> Study:
         return self.scores.study
 
-    def pvalue(self, predicted: Floats, folds: Ints, x: Floats, *trends: Floats) -> float:
-        """Test for variation along held-out `predicted` effects, a column of `x` or a trend."""
-        by_column = [self._statistic(column[self.rows]) for column in (*x.T, *trends)]
-        pvalues = np.sort([2 * ndtr(-abs(z)) for z in by_column if z is not None])
+    @property
+    def has_noise(self) -> bool:
+        """Whether the shared effect leaves anything to explain."""
+        return bool(np.abs(self._residuals).max() > 1e-9 * np.ptp(self.y) > 0)
+
+    @property
+    def unit(self) -> float:
+        """A large effect: the residuals' spread for a measurement, and 1 on another scale."""
+        if self.is_additive:
+            return weighted_sd(self._residuals, self.study.weights)
+        return 1.0
+
+    def for_everyone(self, variation: Floats | None = None) -> tuple[Floats, Floats]:
+        """Each person's score for their own effect, and its precision. Both are 0 for the lost.
+
+        They are taken at one effect for all, plus any `variation`.
+        """
+        u = self._treatment_residual
+        fitted = self._fitted if variation is None else self._fit(u * variation[self.rows])
+        scores, precision = np.zeros((2, len(self.everyone)))
+        scores[self.rows] = self.study.weights * u * (self.y - fitted)
+        precision[self.rows] = self.study.weights * u**2 * self.link.slope(fitted)
+        return scores, precision
+
+    def pvalue(self, learned: Floats, folds: Ints, x: Floats, baseline: Floats) -> float:
+        """Test for variation along held-out `learned` effects, a column of `x` or the baseline."""
+        pvalues = np.sort([2 * ndtr(-abs(z)) for z in map(self.statistic, x.T) if z is not None])
         if not len(pvalues):
             return 1.0
-        simes = (pvalues * len(pvalues) / np.arange(1, len(pvalues) + 1)).min()
-        # The fold models' different averages are no variation between people.
-        centred = centre_within(predicted[self.rows], folds[self.rows], self.study.weights)
-        if not self._varies(centred):
-            return float(simes)
-        along_model = ndtr(-(self._statistic(centred) or 0) / CROSS_FIT_INFLATION)
-        return float(min(_TWO_TESTS * min(simes, along_model), 1))
+        by_column = (pvalues * len(pvalues) / np.arange(1, len(pvalues) + 1)).min()  # Simes.
+        tests = np.array([by_column, np.nan, np.nan])
+        if (centred := self._within_folds(learned, folds)) is not None:
+            tests[1] = ndtr(-(self.statistic(centred) or 0) / CROSS_FIT_INFLATION)
+        if (centred := self._within_folds(baseline, folds)) is not None:
+            # By rank, lest the few people with the highest risks, who are the noisiest, decide it.
+            tests[2] = 2 * ndtr(-abs(self.statistic(rankdata(centred)) or 0))
+        # A test that cannot be made leaves the others more, but never over the whole level.
+        shares = _SHARES * _SHARES.sum() / _SHARES[~np.isnan(tests)].sum()
+        return float(min(np.nanmin(tests / shares.clip(max=1)), 1))
 
-    def slopes(self, candidates: Floats, n_estimates: int) -> Floats:
-        """How much of each held-out column to keep: less where the evidence is weak.
-
-        The first `n_estimates` are estimates of the effect. The others have units of their own.
-        """
-        candidates = candidates[self.rows]
-        slopes = np.zeros(candidates.shape[1])
-        usable = [self._varies(column) for column in candidates.T]
-        slopes[usable], fitted = self._regress(candidates[:, usable])
-        if slopes.any():
-            weights = self._score_weights(candidates @ slopes)
-            signal = float(weights @ self._residuals) ** 2
-            noise = self.study.sampling.null_variance(weights * (self.y - fitted))
-            slopes *= share_to_keep(signal, noise)
-        return slopes / max(1, _stretch(candidates, slopes, n_estimates) / _MOST_SLOPE)
+    def statistic(self, direction: Floats) -> float | None:
+        """The score test's z for an effect that rises along `direction`, if that varies."""
+        direction = direction[self.rows]
+        seen = ~np.isnan(direction)
+        known = direction[seen]
+        if not len(known) or np.ptp(known) <= 1e-14 * np.abs(known).max():
+            return None
+        centred = np.where(seen, direction - weighted_mean(known, self._precision[seen]), 0)
+        weights = self.study.weights * self._treatment_residual * centred
+        scores = weights * self._residuals
+        # Where events are few, either variance alone can be far too small.
+        variance = max(self.study.sampling.null_variance(scores), float(weights**2 @ self._noise))
+        return float(scores.sum() / np.sqrt(variance)) if variance > 0 else 0.0
 
     def r_learner_problem(self, x: Floats) -> Problem:
         """The R-learner's regression (Nie and Wager, 2021), for what the constant misses."""
@@ -138,7 +161,29 @@ class ConstantEffect:
 
     @cached_property
     def _fitted(self) -> Floats:
-        return self._regress(np.empty((len(self.study), 0)))[1]
+        return self._fit(0.0)
+
+    def _fit(self, offset: Floats | float) -> Floats:
+        """The outcomes that a level, one effect and an `offset` give, by Newton's method."""
+        n = len(self.study)
+        weights = self.study.weights
+        u = self._treatment_residual
+        control, treated = self.link(self.scores.means).T
+        contrast = treated - control
+        index = control + self._share_treated * contrast + u * contrast.mean() + offset
+        design = np.column_stack([np.ones(n), u])
+        # Half an event keeps the odds ratio finite where an arm has none.
+        y = self.y if self.link.is_linear else (n * self.y + 0.5) / (n + 1)
+        for _ in range(_MOST_NEWTON_STEPS):
+            fitted = self.link.inverse(index)
+            gram = (design.T * weights * self.link.slope(fitted)) @ design
+            gradient = (weights * (y - fitted)) @ design
+            step = design @ np.linalg.solve(gram + 1e-9 * np.diag(np.diag(gram)), gradient)
+            length = np.abs(step).max()
+            if self.link.is_linear or length < 1e-9:
+                return self.link.inverse(index + step)
+            index = index + step / max(1, length / _LONGEST_STEP)
+        return self.link.inverse(index)
 
     @cached_property
     def _residuals(self) -> Floats:
@@ -161,67 +206,8 @@ class ConstantEffect:
         ]
         return np.take(arms, self.study.arm)
 
-    def _varies(self, effects: Floats) -> bool:
-        return bool(effects.std() > 1e-9 * (self.y.std() if self.link.is_linear else 1))
-
-    def _score_weights(self, direction: Floats) -> Floats:
-        """Each residual's weight in the evidence for an effect that rises along `direction`."""
-        seen = ~np.isnan(direction)
-        centred = direction - weighted_mean(direction[seen], self._precision[seen])
-        return self.study.weights * self._treatment_residual * np.where(seen, centred, 0)
-
-    def _statistic(self, direction: Floats) -> float | None:
-        """The score test's z, if `direction` varies."""
-        seen = direction[~np.isnan(direction)]
-        if not len(seen) or np.ptp(seen) <= 1e-14 * np.abs(seen).max():
-            return None
-        weights = self._score_weights(direction)
-        scores = weights * self._residuals
-        # Where events are few, either variance alone can be far too small.
-        variance = max(self.study.sampling.null_variance(scores), float(weights**2 @ self._noise))
-        return float(scores.sum() / np.sqrt(variance)) if variance > 0 else 0.0
-
-    def _regress(self, candidates: Floats) -> tuple[Floats, Floats]:
-        """The candidates' slopes, none negative, and the fitted outcomes, by Newton's method."""
-        n = len(self.study)
-        weights = self.study.weights
-        u = self._treatment_residual
-        control, treated = self.link(self.scores.means).T
-        contrast = treated - control
-        index = control + self._share_treated * contrast + u * contrast.mean()
-        units = candidates.std(axis=0)
-        design = np.column_stack([np.ones(n), u, u[:, None] * (candidates / units)])
-        y = self.y
-        scale = self.y.std() or 1.0
-        n_steps = 1
-        if not self.link.is_linear:
-            # Half an event keeps the odds ratio finite where an arm has none.
-            y = (n * self.y + 0.5) / (n + 1)
-            scale = 1.0
-            n_steps = _MOST_NEWTON_STEPS
-        coefficients = np.zeros(design.shape[1])
-        least = np.r_[-np.inf, -np.inf, np.zeros(len(units))]
-        for _ in range(n_steps):
-            fitted = self.link.inverse(index)
-            gram = (design.T * weights * self.link.slope(fitted)) @ design
-            root = np.linalg.cholesky(gram + 1e-9 * np.diag(np.diag(gram)))
-            gradient = np.linalg.solve(root, (weights * (y - fitted) / scale) @ design)
-            step = scale * lsq_linear(root.T, gradient, (least - coefficients, np.inf), "bvls").x
-            length = np.abs(design @ step).max()
-            if not self.link.is_linear:
-                step /= max(1, length / _LONGEST_STEP)
-            coefficients = coefficients + step
-            index = index + design @ step
-            if length < 1e-9:
-                break
-        return coefficients[2:].clip(0) / units, self.link.inverse(index)
-
-
-def _stretch(candidates: Floats, slopes: Floats, n_estimates: int) -> float:
-    """The estimates' total slope, less any part of it that the other candidates cancel."""
-    centred = candidates - candidates.mean(axis=0)
-    estimated = centred[:, :n_estimates] @ slopes[:n_estimates]
-    if not estimated.any():
-        return 0.0
-    remaining = (centred @ slopes) @ estimated / (estimated @ estimated)
-    return float(slopes[:n_estimates].sum() * min(remaining, 1))
+    def _within_folds(self, index: Floats, folds: Ints) -> Floats | None:
+        """A held-out `index` without its fold models' different averages, if it still varies."""
+        centred = centre_within(index, folds, self.everyone.weights)
+        varies = centred.std() > 1e-9 * (self.y.std() if self.link.is_linear else 1)
+        return centred if varies else None

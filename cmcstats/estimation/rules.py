@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.arrays import Floats, Ints
 from cmcstats.data.study import CONTROL, TREATED, against_control
 from cmcstats.data.support import Support
 from cmcstats.estimation.averages import average_effect, pooled_mean
@@ -12,8 +12,6 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.grouping import rank_ranges
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 
-# A slope that one fold changes by more than this is too unsure to take from the others.
-_SLOPE_LIMITS = 0.0, 2.0
 _SHARES = np.linspace(0, 1, 21)
 
 
@@ -41,32 +39,18 @@ class Goal:
         return self.gains(effects).argmax(axis=1)
 
 
-def without_own_fold(effects: Floats, scores: PooledScores, folds: Ints, varies: Mask) -> Floats:
-    """The `effects`, (people, arms), with each fold's centre and slope taken from the others.
+def without_own_fold(effects: Floats, scores: PooledScores, folds: Ints) -> Floats:
+    """The `effects`, (people, arms), with each fold's centre taken from the other folds.
 
-    Even held-out effects share a centre and a slope that were fitted to everyone. The slope changes
-    only for the arms whose effect `varies`.
+    Even held-out effects share a centre that was fitted to everyone.
     """
     weights = scores.study.weights
-    observed = against_control(scores.balanced)
-    centres = np.average(effects, axis=0, weights=weights)
-    spread = effects - centres
+    gaps = against_control(scores.balanced) - effects
+    level = np.average(gaps, axis=0, weights=weights)
     honest = effects.copy()
-
-    def line(rows: Mask) -> tuple[Floats, Floats]:
-        """How far the scores lie above the effects, and their slope on them."""
-        own = weights[rows] / weights[rows].sum()
-        x = spread[rows] - own @ spread[rows]
-        slope = own @ (x * observed[rows]) / (own @ x**2).clip(1e-300)
-        return own @ (observed - effects)[rows], slope
-
-    level, slope = line(np.full(len(folds), True))
     for fold in np.unique(folds):
-        in_fold = folds == fold
-        other_level, other_slope = line(~in_fold)
-        ratio = np.divide(other_slope, slope, out=np.ones(len(slope)), where=varies & (slope > 0))
-        stretch = ratio.clip(*_SLOPE_LIMITS) - 1
-        honest[in_fold] += other_level - level + stretch * spread[in_fold]
+        others = folds != fold
+        honest[~others] += np.average(gaps[others], axis=0, weights=weights[others]) - level
     return honest
 
 

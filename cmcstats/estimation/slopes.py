@@ -1,19 +1,16 @@
 """Regressions of the doubly robust scores, whose mean given the covariates is the effect."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from cmcstats.arrays import Floats, Ints, centre_within, effective_size, weighted_mean
+from cmcstats.arrays import Floats, Ints, centre_within, effective_size
 from cmcstats.data.study import difference
-from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
-from cmcstats.heads.system import Forecast
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
-_MARGIN_ALPHA = 0.05
 # A spline along a covariate: the quantiles at its ends, its knots, and the places that are drawn.
 _ENDS = (0.025, 0.975)
 _KNOT_LIMITS = (3, 7)
@@ -85,28 +82,3 @@ def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats,
         estimates.append([Estimate(effect, std_err, df) for effect, std_err in curve])
     pooled = [pool(own, is_imputed=scores.is_imputed) for own in zip(*estimates, strict=True)]
     return places, [each.within(scores.study.outcome.support.differences) for each in pooled]
-
-
-@dataclass(frozen=True)
-class Margins:
-    """Gives the margin of error of each person's expected effect, when called.
-
-    That is the ATE's `margin`, plus the `doubtful` share of their distance from the `average`.
-    Both scale with a person's `slope`, since one odds ratio moves a middling risk the most.
-    """
-
-    average: float
-    margin: float
-    doubtful: float
-
-    @classmethod
-    def of(cls, scores: PooledScores, held_out: Forecast, slope: Floats, folds: Ints) -> "Margins":
-        average = average_effect(scores).difference
-        unit = weighted_mean(slope, scores.study.weights)
-        least_slope = calibration_slope(scores, held_out.effect, folds).interval(_MARGIN_ALPHA)[0]
-        margin = average.interval(_MARGIN_ALPHA)[1] - average.value
-        doubtful = 1 - float(np.clip(np.nan_to_num(least_slope), 0, 1))
-        return cls(average.value / unit, margin / unit, doubtful)
-
-    def __call__(self, forecast: Forecast, slope: Floats) -> Floats:
-        return self.margin * slope + self.doubtful * np.abs(forecast.effect - self.average * slope)

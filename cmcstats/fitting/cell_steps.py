@@ -13,7 +13,7 @@ from cmcstats.arrays import Floats, Ints, effective_size, subsample
 from cmcstats.data.options import Options
 from cmcstats.data.study import Study, difference, even_propensity
 from cmcstats.distributions.on_grid import blocks
-from cmcstats.effects.effect_step import fit_effect, shrink_refitted, variation_by_pair
+from cmcstats.effects.effect_step import fit_effect, variation_by_pair
 from cmcstats.effects.index_learner import IndexLearner
 from cmcstats.effects.indices import Index, Indices
 from cmcstats.effects.meta_learner import MetaLearnerFit
@@ -98,22 +98,22 @@ class CellSteps:
         residuals, spread_scores = self._constant_residuals
         working = residuals.working(study, nuisance.chances)
         effect = fit_effect(working, learner, learned, self.constant.baseline)
-        indices = replace(self.constant, variation=effect.standardised(study.weights).variation)
+        indices = replace(self.constant, variation=effect.variation)
         if self.adaptive:
-            if effect.varies:
+            if any(index.held_out.any() for index in effect.variation):
                 _, spread_scores = self._residuals(indices)
             spread = self.spread_learner.learn(R_BLEND, "spread", spread_scores)
             indices = indices.with_spread(spread)
 
         problem = self._problem(indices)
-        model = chosen = problem.choose(self.grid)
-        if effect.varies:
-            model = shrink_refitted(chosen, lambda form: problem.fit(form, chosen)[1])
+        choice = problem.choose(self.grid)
         balancing = study.balancing_weights(nuisance.chances)[self._rows]
         folds = learner.labels[self._rows]
-        tables = GridTables.of(self.grid, model, problem, folds, balancing, study.sizes)
+        tables = GridTables.of(self.grid, choice, problem, folds, balancing, study.sizes)
         tables = tables.centred(indices.held_out(nuisance.propensity), self.centres)
-        return Stage(tables, indices, nuisance.propensity, variation_by_pair([effect]))
+        return Stage(
+            tables, indices, nuisance.propensity, variation_by_pair([effect]), effect.std_errs
+        )
 
     def project(self, stage: CellStage, learner: IndexLearner) -> CellStage:
         study = self.study
@@ -130,10 +130,10 @@ class CellSteps:
         cells = grid.cells(np.concatenate(draws))
         problem = CellProblem(held_out[trial.rows], trial.arm, cells, trial.weights, study.n_arms)
         folds = learner.labels[trial.rows]
-        model = problem.choose(grid)
-        tables = GridTables.of(grid, model, problem, folds, trial.weights, study.sizes)
+        choice = problem.choose(grid)
+        tables = GridTables.of(grid, choice, problem, folds, trial.weights, study.sizes)
         tables = tables.centred(held_out, self.centres)
-        return Stage(tables, indices, even, stage.variation, is_marginal=True)
+        return Stage(tables, indices, even, stage.variation, stage.std_errs, is_marginal=True)
 
     def _marginal_indices(self, stage: CellStage, learner: IndexLearner) -> Indices:
         """From the mean and the variance of each person's normal score, under each arm."""
@@ -175,7 +175,7 @@ class CellSteps:
         return self._residuals(self.constant)
 
     def _residuals(self, indices: Indices) -> tuple[Residuals, Floats]:
-        model = self._problem(indices).choose(self.grid)
+        model = self._problem(indices).choose(self.grid).averaged
         held_out = indices.held_out(self.nuisance.propensity)
         return cell_residuals(model, held_out, self.study.arm, self._cells)
 
@@ -190,4 +190,7 @@ class CellSteps:
         size = effective_size(study.weights[rows]) / dependence
         weights = study.weights * size / study.weights[rows].sum()
         held_out = indices.held_out(propensity)
-        return CellProblem(held_out, study.arm, self._cells, weights, study.n_arms).take(rows)
+        problem = CellProblem(
+            held_out, study.arm, self._cells, weights, study.n_arms, is_calibrated=True
+        )
+        return problem.take(rows)

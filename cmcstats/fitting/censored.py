@@ -109,7 +109,7 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
         risk = _pool_scale("risk", nuisance, repeats, cohort, kind, options, workers)
         time = _pool_scale("time", on_time, repeats, cohort, kind, options, workers)
 
-        learner = IndexLearner.of(nuisance, options.seed, workers)
+        learner = IndexLearner.of(nuisance, cohort.reader, options.seed, workers)
         risk_baseline, _ = learner.of_arms(risk.meta.means, risk.to_log_odds)
         time_baseline, learned = learner.of_arms(time.meta.means, time.to_log_odds)
         constant = {

@@ -28,7 +28,7 @@ def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> JointFit:
         )
         outcome = cast(Outcome, cohort.study.outcome)
         meta = MetaLearnerFit.of(kind, cohort, options, nuisance, workers)
-        learner = IndexLearner.of(nuisance, options.seed, workers)
+        learner = IndexLearner.of(nuisance, cohort.reader, options.seed, workers)
         if outcome.grid is None:
             parts = fit_location(outcome, options, meta, learner, pooled.centres())
         else:

@@ -32,7 +32,7 @@ _OF_DRAWS = ("method", "n_draws", "adaptive")
 
 @dataclass(frozen=True)
 class HeldOutEffects:
-    """Each person's effect as `reported`, as `learned` before calibration, and their fold."""
+    """Each person's effect as `reported`, as the meta-learner `learned` it, and their fold."""
 
     reported: Floats
     learned: Floats
@@ -119,8 +119,11 @@ class Fit(Analysis, ABC):
     @property
     def baseline(self) -> Floats:
         """Each person's held-out expected outcome under the control, for ranking within folds."""
-        by_repeat = [repeat.arms.held_out for repeat in self.nuisance.repeats]
-        return self.nuisance.for_ranking(by_repeat)[:, self.pair[CONTROL]]
+        return self._means[:, self.pair[CONTROL]]
+
+    @property
+    def _means(self) -> Floats:
+        return self.nuisance.for_ranking([each.arms.held_out for each in self.nuisance.repeats])
 
     @property
     def known_outcomes(self) -> Floats:
@@ -154,12 +157,21 @@ class Fit(Analysis, ABC):
     def constant_difference_pvalue(self) -> float:
         """The p-value of the test that everyone has the same difference in means."""
         constant = ConstantEffect.of(self.nuisance.scores, IDENTITY, self.pair)
-        return constant.pvalue(self.effects.learned, self.effects.folds, self.marginal[1])
+        effects = self.effects
+        baseline = np.zeros(len(self.study))
+        if self.study.modifiers is None:  # Modifiers alone cannot show the baseline.
+            baseline = self._means @ self.nuisance.study.shares
+        return constant.pvalue(effects.learned, effects.folds, self.marginal[1], baseline)
 
     @property
     def variation(self) -> Variation:
         pvalue = self.constant_difference_pvalue
-        return Variation(pvalue, found=pvalue < SIGNIFICANT, calibrated=False)
+        return Variation(pvalue, is_shared=not self.study.x.shape[1], calibrated=False)
+
+    @property
+    def shows_variation(self) -> bool:
+        """Whether the effect was found to vary, on the head's scale or as a difference."""
+        return self.variation.found or self.constant_difference_pvalue < SIGNIFICANT
 
     @property
     def can_guarantee(self) -> bool:

@@ -19,20 +19,23 @@ class ForecastModels:
     """From one set of covariates: for the fit's `people`, and a `forecaster` for new ones.
 
     `learned` has the meta-learner's own held-out effects, people x arms. `variation` has each
-    pair's test, if there was one.
+    pair's test, if there was one. `baseline_sd` is the baseline's spread on the head's scale.
     """
 
     people: HeldOut
     forecaster: AnyForecaster
     learned: Floats
     variation: dict[Pair, Variation]
+    baseline_sd: float
 
     def between(self, pair: Pair) -> "ForecastModels":
         if (people := self.people.between(pair)) is self.people:
             return self
         variation = {FIRST_PAIR: self.variation[min(pair), max(pair)]}
         forecaster = Between(self.forecaster, pair)
-        return ForecastModels(people, forecaster, self.learned[:, pair], variation)
+        return ForecastModels(
+            people, forecaster, self.learned[:, pair], variation, self.baseline_sd
+        )
 
 
 def held_out_people(nuisance: Nuisance, forecast: Forecast) -> HeldOut:

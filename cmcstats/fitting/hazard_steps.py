@@ -9,7 +9,7 @@ from scipy.special import logit
 from cmcstats.arrays import Floats, Ints, subsample
 from cmcstats.censoring.exit_hazards import ExitHazards
 from cmcstats.data.study import EVENT, Study, difference, even_propensity
-from cmcstats.effects.effect_step import Effect, fit_effect, shrink_refitted, variation_by_pair
+from cmcstats.effects.effect_step import fit_effect, variation_by_pair
 from cmcstats.effects.index_learner import IndexLearner
 from cmcstats.effects.indices import Index, Indices, IndicesByCause
 from cmcstats.effects.residuals import Residuals
@@ -17,19 +17,18 @@ from cmcstats.fitting.stages import DrawnTrial, Stage
 from cmcstats.heads.cells.tables import GridTables, Recalibrated
 from cmcstats.heads.hazard.risk_curves import Incidence, RiskCurves
 from cmcstats.learners.base_learners import EFFECT_BLEND, R_BLEND
-from cmcstats.learners.blend import Sparsest
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.nuisance.scores.doubly_robust import Centres
-from cmcstats.regressions.cell_model import VARIATION
+from cmcstats.regressions.choice import Choice
 from cmcstats.regressions.hazard import Hazard, HazardProblem
 from cmcstats.regressions.timeline import REACHED, Exits
 from cmcstats.sizes import LARGE_SAMPLE
 
-# An effect has few modifiers, as a rule. The meta-learner is there for when it has many.
-_SPARSE_BLEND = Sparsest(R_BLEND.members)
 _LEAST_SHARE = 1e-6
-# Of the significance level: the part for variation in when the treatment acts.
+# Of the prior odds and the significance level: the part for when the treatment acts.
 _TIMING_SHARE = 0.15
+# An error in that partly cancels by the horizon. This is about what is left, beside one in size.
+_TIMING_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,26 +68,39 @@ class HazardSteps:
 
     def fit(self, learner: IndexLearner, learned: list[Index]) -> HazardStage:
         """The `learned` effects are on the time lost to the event."""
+        study = self.study
+        chances = self.nuisance.chances
+        share = 1 / len(self.constant)
+        # The meta-learner knows nothing of other causes, or of timing.
+        unlearned = [Index.absent(len(study))] * len(learned)
+        exits = self.exit_hazards.exits
         causes = []
         effects = []
-        share = 1 / len(self.constant)
+        std_errs = []
         for kind, constant in self.constant.items():
             early, drift = self._residuals(kind, constant)
-            step = partial(self._effect, learner, constant.baseline)
-            effects.append(
-                step(early, learned if kind == EVENT else [], share * (1 - _TIMING_SHARE))
+            step = partial(fit_effect, learner=learner, baseline=constant.baseline)
+            own = learned if kind == EVENT else unlearned
+            size = step(
+                early.working(study, chances), learned=own, share=share * (1 - _TIMING_SHARE)
             )
-            indices = replace(constant, variation=effects[-1].variation)
+            effects.append(size)
+            std_errs += size.std_errs if kind == EVENT else []
+            indices = replace(constant, variation=size.variation)
             # Hazards that cross for some people can cancel in that.
-            exits = self.exit_hazards.exits
             if np.ptp(exits.cells[exits.kinds == kind]):
-                effects.append(step(drift, [], share * _TIMING_SHARE))
-                indices = replace(indices, spread_or_timing=effects[-1].variation)
+                working = drift.working(study, chances)
+                timing = step(working, learned=unlearned, share=share * _TIMING_SHARE)
+                effects.append(timing)
+                indices = replace(indices, spread_or_timing=timing.variation)
+                if kind == EVENT:
+                    std_errs += [each.times(_TIMING_WEIGHT) for each in timing.std_errs]
             causes.append(indices)
         by_cause = IndicesByCause(causes)
         propensity = self.nuisance.propensity
         curves = self._curves(by_cause.held_out(propensity), learner.labels)
-        return Stage(curves, by_cause, propensity, variation_by_pair(effects))
+        std_errs = std_errs or unlearned
+        return Stage(curves, by_cause, propensity, variation_by_pair(effects), std_errs)
 
     def project(self, stage: HazardStage, learner: IndexLearner) -> HazardStage:
         """The marginal curves are those of the event alone."""
@@ -108,43 +120,29 @@ class HazardSteps:
         problem = HazardProblem.of(
             drawn[:, 0], trial.arm, exits, EVENT, trial.weights, folds, n_arms
         )
-        incidence = Incidence([self._chosen(problem)])
+        incidence = Incidence([self._choose(problem).averaged])
         levels = incidence.levels(drawn, trial.arm, exits)
         recalibrated = Recalibrated.of(incidence, levels, trial.weights)
         curves = RiskCurves(timeline, incidence, recalibrated, range(n_arms))
         curves = curves.centred(held_out, *self.centres)
-        return Stage(HazardHead(curves, []), indices, even, stage.variation, is_marginal=True)
+        head = HazardHead(curves, [])
+        return Stage(head, indices, even, stage.variation, stage.std_errs, is_marginal=True)
 
     def _residuals(self, kind: int, constant: Indices) -> list[Residuals]:
         """Under one hazard ratio: those for a shift of the log hazard, and for its drift."""
         held_out = constant.held_out(self.nuisance.propensity)
-        model = self._chosen(self._problem(kind, held_out))
+        model = self._choose(self._problem(kind, held_out)).averaged
         exit_hazards = replace(
             self.exit_hazards,
             indices=self.exit_hazards.indices | {kind: held_out},
             models=self.exit_hazards.models | {kind: model},
         )
         # Early events count most, as in Peto and Peto's test.
-        return exit_hazards.residuals([kind, kind], [exit_hazards.survival(kind), model.clock[1]])
-
-    def _effect(
-        self,
-        learner: IndexLearner,
-        baseline: Index,
-        residuals: Residuals,
-        of_meta_learner: list[Index],
-        share: float,
-    ) -> Effect:
-        """The meta-learner knows nothing of other causes or of timing, so an R-learner joins it."""
-        study = self.study
-        working = residuals.working(study, self.nuisance.chances)
-        problems = [working[pair].r_learner_problem(learner.x) for pair in study.comparisons]
-        learned = [learner.solve(_SPARSE_BLEND, "direct", problem) for problem in problems]
-        if of_meta_learner:
-            # Their errors differ, and held-out data are too noisy to set better shares.
-            learned = list(map(Index.mean, zip(learned, of_meta_learner, strict=True)))
-        effect = fit_effect(working, learner, learned, baseline, share)
-        return effect.standardised(study.weights)
+        early = exit_hazards.survival(kind)
+        # On this scale, the slope along that emphasis is a log hazard ratio where one holds.
+        at_exits = early[exit_hazards.exits.cells[exit_hazards.exits.kinds == kind]]
+        early *= at_exits.sum() / (at_exits @ at_exits)
+        return exit_hazards.residuals([kind, kind], [early, model.clock[1]])
 
     def _curves(self, indices: Floats, labels: Ints) -> HazardHead:
         """From people's held-out `indices`, recalibrated by hazards that never saw their fold."""
@@ -152,18 +150,20 @@ class HazardSteps:
         exit_hazards = self.exit_hazards
         kinds = enumerate(self.constant)
         problems = [self._problem(kind, indices[:, place]) for place, kind in kinds]
-        final = Incidence([self._shrunk(problem) for problem in problems])
+        choices = [self._choose(problem, is_calibrated=True) for problem in problems]
+        final = Incidence([choice.averaged for choice in choices])
 
         weights = exit_hazards.known_weights() * study.balancing_weights(self.nuisance.chances)
         rows = subsample(np.flatnonzero(weights), LARGE_SAMPLE)
         weights = weights[rows]
         folds = labels[rows]
         levels = np.empty((len(rows), 2))
+        forms = [choice.likeliest.form for choice in choices]
         refits = []
         for fold in range(labels.max() + 1):
             hazards = [
-                problem.take(problem.folds != fold).fit(model.form, drifts=self.drifts)[0]
-                for problem, model in zip(problems, final.hazards, strict=True)
+                problem.take(problem.folds != fold).fit(form, drifts=self.drifts)[0]
+                for problem, form in zip(problems, forms, strict=True)
             ]
             refits.append(Incidence(hazards))
             own = rows[folds == fold]
@@ -208,11 +208,6 @@ class HazardSteps:
         problem = exit_hazards.problem(kind, self.study.weights, self.nuisance.folds[0].labels)
         return replace(problem, weights=problem.weights / self._dependence)
 
-    def _chosen(self, problem: HazardProblem) -> Hazard:
-        return problem.choose(len(self.exit_hazards.timeline), drifts=self.drifts)
-
-    def _shrunk(self, problem: HazardProblem) -> Hazard:
-        model = self._chosen(problem)
-        if not model.slopes[model.form.block(VARIATION)].any():
-            return model
-        return shrink_refitted(model, lambda form: problem.fit(form, drifts=self.drifts)[1])
+    def _choose(self, problem: HazardProblem, *, is_calibrated: bool = False) -> Choice[Hazard]:
+        n_cells = len(self.exit_hazards.timeline)
+        return problem.choose(n_cells, drifts=self.drifts, is_calibrated=is_calibrated)

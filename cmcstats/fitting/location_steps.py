@@ -1,7 +1,7 @@
 """Fit a measurement or an event, whose means are a line in the indices on the scale of a link."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 from cmcstats.arrays import Floats
@@ -44,7 +44,7 @@ class LocationSteps:
         indices = replace(self.constant, variation=effect.variation)
         propensity = self.nuisance.propensity
         head = self._centred(indices.held_out(propensity))
-        return Stage(head, indices, propensity, variation_by_pair([effect]))
+        return Stage(head, indices, propensity, variation_by_pair([effect]), effect.std_errs)
 
     def project(self, stage: LocationStage, learner: IndexLearner) -> LocationStage:
         """The variation follows the modifiers already, so only the baseline is learned anew."""
@@ -63,13 +63,13 @@ class LocationSteps:
         indices = replace(stage.indices, baseline=baseline, variation=variation, others=others)
         even = even_propensity(*means.shape)
         head = self._centred(indices.held_out(even))
-        return Stage(head, indices, even, stage.variation, is_marginal=True)
+        return Stage(head, indices, even, stage.variation, stage.std_errs, is_marginal=True)
 
     @cached_property
     def _working(self) -> dict[Pair, ConstantEffect]:
         scores = self.nuisance.scores
-        link = self.outcome.link
-        return {pair: ConstantEffect.of(scores, link, pair) for pair in scores.study.pairs}
+        of_pair = partial(ConstantEffect.of, is_additive=self.outcome.is_additive)
+        return {pair: of_pair(scores, self.outcome.link, pair) for pair in scores.study.pairs}
 
     def _centred(self, indices: Floats) -> Location:
         shares = self.nuisance.study.shares
@@ -112,7 +112,7 @@ def _by_fold(stage: LocationStage, nuisance: Nuisance) -> CrossFit:
     """The means that each of the first repeat's folds would give on its own."""
     propensity = nuisance.repeats[0].assignment.propensity.fit
     models = [
-        Forecaster(model, stage.indices.indexer(fold), stage.head)
+        Forecaster(model, stage.indices.indexer(fold=fold), stage.head)
         for fold, model in enumerate(propensity.models)
     ]
     return CrossFit(models, propensity.folds)

@@ -1,6 +1,6 @@
 """Conformal Monte Carlo meta-learners (Jonkers et al., 2024)."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +12,13 @@ from cmcstats.data.study import FIRST_PAIR, Pair, difference
 from cmcstats.effects.variation import Variation
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
-from cmcstats.estimation.slopes import Margins
 from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
 from cmcstats.heads.system import Forecast, System
 from cmcstats.model.case_mix import CaseMix
 from cmcstats.model.fitted_model import FittedModel
-from cmcstats.model.pair_model import Jackknife, PairModel
+from cmcstats.model.pair_model import PairModel
+from cmcstats.model.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True)
@@ -97,14 +97,21 @@ class MonteCarloFit(ForecastFit, Fit):
         return super().constant_difference_pvalue
 
     @cached_property
-    def margins(self) -> Margins:
-        return Margins.of(self.scores, self.held_out, self.system.slope(self.held_out), self.folds)
+    def comparison(self) -> PairModel:
+        average = replace(average_effect(self.scores).difference, influence=None)
+        uncertainty = Uncertainty.of(
+            average,
+            self.held_out,
+            self.system.slopes(self.held_out),
+            self.study.weights,
+            self.of_effects.baseline_sd,
+            self.outcome.support,
+        )
+        outcome_sd = self.known_outcomes.std()
+        return PairModel(self.system, average, uncertainty, self.variation, outcome_sd)
 
     def _comparisons(self) -> dict[Pair, PairModel]:
-        jackknife = Jackknife.of(self.nuisance.arms.fit, self.pair, self.study.x)
-        outcome_sd = self.known_outcomes.std()
-        comparison = PairModel(self.system, self.margins, self.variation, jackknife, outcome_sd)
-        return {FIRST_PAIR: comparison}
+        return {FIRST_PAIR: self.comparison}
 
 
 @dataclass(frozen=True)
@@ -124,8 +131,7 @@ class JointFit(ForecastFit):
         return MonteCarloFit(**self._parts(pair))
 
     def _comparisons(self) -> dict[Pair, PairModel]:
-        pairs = self.study.comparisons
-        return {pair: self.between(pair)._comparisons()[FIRST_PAIR] for pair in pairs}
+        return {pair: self.between(pair).comparison for pair in self.study.comparisons}
 
     def _parts(self, pair: Pair) -> dict[str, Any]:
         """The fields of a pair's fit, by name."""

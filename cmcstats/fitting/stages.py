@@ -6,10 +6,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, subsample
+from cmcstats.arrays import Floats, Ints, subsample, weighted_sd
 from cmcstats.data.study import Pair
 from cmcstats.effects.index_learner import IndexLearner
-from cmcstats.effects.indices import Index, Indices, IndicesByCause
+from cmcstats.effects.indices import Index, Indices, IndicesByCause, variances_by_arm
 from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.effects.variation import Variation
 from cmcstats.fitting.forecasters import ForecastModels, held_out_people
@@ -26,13 +26,15 @@ AnyIndices = TypeVar("AnyIndices", Indices, IndicesByCause)
 class Stage(Generic[AnyHead, AnyIndices]):
     """A fitted `head`, with its `indices`, the fit's people's `propensity` and each pair's test.
 
-    A marginal stage knows people by their modifiers alone.
+    `std_errs` are those of the variation, for each search in turn. A marginal stage knows people
+    by their modifiers alone.
     """
 
     head: AnyHead
     indices: AnyIndices
     propensity: Floats
     variation: dict[Pair, Variation]
+    std_errs: list[Index]
     is_marginal: bool = False
 
     @cached_property
@@ -44,14 +46,18 @@ class Stage(Generic[AnyHead, AnyIndices]):
         """Through this stage's `head`, or through that on one of its scales."""
         nuisance = meta.nuisance
         n_arms = nuisance.study.n_arms
-        forecaster = Forecaster(Constant(np.full(n_arms, 1 / n_arms)), self.indices.indexer(), head)
+        indexer = self.indices.indexer(self.std_errs)
+        forecaster = Forecaster(Constant(np.full(n_arms, 1 / n_arms)), indexer, head)
         if not self.is_marginal:
             propensity = nuisance.propensity_model
             forecaster = replace(forecaster, propensity=propensity, overlap=nuisance.overlap)
         forecast = head.forecast(self.held_out, self.propensity, nuisance.unsupported)
+        std_errs = np.column_stack([index.held_out for index in self.std_errs])
+        forecast = replace(forecast, variances=variances_by_arm(std_errs, n_arms))
         people = held_out_people(nuisance, forecast)
         learned = meta.learned(marginal=self.is_marginal)
-        return ForecastModels(people, forecaster, learned, self.variation)
+        baseline_sd = weighted_sd(self.indices.baseline.held_out, nuisance.study.weights)
+        return ForecastModels(people, forecaster, learned, self.variation, baseline_sd)
 
 
 class HeadSteps(Protocol[AnyHead, AnyIndices]):

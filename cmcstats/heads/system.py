@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -35,6 +35,7 @@ class Forecast:
     """All but the `indices`, from which a distribution on a grid is made, are by arm.
 
     `effects` are against one arm, whose column is 0. `unsupported` is None where unknown.
+    `variances` are those of each arm's variation against the control, on the head's scale.
     """
 
     means: Floats
@@ -43,6 +44,7 @@ class Forecast:
     propensity: Floats
     unsupported: Mask | None
     indices: Any = None
+    variances: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.means)
@@ -59,9 +61,9 @@ class Forecast:
         """The columns of two arms."""
         if (pair, self.means.shape[1]) == (FIRST_PAIR, len(pair)):
             return self
-        by_arm = self.means, self.spreads, self.effects, self.propensity, self.unsupported
-        parts: list[Any] = [None if part is None else part[:, pair] for part in by_arm]
-        return Forecast(*parts, self.indices)  # type: ignore[call-arg]
+        by_arm = {name: part for name, part in vars(self).items() if name != "indices"}
+        two = {name: part[:, pair] for name, part in by_arm.items() if part is not None}
+        return replace(self, **two)
 
     def take(self, rows: Mask | Ints | slice) -> "Forecast":
         parts: list[Any] = [None if v is None else v[rows] for v in vars(self).values()]
@@ -140,11 +142,14 @@ class System(Protocol):
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution: ...
 
+    def inactive(self, forecast: Forecast, rho: float) -> Distribution:
+        """The effect if the treated arm were just like the control."""
+
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         """Condition on each person's own arm and outcome, so that only the other is in doubt."""
 
-    def slope(self, forecast: Forecast) -> Floats:
-        """How far a change in everyone's shared effect moves each person's expected effect."""
+    def slopes(self, forecast: Forecast) -> Floats:
+        """People x arms: how far each mean moves for a unit on the effect step's scale."""
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         """On P(effect > threshold) under any dependence, for expected effects within `margins`."""

@@ -96,12 +96,9 @@ class Blend(Learner):
             kept = {
                 member: each for member, each in fit.fitted.fits.items() if member in rest.members
             }
-            shares = self._choose(replace(fit.fitted, fits=kept), fits[:k] + fits[k + 1 :])
+            shares = _shares(replace(fit.fitted, fits=kept), fits[:k] + fits[k + 1 :])
             models += [fit.fitted.blended(shares)] * len(own)
         return CrossFit(models, folds)
-
-    def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
-        return _shares(fitted, others)
 
     def _fit_fold(self, problem: Problem, held_out: Mask, fold: int, seed: int) -> FoldFit:
         training = problem.part(subsample(problem.rows(~held_out), self.most_rows), fold)
@@ -130,16 +127,6 @@ class Blend(Learner):
             sample = Sample(x, y, weights, training.binary, seed)
             fits = {member: member(sample) for member in self.members}
         return FittedMembers(scaler, mean, spread, training.binary, fits)
-
-
-@dataclass(frozen=True)
-class Sparsest(Blend):
-    """The mean of the members' last candidates. A signal can be too faint to choose others by."""
-
-    def _choose(self, fitted: FittedMembers, others: Sequence[FoldFit]) -> dict[Member, Floats]:
-        row = np.zeros((1, len(fitted.scaler.spread)))
-        sizes = {member: fit.predict(row).shape[1] for member, fit in fitted.fits.items()}
-        return {member: np.eye(size)[-1] / len(sizes) for member, size in sizes.items()}
 
 
 def _winsorized(problem: Problem) -> Problem:

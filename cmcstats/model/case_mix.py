@@ -19,10 +19,12 @@ _SLACK = 1.001
 class CaseMix:
     """The `ranges` of the numeric covariates, and the cloud that people form in some `columns`.
 
-    `farthest` is the largest squared Mahalanobis distance in that cloud, under its `precision`.
+    The `flags` hold only 0 and 1. `farthest` is the largest squared Mahalanobis distance in
+    that cloud, under its `precision`.
     """
 
     ranges: dict[str, tuple[float, float]]
+    flags: list[str]
     columns: Ints
     scaler: Scaler
     precision: Floats
@@ -33,6 +35,8 @@ class CaseMix:
         """From the study's clean `covariates`, and the columns `x` that they give."""
         numbers = covariates.select_dtypes(float)
         ranges = {str(name): (column.min(), column.max()) for name, column in numbers.items()}
+        ends = [name for name in ranges if ranges[name] == (0, 1)]
+        flags = [name for name in ends if numbers[name].nunique() == 2]
         sample = x[subsample(np.arange(len(x)), ROUGH_SAMPLE)]
         # Of very many columns, those with the most values can show an odd mix best.
         n_values = pd.DataFrame(sample).nunique().to_numpy()
@@ -42,7 +46,8 @@ class CaseMix:
         scaled = scaler(sample)
         covariance = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(columns))
         precision = np.linalg.inv(covariance).astype(float)
-        return cls(ranges, columns, scaler, precision, _squared_distances(scaled, precision).max())
+        farthest = _squared_distances(scaled, precision).max()
+        return cls(ranges, flags, columns, scaler, precision, farthest)
 
     def beyond(self, person: pd.Series) -> list[str]:
         """The covariates in which a person lies outside the study's range."""

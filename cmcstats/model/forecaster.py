@@ -5,7 +5,7 @@ from typing import Protocol
 
 from cmcstats.arrays import Floats, Mask
 from cmcstats.data.study import Pair
-from cmcstats.effects.indices import Indexer
+from cmcstats.effects.indices import Indexer, variances_by_arm
 from cmcstats.functions import Predictor
 from cmcstats.heads.location_scale.noise import Spreads
 from cmcstats.heads.system import Forecast, Head
@@ -37,7 +37,9 @@ class Forecaster:
     def __call__(self, x: Floats) -> Forecast:
         propensity = self.propensity.predict(x)
         unsupported = None if self.overlap is None else self.overlap.flags(x, propensity)
-        forecast = self.head.forecast(self.indexer(x, propensity), propensity, unsupported)
+        indices, std_errs = self.indexer.with_std_errs(x, propensity)
+        forecast = self.head.forecast(indices, propensity, unsupported)
+        forecast = replace(forecast, variances=variances_by_arm(std_errs, propensity.shape[1]))
         if self.spreads is None:
             return forecast
         return replace(forecast, spreads=self.spreads(x, forecast.means))

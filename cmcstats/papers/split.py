@@ -5,7 +5,7 @@ tested, shrunk or centred, since the finite-sample guarantee forbids it.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from cmcstats.arrays import Floats, Mask, derive_seed
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
-from cmcstats.data.study import ARMS, against_control, even_propensity
+from cmcstats.data.study import ARMS, against_control, difference, even_propensity
 from cmcstats.effects.meta_learner import fit_second_stage
 from cmcstats.fitting.driver import fit_nuisance
 from cmcstats.fitting.fit import describe_method
@@ -28,7 +28,7 @@ from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
 from cmcstats.learners.workers import Workers, start_workers
 from cmcstats.links import Link
-from cmcstats.nuisance.arms import with_effects
+from cmcstats.nuisance.arms import common_rows, with_effects
 from cmcstats.nuisance.models import Nuisance, fit_repeat
 from cmcstats.nuisance.overlap import Overlap
 from cmcstats.outcomes.continuous import Continuous
@@ -54,6 +54,7 @@ class SplitForecaster:
     """The `arms`' own means, with the effects of any `second_stage`.
 
     From the modifiers alone, the `propensity` is the same for both arms and the `overlap` unknown.
+    Everyone's effect has the same `variance`, on the scale of the `link`.
     """
 
     link: Link
@@ -61,6 +62,7 @@ class SplitForecaster:
     arms: Predictor
     spreads: Spreads
     overlap: Overlap | None
+    variance: float
     second_stage: Predictor | None = None
 
     def __call__(self, x: Floats) -> Forecast:
@@ -71,11 +73,16 @@ class SplitForecaster:
         if self.second_stage is not None:
             effects = self.second_stage.predict(x)
             forecast = _with_effects(forecast, effects, self.link, is_marginal=flags is None)
-        return replace(forecast, spreads=self.spreads(x, forecast.means))
+        forecast = replace(forecast, spreads=self.spreads(x, forecast.means))
+        return _with_variance(forecast, self.variance)
 
     def is_unfollowed(self, x: Floats) -> Mask:
         """Nobody is, since the split takes no censored time."""
         return np.full((len(x), len(ARMS)), False)
+
+
+def _with_variance(forecast: Forecast, variance: float) -> Forecast:
+    return replace(forecast, variances=np.tile([0, variance], (len(forecast), 1)))
 
 
 def _with_effects(
@@ -109,11 +116,17 @@ class _SplitSteps:
         forecast = Forecast(
             arms.held_out, spreads.held_out, effects, nuisance.propensity, nuisance.unsupported
         )
+        forecast = _with_variance(forecast, self._variance)
         people = held_out_people(nuisance, forecast)
         forecaster = SplitForecaster(
-            link, nuisance.propensity_model, arms.fit.final, spreads.models, nuisance.overlap
+            link,
+            nuisance.propensity_model,
+            arms.fit.final,
+            spreads.models,
+            nuisance.overlap,
+            self._variance,
         )
-        of_outcomes = ForecastModels(people, forecaster, effects, {})
+        of_outcomes = ForecastModels(people, forecaster, effects, {}, 0.0)
         if learner != "X":
             return of_outcomes, of_outcomes, systems
 
@@ -123,8 +136,16 @@ class _SplitSteps:
         forecast = _with_effects(forecast, stage.held_out, link, is_marginal=False)
         forecaster = replace(forecaster, second_stage=stage.fit.final)
         people = replace(people, forecast=forecast)
-        of_outcomes = ForecastModels(people, forecaster, forecast.effects, {})
+        of_outcomes = ForecastModels(people, forecaster, forecast.effects, {}, 0.0)
         return of_outcomes, of_outcomes, systems
+
+    @cached_property
+    def _variance(self) -> float:
+        """Of a person's effect, from how far those of the split's two separate models differ."""
+        x = self.nuisance.study.x
+        by_model = self.nuisance.arms.fit.by_fold(x[common_rows(len(x))], self.workers)
+        first, second = difference(self.outcome.link(by_model)).T
+        return float(np.var(first - second) / 2)
 
     def _noise(self) -> tuple[FittedSpreads, Measurement | None]:
         """An event has none to learn."""
@@ -179,7 +200,16 @@ class _SplitSteps:
             arms.held_out, spreads.held_out, effects, even, people.forecast.unsupported
         )
         forecast = _with_effects(forecast, effects, link, is_marginal=True)
+        forecast = _with_variance(forecast, self._variance)
         forecaster = SplitForecaster(
-            link, Constant(even[0].copy()), arms.fit.final, spreads.models, None, stage.fit.final
+            link,
+            Constant(even[0].copy()),
+            arms.fit.final,
+            spreads.models,
+            None,
+            self._variance,
+            stage.fit.final,
         )
-        return ForecastModels(replace(people, forecast=forecast), forecaster, forecast.effects, {})
+        return ForecastModels(
+            replace(people, forecast=forecast), forecaster, forecast.effects, {}, 0.0
+        )

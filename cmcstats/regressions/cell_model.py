@@ -1,7 +1,7 @@
 """Each person's chance of each cell of a grid, from a few indices that learners made of them.
 
 Hurdles, such as having any cost, may come first. An ordered probit shares out the other cells.
-The arms differ only in the ways that the data support.
+The arms differ only as far as the data support.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from scipy.stats import chi2
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.study import ARMS
+from cmcstats.regressions.choice import Choice, shares_by_cost
 from cmcstats.regressions.grid import Grid
 from cmcstats.regressions.ordinal import Ordinal, OrdinalProblem, Terms
 
@@ -25,8 +26,10 @@ _WEAK = 0.1
 _FIRM = 1.0
 _STIFF = 10.0
 _LEFT_OUT = 1e14
+# Of a slope that is expected to be 1. Only strong variation, which the effect step takes as
+# straight when it is not, has the evidence to move it.
+CALIBRATED = 16.0
 # A shift is expected of a treatment. Anything more needs stronger evidence.
-_SHIFT_ALPHA = 0.05
 _SHAPE_ALPHA = 0.01
 
 
@@ -51,7 +54,7 @@ class IndexColumns(NamedTuple):
 class Difference(IntEnum):
     """How far the arms' distributions differ. Each includes the one before."""
 
-    NONE, SHIFT, SCALE, SHAPE = range(4)
+    SHIFT, SCALE, SHAPE = range(3)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Form:
     """Which terms a model has, apart from their coefficients.
 
     `bends` are the knots of the baseline's line, and `shares` are the shares of people in each arm
-    but the control.
+    but the control. Variation that `is_calibrated` is on the model's scale, with a slope near 1.
     """
 
     grid_size: int
@@ -67,7 +70,7 @@ class Form:
     shares: Floats
     hurdles: tuple[int, ...] = ()
     difference: Difference = Difference.SHIFT
-    may_vary: bool = True
+    is_calibrated: bool = False
 
     @classmethod
     def of(cls, grid_size: int, indices: Floats, arm: Ints, weights: Floats, n_arms: int) -> "Form":
@@ -118,6 +121,12 @@ class CellModel:
     form: Form
     parts: list[Ordinal]
 
+    @classmethod
+    def mean(cls, models: list["CellModel"], shares: Floats) -> "CellModel":
+        """Of the coefficients, in the last model's form, which includes the others."""
+        by_part = zip(*(model.parts for model in models), strict=True)
+        return cls(models[-1].form, [Ordinal.mean(parts, shares) for parts in by_part])
+
     def cumulative(self, indices: Floats, arm: Ints) -> Floats:
         """P(cell <= k) for every cell but the last, as (people, cells - 1)."""
         form = self.form
@@ -131,11 +140,6 @@ class CellModel:
         shares[:, form.rest] = left * np.diff(rest, prepend=0, append=1)
         return shares[:, :-1].cumsum(axis=1).clip(0, 1)
 
-    def with_variation(self, factor: float) -> "CellModel":
-        factors = np.ones(len(self.parts[0].location))
-        factors[self.form.block(VARIATION)] = factor
-        return replace(self, parts=[replace(p, location=p.location * factors) for p in self.parts])
-
 
 @dataclass(frozen=True)
 class CellProblem:
@@ -146,71 +150,70 @@ class CellProblem:
     cells: Ints
     weights: Floats
     n_arms: int = len(ARMS)
-
-    @property
-    def varies(self) -> bool:
-        return bool(IndexColumns.of(self.indices, self.n_arms).variation.any())
+    is_calibrated: bool = False
 
     def take(self, rows: Mask | Ints) -> "CellProblem":
-        return CellProblem(
-            self.indices[rows], self.arm[rows], self.cells[rows], self.weights[rows], self.n_arms
-        )
+        parts = {name: getattr(self, name)[rows] for name in ("indices", "arm", "cells", "weights")}
+        return replace(self, **parts)
 
-    def choose(self, grid: Grid) -> CellModel:
-        """The simplest model that no likelihood ratio test rejects."""
+    def choose(self, grid: Grid) -> Choice[CellModel]:
+        """Hurdles come in only if a likelihood ratio test asks for them."""
         form = Form.of(len(grid), self.indices, self.arm, self.weights, self.n_arms)
-        fits = self._by_difference(form)
+        form = replace(form, is_calibrated=self.is_calibrated)
+        costs, models = self._by_difference(form)
         if grid.hurdles:
-            _, shifted = fits[0]
-            n_terms = len(grid.hurdles) * len(shifted.parts[0].location)
-            critical_value = chi2.isf(_SHAPE_ALPHA, n_terms)
-            for cost, model in self._by_difference(replace(form, hurdles=grid.hurdles)):
-                fits.append((cost + critical_value, model))
-        _, best = min(fits, key=lambda fit: fit[0])
-        return best
+            n_terms = len(grid.hurdles) * len(models[0].parts[0].location)
+            with_hurdles = self._by_difference(replace(form, hurdles=grid.hurdles))
+            if min(with_hurdles[0]) + chi2.isf(_SHAPE_ALPHA, n_terms) < min(costs):
+                costs, models = with_hurdles
+        return Choice(models[np.argmin(costs)], CellModel.mean(models, shares_by_cost(costs)))
 
-    def _by_difference(self, form: Form) -> list[tuple[float, CellModel]]:
-        """Each model, with its deviance plus the critical value of its test against a shift."""
+    def _by_difference(self, form: Form) -> tuple[list[float], list[CellModel]]:
+        """Each form's deviance plus the critical value of its test against a shift; and its fit."""
         shifted, deviance = self.fit(form)
         n_shifts = self.n_arms - 1
-        costs = {
+        critical_values = {
             Difference.SCALE: chi2.isf(_SHAPE_ALPHA, n_shifts),
             Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(len(form.rest) - 1, 2)),
         }
-        if not self.varies:
-            costs[Difference.NONE] = -chi2.isf(_SHIFT_ALPHA, n_shifts * len(shifted.parts))
-        fits = [(deviance, shifted)]
-        for difference, cost in costs.items():
+        costs = [deviance]
+        models = [shifted]
+        for difference, critical_value in critical_values.items():
             model, deviance = self.fit(replace(form, difference=difference), shifted)
-            fits.append((deviance + cost, model))
-        return fits
+            costs.append(deviance + critical_value)
+            models.append(model)
+        return costs, models
 
     def fit(self, form: Form, start: CellModel | None = None) -> tuple[CellModel, float]:
         """The model, and its deviance. A `start` has the same hurdles."""
         left = self
         problems = []
         for cell in form.hurdles:
-            problems.append(left._part(form, (left.cells == cell).astype(int), is_hurdle=True))
+            problems.append(left._part(form, (left.cells == cell).astype(int), cell))
             left = left.take(left.cells != cell)
-        problems.append(left._part(form, np.searchsorted(form.rest, left.cells), is_hurdle=False))
+        problems.append(left._part(form, np.searchsorted(form.rest, left.cells)))
         starts = [None] * len(problems) if start is None else start.parts
         fits = [problem.fit(own) for problem, own in zip(problems, starts, strict=True)]
         parts = [part for part, _ in fits]
         return CellModel(form, parts), sum(deviance for _, deviance in fits)
 
-    def _part(self, form: Form, cells: Ints, *, is_hurdle: bool) -> OrdinalProblem:
+    def _part(self, form: Form, cells: Ints, hurdle: int | None = None) -> OrdinalProblem:
+        is_hurdle = hurdle is not None
+        # A higher outcome is less likely to stop at a floor, and likelier to at a ceiling.
+        direction = {None: 1, 0: -1, form.grid_size - 1: 1}.get(hurdle, 0)
         terms = form.terms(self.indices, self.arm, is_hurdle=is_hurdle)
         n_cells = 2 if is_hurdle else len(form.rest)
         location = np.full(terms.location.shape[1], _WEAK)
         location[-len(form.bends) :] = _FIRM
         scale = np.r_[np.full(self.n_arms, _FIRM), _STIFF]
-        if form.difference < Difference.SHIFT:
-            location[form.block(TREATMENT)] = _LEFT_OUT
-        if not form.may_vary:
-            location[form.block(VARIATION)] = _LEFT_OUT
+        expected = np.zeros(len(location) + len(scale))
+        if form.is_calibrated:
+            location[form.block(VARIATION)] = CALIBRATED
+            expected[form.block(VARIATION)] = direction
         if form.difference < Difference.SCALE:
             scale[form.block(TREATMENT)] = _LEFT_OUT
         if n_cells == 2:  # One threshold cannot tell a scale from a location.
             scale[:] = _LEFT_OUT
         n_sets = self.n_arms if form.difference == Difference.SHAPE and not is_hurdle else 1
-        return OrdinalProblem(terms, cells, self.weights, n_sets, n_cells, np.r_[location, scale])
+        precisions = np.r_[location, scale]
+        return OrdinalProblem(terms, cells, self.weights, n_sets, n_cells, precisions, expected)

@@ -12,12 +12,14 @@ from scipy.stats import chi2
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
 from cmcstats.regressions.cell_model import (
+    CALIBRATED,
     TREATMENT,
     VARIATION,
     Difference,
     Form,
     IndexColumns,
 )
+from cmcstats.regressions.choice import Choice, shares_by_cost
 from cmcstats.regressions.newton import minimise
 from cmcstats.regressions.ordinal import Terms
 from cmcstats.regressions.timeline import LOST, Exits
@@ -50,6 +52,22 @@ class Hazard:
     slopes: Floats
     clock: Floats
 
+    @classmethod
+    def mean(cls, models: list["Hazard"], shares: Floats) -> "Hazard":
+        """In the last model's form, which has a row of levels for each arm.
+
+        Those are averaged as odds, so that an arm with no exit in a cell borrows from the others.
+        """
+        last = models[-1]
+        form = last.form
+        treatment = form.block(TREATMENT)
+        centred = form.indicators(np.arange(form.n_arms)) - form.shares
+        levels = [each.levels + centred @ each.slopes[treatment] @ each.clock for each in models]
+        slopes = np.tensordot(shares, [each.slopes for each in models], 1)
+        slopes[treatment] = 0
+        with np.errstate(divide="ignore"):
+            return cls(form, np.log(np.tensordot(shares, np.exp(levels), 1)), slopes, last.clock)
+
     def __call__(self, indices: Floats, arm: Ints) -> Floats:
         terms = _terms(self.form, indices, arm)
         odds_against = terms.location @ self.slopes @ -self.clock - self.levels[terms.sets]
@@ -65,11 +83,6 @@ class Hazard:
     def predictor(self, indices: Floats, arm: Ints) -> Floats:
         """The log hazard ratio, averaged over time."""
         return _terms(self.form, indices, arm).location @ self.slopes[:, 0]
-
-    def with_variation(self, factor: float) -> "Hazard":
-        factors = np.ones(len(self.slopes))
-        factors[self.form.block(VARIATION)] = factor
-        return replace(self, slopes=self.slopes * factors[:, None])
 
 
 @dataclass(frozen=True)
@@ -123,21 +136,23 @@ class HazardProblem:
         form = Form.of(n_cells, self.indices, self.arm, self.weights, self.n_arms)
         return replace(form, difference=difference)
 
-    def choose(self, n_cells: int, *, drifts: bool) -> Hazard:
-        """One hazard ratio, one that drifts, or a hazard for each arm: the simplest that fits."""
+    def choose(self, n_cells: int, *, drifts: bool, is_calibrated: bool = False) -> Choice[Hazard]:
+        """Between one hazard ratio, one that drifts, and a hazard for each arm."""
         n_used = len(np.unique(self.last[self.happened]))
         n_shifts = self.n_arms - 1
-        costs = {
+        critical_values = {
             Difference.SHIFT: 0.0,
             Difference.SCALE: chi2.isf(_DRIFT_ALPHA, n_shifts),
             Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
         }
-        fits = []
-        for difference, cost in costs.items():
-            model, deviance = self.fit(self.form(n_cells, difference), drifts=drifts)
-            fits.append((cost + deviance, model))
-        _, best = min(fits, key=lambda fit: fit[0])
-        return best
+        costs = []
+        models = []
+        for difference, critical_value in critical_values.items():
+            form = replace(self.form(n_cells, difference), is_calibrated=is_calibrated)
+            model, deviance = self.fit(form, drifts=drifts)
+            costs.append(deviance + critical_value)
+            models.append(model)
+        return Choice(models[np.argmin(costs)], Hazard.mean(models, shares_by_cost(costs)))
 
     def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
         """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
@@ -146,12 +161,12 @@ class HazardProblem:
         is_used = counts > 0
         at_risk = likelihood.members.T @ likelihood.at_risk
         crude = (counts / at_risk.clip(1e-300)).clip(1e-12, 0.999)
-        start = np.zeros(len(likelihood.prior))
+        start = likelihood.expected.copy()
         start[: counts.size] = (logit(crude) * is_used).ravel()
         values = minimise(likelihood.loss, likelihood.step, start)
         levels, slopes = likelihood.split(values)
         model = Hazard(form, np.where(is_used, levels, -np.inf), slopes, likelihood.clock)
-        return model, 2 * likelihood.loss(values) - float(likelihood.prior @ values**2)
+        return model, 2 * likelihood.loss(values) - 2 * likelihood.penalty(values)
 
     def influence(self, model: Hazard, gradient: Floats) -> Floats:
         """Each person's influence on some statistics, through the `model` that they were fitted to.
@@ -182,9 +197,10 @@ class HazardProblem:
         by_cell = counts.sum(axis=0)
         midranks = (by_cell.cumsum() - by_cell / 2 + 1) / (counts.sum() + 2)
         clock = np.array([np.ones(len(midranks)), ndtri(midranks)])
-        precisions = _precisions(form, terms.location.shape[1], drifts=drifts)
+        precisions, expected = _prior(form, terms.location.shape[1], drifts=drifts)
+        expected = np.r_[np.zeros(counts.size), expected.ravel()]
         prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
-        return _Likelihood(terms.location, members, clock, at_risk, exits, prior)
+        return _Likelihood(terms.location, members, clock, at_risk, exits, prior, expected)
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
@@ -197,8 +213,8 @@ def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
     return replace(terms, location=np.hstack([first, *timing, rest]))
 
 
-def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
-    """The priors' precisions, as (terms, 2): for each term's mean slope, and for its drift."""
+def _prior(form: Form, n_terms: int, *, drifts: bool) -> tuple[Floats, Floats]:
+    """The precisions and the means, as (terms, 2): for each term's mean slope, and its drift."""
     precisions = np.tile([_FIRM, _STIFF if drifts else _LEFT_OUT], (n_terms, 1))
     precisions[form.block(_TIMING).start : form.block(_TIMING + 2).stop] = _FIRM
     precisions[-len(form.bends) :] = _STIFF, _LEFT_OUT
@@ -208,9 +224,13 @@ def _precisions(form: Form, n_terms: int, *, drifts: bool) -> Floats:
         Difference.SHAPE: (_LEFT_OUT, _LEFT_OUT),
     }
     precisions[form.block(TREATMENT)] = of_treatment[form.difference]
-    if not form.may_vary:
-        precisions[form.block(VARIATION)] = _LEFT_OUT
-    return precisions
+    expected = np.zeros_like(precisions)
+    if form.is_calibrated:
+        precisions[form.block(VARIATION)] = CALIBRATED, _FIRM if drifts else _LEFT_OUT
+        precisions[form.block(_TIMING)] = _FIRM, CALIBRATED
+        expected[form.block(VARIATION)] = 1, 0
+        expected[form.block(_TIMING)] = 0, 1
+    return precisions, expected
 
 
 @dataclass(frozen=True)
@@ -218,7 +238,7 @@ class _Likelihood:
     """The penalised likelihood of `values`, which are the levels and then the slopes, flattened.
 
     `at_risk` and `exits` are weights, (people, cells). `members` is (people, rows of levels), and
-    marks each person's row. `prior` has a precision for each value.
+    marks each person's row. `prior` has a precision for each value, about its `expected` one.
     """
 
     terms: Floats
@@ -227,6 +247,7 @@ class _Likelihood:
     at_risk: Floats
     exits: Floats
     prior: Floats
+    expected: Floats
 
     def split(self, values: Floats) -> tuple[Floats, Floats]:
         levels, slopes = np.split(values, [self.members.shape[1] * self.clock.shape[1]])
@@ -236,7 +257,10 @@ class _Likelihood:
         log_odds = self._log_odds(values)
         log_normaliser = np.log1p(np.exp(log_odds))
         log_likelihood = np.vdot(self.exits, log_odds) - np.vdot(self.at_risk, log_normaliser)
-        return float(self.prior @ values**2 / 2 - log_likelihood)
+        return self.penalty(values) - float(log_likelihood)
+
+    def penalty(self, values: Floats) -> float:
+        return float(self.prior @ (values - self.expected) ** 2 / 2)
 
     def _log_odds(self, values: Floats) -> Floats:
         levels, slopes = self.split(values)
@@ -258,7 +282,8 @@ class _Likelihood:
         of_levels = self.members.T @ residuals
         of_slopes = self.terms.T @ residuals @ self.clock.T
         gradient = np.r_[of_levels.ravel(), of_slopes.ravel()]
-        return np.linalg.solve(self._curvature(hazards), gradient - self.prior * values)
+        gradient -= self.prior * (values - self.expected)
+        return np.linalg.solve(self._curvature(hazards), gradient).astype(float, copy=False)
 
     def _curvature(self, hazards: Floats) -> Floats:
         """The Hessian of the loss, (values, values), from its blocks for levels and slopes."""

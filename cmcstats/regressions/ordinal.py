@@ -1,5 +1,6 @@
 """Ordered probit regression with a location and a scale (McCullagh, 1980), by Newton's method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,12 @@ class Ordinal:
     location: Floats
     log_scale: Floats
 
+    @classmethod
+    def mean(cls, models: Sequence["Ordinal"], shares: Floats) -> "Ordinal":
+        """Of the coefficients. One row of thresholds stands for every row."""
+        by_field = zip(*(vars(model).values() for model in models), strict=True)
+        return cls(*(np.tensordot(shares, np.broadcast_arrays(*each), 1) for each in by_field))
+
     def cumulative(self, terms: Terms) -> Floats:
         """P(cell <= k) for every cell but the last, as (people, cells - 1)."""
         centred = self.thresholds[terms.sets] - (terms.location @ self.location)[:, None]
@@ -50,7 +57,8 @@ class Ordinal:
 class OrdinalProblem:
     """The data for one fit. The `weights` sum to the effective sample size.
 
-    `precisions` are those of normal priors on the location's and then the scale's coefficients.
+    The location's and then the scale's coefficients have normal priors, with these `precisions`
+    about the `expected` values.
     """
 
     terms: Terms
@@ -59,13 +67,14 @@ class OrdinalProblem:
     n_sets: int
     n_cells: int
     precisions: Floats
+    expected: Floats
 
     def fit(self, start: Ordinal | None = None) -> tuple[Ordinal, float]:
         """The model, and its deviance."""
         if start is None:
             counts = np.bincount(self.cells, self.weights, self.n_cells) + _PRIOR_COUNT
             thresholds = np.tile(ndtri(counts.cumsum()[:-1] / counts.sum()), self.n_sets)
-            values = np.r_[thresholds, np.zeros(len(self.precisions))]
+            values = np.r_[thresholds, self.expected]
         else:
             thresholds = np.resize(start.thresholds, (self.n_sets, self.n_cells - 1))
             values = np.r_[thresholds.ravel(), start.location, start.log_scale]
@@ -87,6 +96,9 @@ class OrdinalProblem:
         n_thresholds = self.n_sets * (self.n_cells - 1)
         return np.r_[np.full(n_thresholds, _THRESHOLD_PRECISION), self.precisions]
 
+    def _departures(self, values: Floats) -> Floats:
+        return values - np.r_[np.zeros(len(values) - len(self.expected)), self.expected]
+
     def _bounds(self, model: Ordinal) -> Floats:
         """The standardised lower and upper edges of each person's cell, as (2, people)."""
         edges = np.insert(model.thresholds, [0, self.n_cells - 1], [-np.inf, np.inf], axis=1)
@@ -100,7 +112,9 @@ class OrdinalProblem:
         if (gaps <= 0).any():
             return np.inf
         log_likelihood = self.weights @ np.log(between(*self._bounds(model)))
-        penalty = self._prior @ values**2 / 2 - _PRIOR_COUNT * np.log(gaps).sum()
+        penalty = (
+            self._prior @ self._departures(values) ** 2 / 2 - _PRIOR_COUNT * np.log(gaps).sum()
+        )
         return float(penalty - log_likelihood)
 
     def _newton_step(self, values: Floats) -> Floats:
@@ -127,7 +141,8 @@ class OrdinalProblem:
         gaps = np.kron(np.eye(self.n_sets), np.diff(np.eye(n_edges), axis=0))
         gaps = np.pad(gaps, ((0, 0), (0, len(self.precisions))))
         gaps /= (gaps @ values)[:, None]
-        gradient = self.weights @ scores - self._prior * values + _PRIOR_COUNT * gaps.sum(axis=0)
+        gradient = self.weights @ scores - self._prior * self._departures(values)
+        gradient += _PRIOR_COUNT * gaps.sum(axis=0)
         return np.linalg.solve(curvature + _PRIOR_COUNT * gaps.T @ gaps, gradient)
 
 

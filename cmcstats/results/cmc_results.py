@@ -29,13 +29,13 @@ from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.analyses import plots
 from cmcstats.reports.analyses.balance import BalanceReport
 from cmcstats.reports.analyses.confounding import GAMMAS
-from cmcstats.reports.analyses.explanation import Explanation, Person
 from cmcstats.reports.analyses.forest import ForestReport
 from cmcstats.reports.analyses.heterogeneity import HeterogeneityReport
 from cmcstats.reports.analyses.importance import ImportanceReport
 from cmcstats.reports.analyses.sensitivity import SensitivityReport
 from cmcstats.reports.analyses.subgroups import SubgroupReport, covariate_groups
 from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.page.explanation import Explanation, Person
 from cmcstats.reports.text.follow_up import other_scale
 from cmcstats.reports.text.summary import FitSummary
 from cmcstats.reports.text.write_up import PairAnalyses
@@ -103,7 +103,7 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         ----------
         by : str or Series, or a list of them
             A column measured before treatment. A number with more than ten values is cut into
-            quarters. ``"baseline_risk"`` is each person's held-out expected outcome untreated.
+            quarters. ``"baseline_risk"`` is each person's held-out expected outcome as a control.
         alpha : float
 
         Returns
@@ -169,8 +169,9 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         -------
         Report
             `frame` has `estimate`, `lower` and `upper` for the outcome under `control` and
-            `treated` (8 people in 10), the `difference` (about 95% confidence), the chances of each
-            direction (over `rho`), and `nnt`. `is_unusual` says that they are unlike those studied.
+            `treated` (8 people in 10), the `difference` (as in `conf_int`), the chances of each
+            direction (under any dependence), and `nnt`. `p_inactive` is either direction's chance
+            with an inactive treatment. `is_unusual` says that they are unlike those studied.
 
         Examples
         --------
@@ -192,9 +193,9 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         Report
             `pvalue` tests one difference for everyone. `ratio_pvalue` tests one odds ratio or, with
             limits or ties, one standardised effect. `frame` and `slope` have the slope of doubly
-            robust scores on the learner's held-out effects, before calibration. `fifths` has
-            observed against predicted effects, and `projection` the best linear projection on the
-            covariates. `rate` has the rank-weighted average effects `AUTOC` and `Qini`.
+            robust scores on the held-out effects of `predict`. `fifths` has the observed effects by
+            fifth of those, and `rate` their rank-weighted average effects, `AUTOC` and `Qini`.
+            `projection` is the best linear projection on the covariates.
         """
         check_alpha(alpha)
         return HeterogeneityReport(self._fit, alpha)

@@ -54,6 +54,7 @@ class PartitionedPrediction:
         return map_partitions(answer, self.results, self.frame, *split.values())
 
     mean = partialmethod(_lazily, "mean")
+    conf_int = partialmethod(_lazily, "conf_int")
     interval = partialmethod(_lazily, "interval")
     quantile = partialmethod(_lazily, "quantile")
     ecdf = partialmethod(_lazily, "ecdf")

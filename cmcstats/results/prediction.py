@@ -31,9 +31,9 @@ from cmcstats.errors import (
     refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
-from cmcstats.estimation.slopes import Margins
 from cmcstats.heads.system import Forecast, Observed, System
 from cmcstats.model.fitted_model import FittedModel
+from cmcstats.model.uncertainty import BOUNDS_ALPHA, Uncertainty
 from cmcstats.outcomes import Outcome
 
 # The factors on the tails are rounded up to powers of gamma, in steps of one over this.
@@ -52,8 +52,8 @@ class Prediction:
     >>> from cmcstats import cmc, datasets
     >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
     >>> prediction = res.get_prediction({"x0": 2.0, "x1": 0.0})
-    >>> list(prediction.summary_frame(alpha=0.1).columns)
-    ['mean', 'pi_lower', 'pi_upper', 'p_positive', 'p_negative', 'low_overlap']
+    >>> list(prediction.summary_frame(alpha=0.1).columns[:6])
+    ['mean', 'mean_se', 'mean_ci_lower', 'mean_ci_upper', 'pi_lower', 'pi_upper']
     >>> bool(prediction.prob_above(0).item() > 0.5)
     True
     """
@@ -61,7 +61,7 @@ class Prediction:
     _outcome: Outcome
     _system: System
     # Only for an effect that is not conditioned on what was observed.
-    _margins: Margins | None
+    _uncertainty: Uncertainty | None
     _rows: Rows
     _forecast: Forecast
     _observed: Observed | None
@@ -81,7 +81,8 @@ class Prediction:
     ) -> "Prediction":
         """Given the same people's `observed` arms and outcomes, it is conditioned on them."""
         comparison = model.comparison
-        margins = comparison.margins if which == "effect" and observed is None else None
+        is_expected = which == "effect" and observed is None
+        uncertainty = comparison.uncertainty if is_expected else None
         seen = None
         if observed is not None:
             seen = (
@@ -89,11 +90,33 @@ class Prediction:
                 observed.arm,
             )
         system = comparison.system
-        return cls(model.outcome, system, margins, rows, forecast, seen, model.is_trial, which, rho)
+        return cls(
+            model.outcome, system, uncertainty, rows, forecast, seen, model.is_trial, which, rho
+        )
 
     def mean(self) -> pd.Series:
         """The expected value: for a binary outcome, the risk difference or the risk."""
         return self._rows.series(self._distribution.mean(), "mean")
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The interval for the expected effect among people like each one: `lower` and `upper`.
+
+        It says how well the study knows `mean`, and does not depend on `rho`. It holds the truth
+        for about ``1 - alpha`` of people on average, and less often for those whose effect is the
+        most unusual. `interval` is far wider, since it is for one person's own effect.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("nie_wager_b", 600)
+        >>> res = cmc("y ~ x0 + x1 | w", df, estimator="linear")
+        >>> ends = res.get_prediction({"x0": 2.0, "x1": 0.0}).conf_int()
+        >>> list(ends.columns), bool(ends["lower"].item() > 0)
+        (['lower', 'upper'], True)
+        """
+        check_alpha(alpha)
+        ends = self._of_expected_effect("conf_int").interval(self._forecast, self._slopes, alpha)
+        return self._rows.frame(np.column_stack(ends), ["lower", "upper"])
 
     def interval(self, alpha: float = 0.05, gamma: float = 1) -> pd.DataFrame:
         """The equal-tailed prediction interval at level ``1 - alpha``: `lower` and `upper`.
@@ -139,11 +162,10 @@ class Prediction:
         They hold under any dependence between the potential outcomes (Makarov's bounds; Frechet's
         for a binary outcome), and are widened by the estimates' 95% margins of error.
         """
-        if self._margins is None:
-            raise CMCError("prob_bounds() is for which='effect' with observed=False.")
+        uncertainty = self._of_expected_effect("prob_bounds")
         at = self._per_person(threshold, "threshold")
         known = np.where(np.isnan(at), 0.0, at)
-        margins = self._margins(self._forecast, self._system.slope(self._forecast))
+        margins = uncertainty.margins(self._forecast, self._slopes, BOUNDS_ALPHA)
         lower, upper = self._system.bounds(self._forecast, known, margins)
         # The fit's own answer is one of the possibilities, though it is calibrated apart.
         own = 1 - self._distribution.ecdf(known)
@@ -171,7 +193,8 @@ class Prediction:
             `mean`; the prediction interval `pi_lower` and `pi_upper`; `p_positive` and
             `p_negative`, the chances of a value above and below 0; and `low_overlap`, true where
             one arm has few people like this one. An outcome with ties or limits adds `p_zero`,
-            and a binary one `risk_control` and `risk_treated`.
+            and a binary one `risk_control` and `risk_treated`. An expected effect has `mean_se`,
+            and the `mean_ci_lower` and `mean_ci_upper` of `conf_int`.
         """
         check_alpha(alpha)
         distribution = self._distribution
@@ -180,7 +203,12 @@ class Prediction:
         ends = self._quantiles([alpha / 2, 1 - alpha / 2])
         at_most = distribution.ecdf(zero)
         below = distribution.ecdf(zero, inclusive=False)
-        columns = {"mean": distribution.mean(), "pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
+        columns = {"mean": distribution.mean()}
+        if self._uncertainty is not None:
+            lower, upper = self._uncertainty.interval(forecast, self._slopes, alpha)
+            columns["mean_se"] = self._uncertainty.std_errs(forecast, self._slopes)
+            columns |= {"mean_ci_lower": lower, "mean_ci_upper": upper}
+        columns |= {"pi_lower": ends[:, 0], "pi_upper": ends[:, 1]}
         columns |= {"p_positive": 1 - at_most, "p_negative": below}
         if self._system.arms.is_tied:
             columns["p_zero"] = (at_most - below).clip(0)
@@ -205,7 +233,7 @@ class Prediction:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        system = self._system.without_people(for_effect=self._margins is not None)
+        system = self._system.without_people(for_effect=self._uncertainty is not None)
         return state | {"_system": system}
 
     @cached_property
@@ -215,6 +243,15 @@ class Prediction:
         if self.which == "effect":
             return self._system.effect(self._forecast, self.rho)
         return self._system.arms.outcome(self._forecast, ARMS.index(self.which))
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        return self._system.slopes(self._forecast)
+
+    def _of_expected_effect(self, method: str) -> Uncertainty:
+        if self._uncertainty is None:
+            raise CMCError(f"{method}() is for which='effect' with observed=False.")
+        return self._uncertainty
 
     def _tail_factors(self, gamma: float) -> Floats:
         """The most by which such a factor can multiply the chance of a tail, in a few steps.

@@ -168,7 +168,7 @@ def test_new_data_come_in_many_shapes(df, clean):
 @pytest.mark.parametrize("options", [{}, {"method": "convolution"}, {"estimator": None}])
 def test_no_rows_give_no_rows(df, options):
     prediction = quick(df, **options).get_prediction(df[:0])
-    assert prediction.summary_frame().shape == (0, 6)
+    assert prediction.summary_frame().shape == (0, 9)
     assert prediction.prob_bounds().shape == prediction.sample(2).shape == (0, 2)
 
 

@@ -127,7 +127,7 @@ def test_ordered_categories_are_scored_in_their_order(df, scored, levels):
         np.testing.assert_allclose(res.get_prediction(new, observed=True).mean(), expected, 1e-12)
     text = str(res.summary())
     assert f"1 = {levels[0]}, 2 = {levels[1]}" in text
-    assert text.index("higher category") < text.index("Average effects")
+    assert text.index("higher category") > text.index("Average effects")
 
 
 def test_real_levels_are_not_taken_for_non_answers(df):

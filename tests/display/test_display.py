@@ -126,8 +126,10 @@ def test_a_notebook_shows_a_plot_once_and_pyplot_can_save_it(tmp_path):
 
 @pytest.mark.parametrize("kind", ["awkward", "binary_fit", "infinite"])
 def test_every_plot_draws(request, df, kind):
-    few = quick(df.assign(w=df.index < 15), propensity=0.05)
-    res = few if kind == "infinite" else request.getfixturevalue(kind)
+    if kind == "infinite":
+        res = quick(df.assign(w=df.index < 15), propensity=0.05)
+    else:
+        res = request.getfixturevalue(kind)
     by, settings = "<script>|" if kind == "awkward" else "site", dict(matplotlib.rcParams)
     figures = [getattr(res, name)(*arguments) for name, arguments in PLOTS.items()]
     figures += [res.plot_effect(by), *(report.plot() for report in printouts(res, by)[1:])]

@@ -3,16 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from scipy.special import expit, logit
 from sklearn.dummy import DummyRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.weak_cases import weak_case
 from cmcstats import CMCWarning, conformal_meta
-from cmcstats.effects.variation import ConstantEffect
-from cmcstats.links import IDENTITY
-from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from tests.conftest import FORMULA, fit_once, make_cohort, quick
 from tests.simulated import Analysis, assert_size, study_of
 
@@ -43,9 +39,10 @@ def test_a_constant_effect_among_many_confounders_is_one_number(learner):
     printed = " ".join(str(res.summary()).split())
     assert "No variation in the effect was found" in printed
     assert "Centile" not in printed
+    assert "no slope, ranking or fifth" in " ".join(str(res.heterogeneity()).split())
 
 
-def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
+def test_an_event_keeps_about_one_odds_ratio_and_possible_risks(tmp_path):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal(2000), rng.random(2000) < 0.5
     people = pd.DataFrame({"x": x, "w": w, "y": rng.random(2000) < expit(2 * x - 1 - w)})
@@ -53,13 +50,13 @@ def test_an_event_keeps_one_odds_ratio_and_possible_risks(tmp_path):
     for newdata in (None, {"x": np.linspace(-3, 3, 9)}):
         risks = res.get_prediction(newdata).summary_frame()[["risk_control", "risk_treated"]]
         log_odds_ratios = np.diff(logit(risks))
-        assert np.ptp(log_odds_ratios) < 1e-9
+        assert np.std(log_odds_ratios) < 0.15
         assert log_odds_ratios.mean() == pytest.approx(-1, abs=0.35)
     report = res.heterogeneity()
     assert report.pvalue < 0.05 < report.ratio_pvalue
     assert "No variation in the odds ratio" in str(res.summary())
     res.report(tmp_path / "study.html")
-    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 7
+    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 8
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
@@ -170,14 +167,39 @@ def test_bounds_reach_zero_for_a_treatment_that_does_nothing(binary):
     assert res.sensitivity(0).bounds[0] <= 0.002
 
 
-def test_weak_evidence_keeps_less_than_the_least_squares_slope():
-    rng = np.random.default_rng(1)
-    t, w = rng.normal(size=2000), rng.random(2000) < 0.5
-    people = pd.DataFrame({"t": t, "w": w, "y": 0.1 * t * (w - 0.5) + rng.normal(size=2000)})
-    study, zeros = quick(people, "y ~ t | w")._fit.study, np.zeros((2000, 2))
-    constant = ConstantEffect.of(RobustScores(study, zeros, zeros + 0.5), IDENTITY)
-    [kept] = constant.slopes(study.x, 1)
-    ols = smf.ols("y ~ u + u:t", people.assign(u=w - 0.5)).fit(cov_type="HC0")
-    slope, z = ols.params["u:t"], ols.tvalues["u:t"]
-    assert 1 < z < 4
-    assert kept == pytest.approx(slope * z**2 / (z**2 + 2), rel=0.01)
+def test_strong_variation_in_log_odds_is_not_flattened():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.standard_normal((20_000, 2)), columns=["a", "b"])
+    people["w"] = rng.integers(2, size=20_000)
+    log_odds = people["a"] - 1.5 + people["w"] * (1.5 * people["b"] - 0.5)
+    res = quick(people.assign(y=rng.random(20_000) < expit(log_odds)), "y ~ a + b | w")
+    risks = res.get_prediction().summary_frame()[["risk_control", "risk_treated"]]
+    # The slope's standard error is about 0.045.
+    assert np.polyfit(people["b"], np.diff(logit(risks))[:, 0], 1)[0] == pytest.approx(
+        1.5, abs=0.12
+    )
+
+
+def test_the_checks_judge_what_is_served_and_look_along_baseline_risk():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.standard_normal((12_000, 12))).add_prefix("x")
+    log_odds = 0.45 * people.sum(axis=1) - 3.3
+    people["w"] = rng.integers(2, size=12_000)
+    people["y"] = rng.random(12_000) < expit(log_odds - 0.3 * people["w"])
+    res = quick(people, "y ~ . | w")
+    report = res.heterogeneity()
+    assert max(report.pvalue, res.subgroups("baseline_risk").pvalue) < 0.05
+    fifths = res.predict().groupby(pd.qcut(res.predict(), 5)).mean()
+    np.testing.assert_allclose(report.fifths["predicted"], fifths, rtol=0.03)
+    assert report.frame["ci_lower"].item() < 1 < report.frame["ci_upper"].item()
+    assert "allow for that" in " ".join(str(res.subgroups(res.predict())).split())
+    assert "allow for that" not in " ".join(str(res.subgroups(people["x0"] + 1)).split())
+
+
+def test_a_null_result_shows_no_range_of_benefits():
+    res = quick(coin_toss(0, binary=True), "y ~ a + b + c | w")
+    lead = res.summary().lead[0]
+    assert "No variation in the odds ratio" in lead
+    assert lead.count(" to ") == 1
+    assert "only with" not in lead
+    assert "Centile" not in str(res.summary())

@@ -83,7 +83,7 @@ def test_the_split_forms_models_never_see_held_out_outcomes(learner):
     ],
 )
 def test_every_variant_covers_true_effects(trial, learner, method):
-    res = fit_once(SIMULATED, trial[0], learner, method=method)
+    res = fit_once(SIMULATED, trial[0], learner, method=method, folds=3)
     intervals = res.interval(trial[1], 0.1)
     assert 0.88 <= covered(intervals, trial[1]["ite"]) <= 0.93
     assert intervals.diff(axis=1)["upper"].mean() < 1.08 * 2 * 1.645 * 2**0.5

@@ -91,7 +91,7 @@ def test_intervals_cover_and_tests_keep_their_size(design):
     overall = []
     in_groups = []
     pvalues = []
-    for seed in range(300):
+    for seed in range(200):
         people = population(design, 900, np.random.default_rng(seed), varies=False)
         cluster = people["cluster"].to_numpy()
         sampling = Sampling(

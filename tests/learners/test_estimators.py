@@ -203,7 +203,7 @@ def test_set_config_reaches_the_workers(df):
     picker = make_column_transformer((StandardScaler(), ["age"]))
     needs_a_frame = make_pipeline(picker, FunctionTransformer(pd.DataFrame.abs), Ridge())
     with sklearn.config_context(transform_output="pandas"):
-        fits = [quick(df, estimator=needs_a_frame, propensity=None, n_jobs=n) for n in (1, 2)]
+        fits = [quick(df, estimator=needs_a_frame, folds=2, n_jobs=n) for n in (1, 2)]
         new = fits[1].predict(df.assign(age=50.5))
     assert_same(*fits, tolerance=0)
     assert fits[0].predict(df.assign(age=50.5)).equals(new)

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 
 from cmcstats.data.sampling import Sampling
 from cmcstats.functions import Constant, apply_steps
-from cmcstats.learners.blend import Blend, Sparsest, best_mixture
+from cmcstats.learners.blend import Blend, best_mixture
 from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.members import trees as trees_module
@@ -96,9 +96,11 @@ def test_a_folds_own_outcomes_have_no_part_in_its_model():
 
     def first_model(outcome):
         problem = Problem(X[:300], outcome, np.full(300, True), Sampling(300))
-        # The other folds' errors set its shares, and their models did see this fold.
-        blend = Sparsest((linear, additive))
-        return blend.cross_fit(problem, folds, 0, Workers()).models[0]
+        # Only its members. The other folds' errors set their shares, and those saw this fold.
+        fitted = Blend((linear, additive))._fit_fold(problem, folds.labels == 0, 0, 0).fitted
+        return fitted.blended(
+            {member: np.ones(fit.path.shape[1]) for member, fit in fitted.fits.items()}
+        )
 
     before, after = first_model(y), first_model(np.where(folds.labels == 0, 5 * X[:300, 1], y))
     np.testing.assert_array_equal(before.predict(X), after.predict(X))
@@ -120,7 +122,7 @@ def test_folds_that_share_a_model_are_all_held_out_of_it():
     x, y = rng.normal(size=(60_000, 1)), rng.normal(size=60_000)
     # Only the first fold has a slope, so a model that saw it shows one.
     problem = Problem(x, y + 9 * x[:, 0] * (folds.labels == 0), y < 9, Sampling(60_000))
-    models = Sparsest((linear,)).cross_fit(problem, folds, 0, Workers()).models
+    models = Blend((linear,)).cross_fit(problem, folds, 0, Workers()).models
     slopes = [np.diff(model.predict(np.array([[0.0], [1.0]]))).item() for model in models]
     assert len(set(slopes)) == 2
     assert slopes[:2] == pytest.approx([0, 0], abs=0.05)

@@ -88,8 +88,8 @@ def test_the_progress_bar_counts_the_models(df, monkeypatch, capsys):
     bars, make = [], workers.tqdm
     monkeypatch.setattr(workers, "tqdm", lambda **given: bars.append(make(**given)) or bars[-1])
     quick(df, folds=3, progress=True)
-    # In each fold: each arm's model, one for each that looks for its bias, and the R-learner.
-    assert bars[0].n == 3 * (2 + 2 + 1)
+    # In each fold: each arm's model, and one for each that looks for its bias.
+    assert bars[0].n == 3 * (2 + 2)
     assert "Fitting: 0 models" in capsys.readouterr().err
 
 

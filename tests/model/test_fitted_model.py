@@ -14,7 +14,7 @@ from cmcstats import cmc
 from cmcstats.data.study import Study
 from cmcstats.learners.members.kernel import KernelRegression
 from cmcstats.learners.members.tree_arrays import Trees
-from cmcstats.reports.analyses.explanation import Explanation, Person
+from cmcstats.reports.page.explanation import Explanation, Person
 from cmcstats.results.prediction import Prediction
 
 # A prime, so that no other array has this length by chance.

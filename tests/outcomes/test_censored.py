@@ -260,7 +260,7 @@ def test_every_option_and_report_works(options, tmp_path):
     people = people.assign(weight=1 + people.index % 3, clinic=people.index // 30)
     if "missing" in options:
         people["x1"] = people["x1"].mask(people.index % 9 == 0)
-    res = fit(people, **options)
+    res = fit(people, folds=3, **options)
     for scale, truth in zip(SCALES, ("events", "ite"), strict=True):
         own = res.with_scale(scale)
         assert abs(own.params["ATE"] - people[truth].mean()) < 3 * own.bse["ATE"]

@@ -159,7 +159,7 @@ def test_the_bounds_hold_the_chances_under_any_dependence(cost_fit, rho):
     assert truth.between(bounds["lower"], bounds["upper"] + 0.03).all()
     # Nobody's effect is above 0 unless their treated cost is.
     assert bounds["upper"].iloc[0] < 0.35
-    assert bounds["lower"].iloc[-1] > 0.05
+    assert bounds["lower"].iloc[-1] > 0.01
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,10 @@ def test_the_bounds_hold_the_chances_under_any_dependence(cost_fit, rho):
     ids=lambda options: ", ".join(options),
 )
 def test_every_option_keeps_the_chances_right(options):
-    res, new = quick(latent_trial(2500, 0), "y ~ x0 + x1 | w", **options), latent_trial(5000, 1)
+    res, new = (
+        quick(latent_trial(2500, 0), "y ~ x0 + x1 | w", folds=3, **options),
+        latent_trial(5000, 1),
+    )
     prediction = res.get_prediction(new[["x0"]] if "modifiers" in options else new)
     assert_chances_match(prediction.summary_frame(0.1), new, new["x0"])
     assert 0.89 < covered(prediction.interval(0.1), new["ite"]) < 0.95

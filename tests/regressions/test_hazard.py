@@ -109,7 +109,7 @@ def test_influences_give_the_robust_standard_error(people):
 
 def test_the_priors_hardly_move_the_chosen_hazard_ratio(people):
     problem = problem_of(people, weight=1)
-    model = problem.choose(N_CELLS, drifts=False)
+    model = problem.choose(N_CELLS, drifts=False).likeliest
     assert model.form.difference == Difference.SHIFT
     control = model.predictor(problem.indices, np.zeros(N_PEOPLE, int))
     treated = model.predictor(problem.indices, np.ones(N_PEOPLE, int))

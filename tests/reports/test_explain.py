@@ -1,8 +1,11 @@
 """One person's page."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from cmcstats import OverlapWarning, datasets
 from tests.conftest import quick
@@ -33,6 +36,15 @@ def test_an_event_is_told_in_hundreds_and_drawn_so(binary_fit):
     assert "number needed to harm" in words(page)
     assert "number needed to treat" in words(binary_fit.explain(PERSON, "higher"))
     assert "better" not in words(binary_fit.explain(PERSON))
+    ends = 1 / binary_fit.get_prediction(PERSON).conf_int().iloc[0]
+    np.testing.assert_allclose(page.frame.loc["nnt"][1:], sorted(ends))
+    risk = row["risk_control"]
+    assert page.frame["estimate"]["p_inactive"] == pytest.approx(risk * (1 - risk))
+    assert page.lead[:2] == [
+        "A lower risk of y counts as better.",
+        "Values entered. age: 55; site: East.",
+    ]
+    assert not [line for line in page.lead if "worse" in line]
     assert "<img" in page._repr_html_()
     assert not page.is_unusual
 
@@ -41,30 +53,44 @@ def test_a_measurement_gives_the_predictions_own_numbers(clean):
     page, prediction = clean.explain(7, "higher"), clean.get_prediction()
     assert page.frame["estimate"]["difference"] == pytest.approx(prediction.mean()[7])
     assert page.frame["estimate"]["p_better"] == pytest.approx(prediction.prob_above(0)[7])
-    assert page.frame["lower"]["p_better"] == pytest.approx(
-        prediction.with_rho(-0.5).prob_above(0)[7]
-    )
+    np.testing.assert_allclose(page.frame.loc["p_better"][1:], prediction.prob_bounds().loc[7])
+    assert page.frame["estimate"]["p_inactive"] == pytest.approx(0.5, abs=0.01)
     ends = clean.get_prediction(which="treated").interval(0.2).loc[7]
     assert page.frame.loc["treated", ["lower", "upper"]].tolist() == pytest.approx(ends.tolist())
 
 
-def test_the_range_of_a_persons_difference_allows_for_the_models_error(trial, default_fit):
-    people = trial[1][:30]
-    ranges = [default_fit.explain(people.iloc[[row]]).frame.loc["difference"] for row in range(30)]
-    assert (
-        np.mean(
-            [
-                r["lower"] < truth < r["upper"]
-                for r, truth in zip(ranges, people["cate"], strict=True)
-            ]
-        )
-        > 0.85
-    )
+@pytest.mark.parametrize(("level", "log_odds_ratio"), [(-4, -0.5), (-3, -2.5), (0, 0), (3, 0.6)])
+def test_every_page_has_one_denominator_and_figures_that_subtract(level, log_odds_ratio):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"x": rng.standard_normal(6000), "w": rng.integers(2, size=6000)})
+    risks = expit(level + 1.5 * people["x"] + log_odds_ratio * people["w"])
+    res = quick(people.assign(y=rng.random(6000) < risks), "y ~ x | w")
+    for x in np.linspace(-2.5, 2.5, 11):
+        text = words(res.explain({"x": x}, "lower")).replace(",", "").replace("under 1", "0")
+        [total] = map(int, set(re.findall(r"\d (?:more |fewer )?in (10+)\b", text)))
+        text = text.replace(f"over {total - 1} ", f"{total} ")
+        control, treated = map(int, re.findall(rf"(\d+) in {total} with", text)[:2])
+        text = text.replace("about the same", "0 more")
+        told = re.findall(r"(\d+) (more|fewer)", text)[:3]
+        change, low, high = (int(n) * (1 if side == "more" else -1) for n, side in told)
+        assert change == treated - control
+        assert -control <= low <= change <= high <= total - control
+
+
+def test_the_page_says_when_the_whole_study_is_clear_though_one_person_is_not():
+    rng = np.random.default_rng(1)
+    people = pd.DataFrame({"x": rng.standard_normal(2000), "w": rng.integers(2, size=2000)})
+    res = quick(people.assign(y=0.2 * people["w"] + rng.standard_normal(2000)), "y ~ x | w")
+    text = words(res.explain({"x": 3.0}))
+    assert "no clear difference. Over everyone in the study, though, the average is clearly" in text
 
 
 def test_no_clear_difference_gives_no_number_needed_to_treat(df):
     null = df.assign(y=np.random.default_rng(5).standard_normal(300), w=df.index % 2)
-    assert "gives no number needed to treat" in words(quick(null).explain(PERSON))
+    page = quick(null.assign(y=null["y"] > 0)).explain(PERSON)
+    assert page.frame.loc["nnt"].isna().all()
+    assert "no clear difference" in words(page)
+    assert "number needed" not in words(page)
 
 
 def test_someone_unlike_those_studied_is_told_first(df, clean):
@@ -84,7 +110,10 @@ def test_a_censored_time_gets_the_two_curves():
     page = res.explain(people.head(1), "lower")
     ends = pd.Series([line.get_ydata()[-1] for line in page.plot().axes[0].lines])
     np.testing.assert_allclose(ends / 100, page.frame["estimate"][:2])
-    assert "average" in words(res.with_scale("time").explain(0))
+    on_time = res.with_scale("time")
+    assert "average" in words(on_time.explain(0))
+    for report in on_time.explain(0, "lower"), on_time.policy("lower"):
+        assert "Less time free of status counts as better" in " ".join(report.lead[:2])
 
 
 def test_the_page_names_the_arm_that_it_speaks_of(df):

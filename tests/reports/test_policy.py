@@ -151,3 +151,14 @@ def test_every_analysis_runs_for_every_outcome_and_design(kind):
 def test_refusals(clean, arguments, message):
     with pytest.raises(CMCError, match=message):
         clean.policy(**{"prefer": "higher"} | arguments)
+
+
+def test_a_tree_over_several_arms_names_only_those_that_it_gives():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"x": rng.standard_normal(900), "arm": np.resize([*"abc"], 900)})
+    effect = people["arm"].map({"a": 0, "b": -3, "c": 0}) + 2 * people["x"] * (people["arm"] == "c")
+    people["y"] = effect + rng.standard_normal(900)
+    arms = quick(people, "y ~ x | arm", control="a", propensity=None, trial=True)
+    rule = arms.policy("higher", max_depth=1)
+    assert set(rule.recommend()) == {"a", "c"}
+    assert re.search(r"gives c to \d+% and a to \d+% of people", rule.lead[0])

@@ -70,9 +70,15 @@ def test_a_summary_fits_one_screen_and_opens_with_the_answer(kind):
     assert np.abs(list(map(float, ends))).max() == pytest.approx(
         unit * res.conf_int().loc["ATE"].abs().max(), rel=0.03
     )
-    share = re.search(r"An estimated ([\d.]+)%", lead)[1]
+    # What rests on rho is in the body, between its bounds and an inactive treatment's figures.
+    assert "rho" not in lead
+    rows = [line for line in lines if line.startswith(("Any dep", "rho = 0 ", "If inactive"))]
+    bounds, shares, inactive = (re.findall(r"([\d.]+)%", row) for row in rows)
     expected = 100 * res.get_prediction().summary_frame()["p_positive"].mean()
-    assert float(share) == pytest.approx(expected, abs=0.5)
+    place = 2 if kind in ("event", "risk", "rating") else 0
+    assert float(shares[place]) == pytest.approx(expected, abs=0.5)
+    assert float(shares[place]) <= float(bounds[place])
+    assert inactive[0] == inactive[place or 1]
 
 
 def test_labels_reach_every_printout_and_plot_but_no_frame(people, labelled):

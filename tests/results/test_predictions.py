@@ -121,7 +121,9 @@ def test_frechet_bounds_and_conditioning(binary_fit):
     np.testing.assert_allclose(as_given(binary_fit, known), expected, atol=1e-12)
     widening = (prediction.prob_bounds() - expected) * [-1, 1]
     assert widening.min(axis=None) >= 0
-    assert 0 < widening["lower"].mean() < 4 * binary_fit.bse["ATE"]
+    margins = 1.97 * prediction.summary_frame()["mean_se"]
+    assert widening["lower"].between(0, margins).all()
+    assert widening["lower"].mean() > margins.mean() / 2
     given = binary_fit.get_prediction(observed=True).mean()
     np.testing.assert_allclose(
         given, np.where(people.treatment, people.endog - r0, r1 - people.endog)

@@ -144,6 +144,13 @@ class Design:
         return categories
 
     @property
+    def interaction_columns(self) -> Ints:
+        """Those of the terms that the user named as modifying the effect."""
+        by_term = self._term_columns
+        columns = [place for term in self.covariates.interactions for place in by_term[term]]
+        return np.unique(np.array(columns, dtype=int))
+
+    @property
     def columns_by_covariate(self) -> dict[str, Ints]:
         """The design's columns that rest on each of the data's."""
         places: dict[str, list[int]] = {name: [] for name in self.covariates.columns}

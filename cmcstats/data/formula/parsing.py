@@ -10,16 +10,21 @@ from formulaic.parser.types import Term
 from cmcstats.data.formula.aliases import FORM, Aliases, unreadable
 from cmcstats.data.formula.expressions import Expression, gaps_in
 from cmcstats.data.formula.limits import check_expansion
+from cmcstats.data.options import Options
 from cmcstats.data.read.frames import Frame
 from cmcstats.errors import CMCError, listing
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """The terms of a right-hand side, and their factors by code."""
+    """The terms of a right-hand side, and their factors by code.
+
+    The user named the `interactions` among them as modifying the effect.
+    """
 
     terms: list[Term]
     factors: dict[str, Expression]
+    interactions: tuple[Term, ...] = ()
 
     @property
     def columns(self) -> dict[str, str]:
@@ -32,6 +37,29 @@ class Covariates:
     def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
         """For each column of `data`, the blanks that leave some factor with no value."""
         return gaps_in(self.factors.values(), data)
+
+    def with_interactions(self, named: "Covariates") -> "Covariates":
+        """A column's bare name means all of its own terms. Any other new term joins the rest."""
+        interactions: list[Term] = []
+        for term in named.terms:
+            parts = named.parts(term)
+            own = []
+            if len(parts) == 1 and parts[0].is_column:
+                own = [each for each in self.terms if self._columns_of(each) == {parts[0].name}]
+            interactions += own or [term]
+        added = [term for term in interactions if term not in self.terms]
+        factors = dict(self.factors)
+        for code in (each.expr for term in added for each in term.factors):
+            if code in named.factors:
+                factors.setdefault(code, named.factors[code])
+        return Covariates([*self.terms, *added], factors, tuple(interactions))
+
+    def parts(self, term: Term) -> list[Expression]:
+        """A term's factors, without any plain number."""
+        return [self.factors[each.expr] for each in term.factors if each.expr in self.factors]
+
+    def _columns_of(self, term: Term) -> set[str]:
+        return {name for part in self.parts(term) for name in part.columns}
 
 
 @dataclass(frozen=True)
@@ -69,7 +97,7 @@ class Formula:
 _Parts = tuple[Expression, Covariates, Expression]
 
 
-def parse_formula(text: str, frame: Frame, modifiers: str | None, reserved: list[str]) -> Formula:
+def parse_formula(text: str, frame: Frame, options: Options, reserved: list[str]) -> Formula:
     """`reserved` columns are named by other options, so a dot leaves them out."""
     if not isinstance(text, str):
         raise CMCError(f"The formula must be text, not {type(text).__name__}. {FORM}")
@@ -84,10 +112,10 @@ def parse_formula(text: str, frame: Frame, modifiers: str | None, reserved: list
     excluded = {*outcome.columns, *treatment.columns, *reserved}
     others = [name for name in frame.columns if name not in excluded]
     covariates = _covariates(aliases, [pieces[1][1:], *pieces[2:-2]], others)
-    return _assemble(aliases, text, (outcome, covariates, treatment), modifiers)
+    return _assemble(aliases, text, (outcome, covariates, treatment), options)
 
 
-def formula_from_columns(frame: Frame, modifiers: str | None) -> Formula:
+def formula_from_columns(frame: Frame, options: Options) -> Formula:
     """The outcome is the first column, the treatment the last, and covariates lie between."""
     aliases = Aliases(frame)
     first, *between, last = frame.columns
@@ -95,7 +123,7 @@ def formula_from_columns(frame: Frame, modifiers: str | None) -> Formula:
     covariates = _covariates(aliases, ["1", "+", "."], between)
     outcome, treatment = (aliases.expression(aliases.of(name)) for name in (first, last))
     text = f"{first} ~ {' + '.join(between) or 1} | {last}"
-    return _assemble(aliases, text, (outcome, covariates, treatment), modifiers)
+    return _assemble(aliases, text, (outcome, covariates, treatment), options)
 
 
 def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> Covariates:
@@ -109,7 +137,9 @@ def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> C
     except Exception as error:  # Odd text can fail anywhere in the parser.
         raise unreadable(aliases.restore(text), aliases.restore(str(error))) from None
     if not isinstance(parsed, formulaic.SimpleFormula):
-        raise CMCError("modifiers= takes a right-hand side alone, such as 'age + sex'.")
+        raise CMCError(
+            f"{aliases.restore(text)!r} must be a right-hand side alone, such as 'age + sex'."
+        )
     terms = [term for term in parsed if term.degree > 0]
     codes = [f.expr for term in terms for f in term.factors if f.eval_method.value != "literal"]
     return Covariates(terms, {code: aliases.expression(code) for code in codes})
@@ -135,7 +165,7 @@ def _surv_parts(aliases: Aliases, outcome: Expression) -> tuple[Expression, Expr
     return time, status
 
 
-def _assemble(aliases: Aliases, text: str, parts: _Parts, modifiers: str | None) -> Formula:
+def _assemble(aliases: Aliases, text: str, parts: _Parts, options: Options) -> Formula:
     outcome, covariates, treatment = parts
     used = list(covariates.columns)
     # Only the first column counts, so that I(after - before) may be adjusted for the baseline.
@@ -149,12 +179,25 @@ def _assemble(aliases: Aliases, text: str, parts: _Parts, modifiers: str | None)
             f"are no covariates, and the effect may vary without an interaction. {FORM}"
         )
     chosen = None
-    factors = list(covariates.factors.values())
-    if modifiers is not None:
-        chosen = _covariates(aliases, aliases.rewrite(modifiers), used)
-        if extra := [name for name in chosen.columns if name not in used]:
-            raise CMCError(f"modifiers= uses {listing(extra)}. Add it to the covariates too.")
-        factors += chosen.factors.values()
+    if options.modifiers is not None:
+        chosen = _among(aliases, "modifiers", options.modifiers, used, "covariates")
+    if options.interactions is not None:
+        named = _among(aliases, "interactions", options.interactions, used, "covariates")
+        covariates = covariates.with_interactions(named)
+        if chosen is not None:
+            named = _among(
+                aliases, "interactions", options.interactions, list(chosen.columns), "modifiers"
+            )
+            chosen = chosen.with_interactions(named)
+    factors = [*covariates.factors.values(), *(chosen.factors.values() if chosen else ())]
     labelled = frozenset(name for factor in factors for name in factor.labelled)
     implied = frozenset(used) - aliases.named
     return Formula(text, outcome, covariates, treatment, chosen, labelled, implied, surv)
+
+
+def _among(aliases: Aliases, option: str, text: str, allowed: list[str], where: str) -> Covariates:
+    """The terms of an option that may use only the `allowed` columns."""
+    terms = _covariates(aliases, aliases.rewrite(text), allowed)
+    if extra := [name for name in terms.columns if name not in allowed]:
+        raise CMCError(f"{option}= uses {listing(extra)}. Add it to the {where} too.")
+    return terms

@@ -44,9 +44,11 @@ class GridSystem:
         return replace(self, marginal_arms=tables, correlations=correlations)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
-        if self.correlations is None:
-            return _joined(self.arms, forecast, error_correlation(rho, self.noise_share))
-        return _joined(self.marginal_arms, forecast, self.correlations.interpolated(rho))
+        return _joined(self.marginal_arms, forecast, self._correlation(rho))
+
+    def inactive(self, forecast: Forecast, rho: float) -> Distribution:
+        control = self.marginal_arms.outcome(forecast, CONTROL)
+        return GridEffect(control, control, self._correlation(rho), np.zeros(len(forecast)))
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
@@ -72,11 +74,11 @@ class GridSystem:
         sign, shift = in_terms_of_unseen(seen, which)
         return Rounded(Moved(unseen, sign, shift), grid.support.moved(sign, shift))
 
-    def slope(self, forecast: Forecast) -> Floats:
-        return forecast.spreads.mean(axis=1).clip(1e-9 * np.ptp(self.arms.grid.means))
+    def slopes(self, forecast: Forecast) -> Floats:
+        return forecast.spreads.clip(1e-9 * np.ptp(self.arms.grid.means))
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
-        moves = margins / self.slope(forecast)
+        moves = margins / GridSystem.slopes(self, forecast).mean(axis=1)  # On the normal scale.
         parts = [
             self._makarov(forecast.indices[rows], threshold[rows, None], moves[rows])
             for rows in blocks(len(threshold))
@@ -88,6 +90,11 @@ class GridSystem:
         if self.correlations is None:
             return self
         return replace(self, correlations=self.correlations.without_people(for_effect=for_effect))
+
+    def _correlation(self, rho: float) -> float:
+        if self.correlations is None:
+            return error_correlation(rho, self.noise_share)
+        return self.correlations.interpolated(rho)
 
     def _makarov(self, indices: Floats, threshold: Floats, moves: Floats) -> Floats:
         """Makarov's bounds. Trying only the cells' ends can only make them wider."""

@@ -17,6 +17,7 @@ from cmcstats.heads.system import Forecast, HeldOut
 from cmcstats.learners.crossfit import CACHED_ROWS, chunks
 from cmcstats.nuisance.scores.doubly_robust import Centres
 from cmcstats.regressions.cell_model import CellModel, CellProblem
+from cmcstats.regressions.choice import Choice
 from cmcstats.regressions.grid import Grid, normal_density
 from cmcstats.sizes import FINE_SAMPLE
 
@@ -90,13 +91,14 @@ class GridTables:
     def of(
         cls,
         grid: Grid,
-        model: CellModel,
+        choice: Choice[CellModel],
         problem: CellProblem,
         folds: Ints,
         balancing: Floats,
         n_scores: list[int],
     ) -> "GridTables":
-        """From the `problem` that the model was fitted to, with its people's folds and weights."""
+        """From the `problem` that was fitted, with its people's folds and weights."""
+        model = choice.likeliest
         levels = np.empty((len(folds), 2))
         refits = []
         for fold in range(folds.max() + 1):
@@ -108,7 +110,7 @@ class GridTables:
             Recalibrated.of(refit, levels[folds != fold], balancing[folds != fold])
             for fold, refit in enumerate(refits)
         ]
-        final = Recalibrated.of(model, levels, balancing)
+        final = Recalibrated.of(choice.averaged, levels, balancing)
         return cls(grid, final, by_fold, np.zeros(len(n_scores)), n_scores, range(len(n_scores)))
 
     def centred(self, indices: Floats, centres: Centres) -> "GridTables":

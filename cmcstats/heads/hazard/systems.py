@@ -1,9 +1,10 @@
 """The effect on a censored time, on either scale, and what a person's own follow-up adds."""
 
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import entr, ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.study import ARMS, CENSORED, EVENT, TREATED
@@ -106,6 +107,10 @@ class RiskSystem(BinarySystem):
     def with_marginal(cls, people: HeldOut, marginal: HeldOut, curves: RiskCurves) -> "RiskSystem":
         return cls(BinarySystem.of(people, marginal).correlations, curves)
 
+    def slopes(self, forecast: Forecast) -> Floats:
+        """For a unit of log hazard."""
+        return entr(1 - forecast.means)
+
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         ranks = Ranks.of(self.curves, forecast.indices, seen)
         arm = seen[1]
@@ -119,6 +124,16 @@ class RiskSystem(BinarySystem):
 @dataclass(frozen=True)
 class TimeSystem(GridSystem):
     curves: RiskCurves = field(kw_only=True)
+
+    def slopes(self, forecast: Forecast) -> Floats:
+        """The time lost for a unit of log hazard."""
+        tables = self.marginal_arms
+        steps = np.diff(tables.grid.means)
+        slopes = np.empty_like(forecast.means)
+        for rows, arm in product(blocks(len(forecast)), range(len(ARMS))):
+            free = 1 - tables.cumulative(forecast.indices[rows], arm)[:, 1:-1]
+            slopes[rows, arm] = entr(free) @ steps
+        return slopes.clip(_TINY * self.curves.timeline.horizon)
 
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         follow_up, arm = seen

@@ -55,6 +55,9 @@ class BinarySystem:
             rho if self.correlations is None else self.correlations.interpolated(rho),
         )
 
+    def inactive(self, forecast: Forecast, rho: float) -> Distribution:
+        return self.effect(forecast.between((CONTROL, CONTROL)), rho)
+
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
         people = np.arange(len(forecast))
@@ -67,8 +70,8 @@ class BinarySystem:
             return signed(if_control * (1 - if_treated), if_treated * (1 - if_control))
         return event(if_treated if which == "treated" else if_control)
 
-    def slope(self, forecast: Forecast) -> Floats:
-        return LOGIT.slope(forecast.means.mean(axis=1))
+    def slopes(self, forecast: Forecast) -> Floats:
+        return LOGIT.slope(forecast.means)
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         """Frechet's bounds."""

@@ -12,7 +12,7 @@ from cmcstats.distributions.basic import Conditional, Distribution
 from cmcstats.distributions.copula import error_correlation
 from cmcstats.distributions.derived import Rounded
 from cmcstats.heads.location_scale.arm_tables import ArmTables
-from cmcstats.heads.location_scale.effect_tables import EffectTable, PseudoEffects
+from cmcstats.heads.location_scale.effect_tables import EffectTable, PseudoEffects, convolve
 from cmcstats.heads.system import RHO_NODES, ByRho, Forecast, HeldOut, Observed, in_terms_of_unseen
 from cmcstats.links import IDENTITY
 from cmcstats.nuisance.arms import with_effects
@@ -50,6 +50,16 @@ class ContinuousSystem:
         effect = table.effect(forecast, error_correlation(rho, self.noise_share))
         return Rounded(effect, self.arms.support.differences)
 
+    def inactive(self, forecast: Forecast, rho: float) -> Distribution:
+        """From the control arm's own scores, since the effect's may be skewed by the other's."""
+        scores = self.arms.scores[CONTROL]
+        alike = forecast.between((CONTROL, CONTROL))
+        correlation = error_correlation(rho, self.noise_share)
+        if self.marginal_arms is not self.arms:  # The spreads are then the effect's, and no arm's.
+            return self.effect(alike, rho)
+        effect = EffectTable(convolve(scores, scores, 1.0, correlation)).effect(alike, correlation)
+        return Rounded(effect, self.arms.support.differences)
+
     def given(self, forecast: Forecast, seen: Observed, which: str, rho: float) -> Distribution:
         y, arm = seen
         people = np.arange(len(y))
@@ -71,8 +81,8 @@ class ContinuousSystem:
         given = Conditional(centre, scale, shapes, arm, rank=rank, correlation=correlation)
         return Rounded(given, tables.support.moved(sign, shift))
 
-    def slope(self, forecast: Forecast) -> Floats:
-        return np.ones(len(forecast))
+    def slopes(self, forecast: Forecast) -> Floats:
+        return np.ones_like(forecast.means)
 
     def bounds(self, forecast: Forecast, threshold: Floats, margins: Floats) -> Ends:
         lower = self._makarov(forecast, forecast.effect - margins, threshold)[0]

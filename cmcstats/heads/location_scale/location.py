@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Mask
+from cmcstats.arrays import Floats, Mask, normalised
 from cmcstats.data.study import against_control
 from cmcstats.heads.system import Forecast
 from cmcstats.links import Link
@@ -14,21 +14,24 @@ from cmcstats.regressions.cell_model import IndexColumns
 
 @dataclass(frozen=True)
 class Location:
-    """The head of a measurement or an event. `shares` and `intercepts` have an entry for each arm.
+    """The head of a measurement or an event. Its arrays have an entry for each arm.
 
     The baseline index mixes the arms' models by their `shares`. The other indices are those
-    models' differences, with which each person's baseline leans on the arm that has most people
-    like them.
+    models' differences, with which each person's baseline leans on the arm that says most about
+    them. That goes by its share of such people, times the `information` in each of its outcomes.
     """
 
     link: Link
     shares: Floats
+    information: Floats
     intercepts: Floats
 
     @classmethod
     def centred(cls, link: Link, shares: Floats, indices: Floats, centres: Centres) -> "Location":
         """The head that gives these people each arm's mean."""
-        head = cls(link, shares, np.zeros(len(shares)))
+        # An arm with no events counts as having half of one.
+        information = link.slope(centres.means).clip(0.5 / np.array(centres.sizes))
+        head = cls(link, shares, information, np.zeros(len(shares)))
         by_arm = zip(centres.means, head._linked(indices).T, centres.sizes, strict=True)
         intercepts = [link.shift_to(mean, own, centres.weights, size) for mean, own, size in by_arm]
         return replace(head, intercepts=np.array(intercepts))
@@ -45,8 +48,10 @@ class Location:
     def _linked(self, indices: Floats) -> Floats:
         """People x arms."""
         columns = IndexColumns.of(indices, len(self.shares))
-        leaning = (columns.propensity - self.shares[1:]) * columns.others
+        propensity = np.column_stack([1 - columns.propensity.sum(axis=1), columns.propensity])
+        informing = normalised(propensity * self.information)[:, 1:]
+        leaning = (informing - self.shares[1:]) * columns.others
         # An arm with less data near a person takes more of their variation.
-        taken = columns.propensity * columns.variation
+        taken = informing * columns.variation
         control = columns.baseline + (leaning - taken).sum(axis=1, keepdims=True)
         return np.hstack([control, control + columns.variation]) + self.intercepts

@@ -9,24 +9,24 @@ from cmcstats.arrays import Floats, Mask, average, derive_seed, subsample, weigh
 from cmcstats.data.options import Options
 from cmcstats.data.study import Study
 from cmcstats.functions import Constant, Predictor
-from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import HeldOutFit, Problem, final_model
 from cmcstats.learners.folds import Folds, divide
-from cmcstats.learners.members.additive import additive, multiplicative
+from cmcstats.learners.members.additive import additive, interacting, multiplicative
+from cmcstats.learners.members.kernel import kernel
 from cmcstats.learners.members.trees import stumps
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.outliers import winsorize
-from cmcstats.sizes import ROUGH_SAMPLE
+from cmcstats.sizes import ROUGH_SAMPLE, TINY_SAMPLE
 
 _BLEND = Blend((multiplicative, additive, stumps), most_rows=40_000)
 # In typical spreads. A smaller prediction would give one person's score a huge size.
 _LEAST_SPREAD = 0.25
 _CAPPED_SHARE = 0.01
 # These only give shares of the variance, which need no more than two digits.
-_ROWS_FOR_VARIANCE = 600
 _FOLDS_FOR_BIAS = 3
+_BIAS_BLEND = Blend((interacting, kernel))
 # Where models extrapolate they disagree wildly, and their mean is no better for it.
 _MOST_GAIN = 0.25
 
@@ -142,9 +142,7 @@ def fit_noise(
     columns = []
     shares = []
     # A model that saw a person leans towards them, so judge it on the other arms' people.
-    judges = [
-        subsample(np.flatnonzero(study.seen & ~own), _ROWS_FOR_VARIANCE) for own in study.arms
-    ]
+    judges = [subsample(np.flatnonzero(study.seen & ~own), TINY_SAMPLE) for own in study.arms]
     variances = fit.by_fold(study.x[np.concatenate(judges)], workers).var(axis=-1)
     by_arm = np.split(variances, np.cumsum([len(rows) for rows in judges]))
     for arm, members in enumerate(study.arms):
@@ -178,12 +176,12 @@ def fit_noise(
 
 
 def _bias(study: Study, arm: int, errors: Floats, workers: Workers) -> float:
-    """The share of an arm's errors that the default learner can still predict."""
+    """The share of an arm's errors that smooth models can still predict."""
     rows = subsample(np.flatnonzero(study.arms[arm]), ROUGH_SAMPLE)
     part = study.take(rows)
     left = winsorize(errors[rows])
     folds = Folds.cross_fitting(divide(part, _FOLDS_FOR_BIAS, 0))
-    fit = EFFECT_BLEND.cross_fit(Problem.of(part, part.x, left), folds, 0, workers)
+    fit = _BIAS_BLEND.cross_fit(Problem.of(part, part.x, left), folds, 0, workers)
     missed = weighted_mean((left - fit.held_out(part.x, workers)) ** 2, part.weights)
     total = weighted_mean(left**2, part.weights)
     return 1 - missed / total if missed < total else 0.0

@@ -14,7 +14,7 @@ _MOST_CURVED_COLUMNS = 30
 _MOST_PAIRED_COLUMNS = 150
 _MOST_PAIRS = 45
 # Products of rare values would otherwise rest on a person or two.
-_REACH = 3.0
+REACH = 3.0
 _KNOT_LEVELS = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
 
 
@@ -54,9 +54,7 @@ class Basis:
         bends *= np.where(self.knots < 0, -1.0, 1.0)[:, None]
         np.maximum(bends, 0, out=bends)
         if len(products):
-            products[:] = products.clip(-_REACH, _REACH) * columns[self.pairs[1]].clip(
-                -_REACH, _REACH
-            )
+            products[:] = products.clip(-REACH, REACH) * columns[self.pairs[1]].clip(-REACH, REACH)
         return features.T
 
 
@@ -91,7 +89,7 @@ def interacting(sample: Sample) -> Candidates:
     columns = sample.strongest_columns(_MOST_PAIRED_COLUMNS)
     if len(columns) < 2:
         return Together(plain, plain)
-    x = sample.x[:, columns].clip(-_REACH, _REACH)
+    x = sample.x[:, columns].clip(-REACH, REACH)
     scores = (sample.weights * (sample.y - plain.predict(sample.x)[:, 1]))[:, None] * x
     strength = (scores.T @ x) ** 2 / ((scores**2).T @ x**2 + 1e-12)
     pairs = np.array(np.triu_indices(len(columns), 1))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cmcstats.arrays import Floats, derive_seed, weighted_mean
+from cmcstats.arrays import Floats, weighted_mean
 from cmcstats.data.study import Study
 from cmcstats.display import figures, small_cells
 from cmcstats.display.figures import BLUE, INK, Axes, Figure
@@ -19,7 +19,6 @@ from cmcstats.estimation.rate import rate
 from cmcstats.estimation.slopes import calibration_slope, regress_scores
 from cmcstats.fitting.fit import Fit
 from cmcstats.learners.scaling import Scaler
-from cmcstats.learners.workers import start_workers
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.outcomes import Outcome
 from cmcstats.reports.analyses.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
@@ -38,7 +37,8 @@ class HeterogeneityReport(Report):
         self._alpha = alpha
         variation = fit.variation
         self._label = fit.cohort.label
-        slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
+        effects = fit.effects
+        slope = calibration_slope(fit.scores, effects.reported, effects.folds)
         # One-sided: only a positive slope is evidence of variation.
         slope_pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.df))
         self.frame = pd.DataFrame(
@@ -50,39 +50,33 @@ class HeterogeneityReport(Report):
         self.ratio_pvalue = variation.pvalue if is_relative else np.nan
         self.fifths = effect_by_fifths(fit, alpha)
         self.projection = _projection(fit.scores, fit.cohort.reader.design.names, alpha)
-        unimputed = fit.nuisance.scores.between(fit.pair)
-        seed = derive_seed(fit.options.seed, "rate")
-        with start_workers(fit.options.n_jobs, progress=False) as workers:
-            areas = rate(fit.scores, unimputed, fit.marginal[1], seed, workers)
+        areas = rate(fit.scores, effects.reported, effects.folds)
         self.rate = pd.DataFrame([area.row(alpha) for area in areas.values()], list(areas))
         self.rate = self.rate.fillna({"pvalue": 1.0})
 
         notes = [
             "RATE is above 0 if the people ranked highest really have larger effects. AUTOC suits "
             "a few strong responders, and Qini a gradual trend.",
-            "A slope near 1 means that the learner's differences are real and of the right size; "
+            "A slope near 1 means that the predicted differences are real and of the right size; "
             "near 0, that they are noise. A large p-value does not show that effects are equal. "
             f"Intervals are {level(alpha)} confidence intervals, with no allowance for "
             "multiple tests.",
         ]
         if slope is UNKNOWN:
-            notes.append("The learner predicts one effect for everyone, so there is no slope.")
-        if slope is UNKNOWN and variation.found:
-            notes.append(
-                "People's expected effects still differ, by the R-learner or their baseline. The "
-                "fifths do not rank people by those, so judge them by the tests and by RATE."
-            )
+            notes.append("Everyone is given one effect, so there is no slope, ranking or fifth.")
         if (n_known := len(self.projection.dropna())) > _MOST_PRINTED:
             notes.append(f"Shown: the {_MOST_PRINTED} smallest p-values of {n_known} terms.")
         elif not n_known and len(self.projection):
             notes.append("There are too many terms, or too few people, for a projection.")
-        tables = self._tables(is_calibrated=variation.calibrated)
+        tables = self._tables()
+        if slope is UNKNOWN:
+            tables = [tables[0], tables[-1]]
         super().__init__(f"Does the effect on {fit.outcome.name} vary?", tables, notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         return draw_fifths(self.fifths, self._outcome, self._alpha, ax)
 
-    def _tables(self, *, is_calibrated: bool) -> list[Table]:
+    def _tables(self) -> list[Table]:
         words = presenter_for(self._outcome).words
         spread = ["SE", ci(self._alpha)]
         tests = [(words.effect, self.pvalue), (words.linked_effect, self.ratio_pvalue)]
@@ -91,9 +85,7 @@ class HeterogeneityReport(Report):
         ]
         slope = self.frame.iloc[0]
         slope_row = "Calibration slope", *_cells(slope, 1), pvalue(slope["pvalue"])
-        against = "Observed against the learner's held-out effects"
-        if is_calibrated:
-            against += ", before calibration"
+        against = "Observed against predicted effects, held out"
         fifths = small_cells.without_small_means(self.fifths, ["predicted"])
         scale = fifths["std_err"].min()
         by_fifth: list[Row] = []
@@ -120,20 +112,19 @@ class HeterogeneityReport(Report):
                 areas,
             ),
             Table(against, ["", "estimate", *spread, "P (one-sided)"], [slope_row]),
-            Table("By fifth of the learner's effect", header, by_fifth),
+            Table("By fifth of the predicted effect", header, by_fifth),
             Table(projected, ["", "estimate", *spread, "P"], terms, note=reference),
         ]
 
 
 def effect_by_fifths(fit: Fit, alpha: float) -> pd.DataFrame:
-    """The observed and the predicted effect in each fifth of the people.
-
-    They are ranked by the learned effects, which no outcome of their own has moved.
-    """
+    """The observed and the predicted effect in each fifth of the people, by the latter."""
     effects = fit.effects
     weights = fit.study.weights
-    groups = list(enumerate(parts_within_folds(effects.learned, effects.folds, 5), start=1))
-    frame = subgroup_effects(fit.scores, groups, alpha)[0]
+    groups = list(enumerate(parts_within_folds(effects.reported, effects.folds, 5), start=1))
+    frame = subgroup_effects(
+        fit.scores, groups, alpha, by_prediction=bool(np.ptp(effects.reported))
+    )[0]
     frame["predicted"] = [
         weighted_mean(effects.reported[rows], weights[rows]) for _, rows in groups
     ]
@@ -150,7 +141,7 @@ def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | 
     ax.set_xticks(frame["group"])
     title = "Predicted and observed effects"
     return figures.finish(
-        ax, title, "Fifth of the learner's effect", presenter_for(outcome).effect_axis
+        ax, title, "Fifth of the predicted effect", presenter_for(outcome).effect_axis
     )
 
 

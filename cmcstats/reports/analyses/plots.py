@@ -193,7 +193,7 @@ def diagnostics(fit: MonteCarloFit, coverage: CoverageReport, ax: Axes | None) -
     coverage.plot_calibration(places[0])
     if fit.outcome.has_intervals:
         coverage.plot(places[1])
-    elif fit.variation.found:
+    elif fit.shows_variation:
         histogram(fit, places[1])
     else:
         SubgroupReport.by_baseline(fit, 0.05).plot(places[1])

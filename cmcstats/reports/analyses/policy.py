@@ -1,6 +1,8 @@
 """Whom should we treat? A rule, and what it gains on people whom it never saw."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,12 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import ci, joined, level, percent, with_interval
-from cmcstats.effects.variation import SIGNIFICANT, Variation
 from cmcstats.errors import CMCError, check_count, echo, is_number, read_preference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.estimation.rules import Goal, gain_curve, gain_over, value_of, without_own_fold
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
+from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.learners.folds import assign_folds
 from cmcstats.learners.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
 from cmcstats.reports.assumptions import causal_assumptions
@@ -53,36 +55,23 @@ class PolicyReport(Report):
         self._alpha = alpha
         self._effects_of = effects_of
         self._levels = [self._reader.treatment.typed_levels[code] for code in fit.cohort.codes]
-        scores = fit.scores
-        study = fit.study
         effects = self._held_out_effects()
         self.tree = None
-        picks = goal.pick(effects)
+        self._picks = goal.pick(effects)
+        recommended = self._picks
         if max_depth is not None:
-            self.tree, picks = self._trees(max_depth, picks)
-        self._picks = picks
-        arms = range(study.n_arms)
+            self.tree, self._picks = self._trees(max_depth, self._picks)
+            recommended = self.tree.pick(fit.cohort.covariates)
+        weights = fit.study.weights
+        given = np.unique(recommended)[::-1]
+        self._shares = {arm: weighted_mean(recommended == arm, weights) for arm in given}
 
-        blankets = [value_of(scores, np.full(len(study), arm)) for arm in arms]
-        [blanket_gains] = goal.gains(np.array([[each.value for each in blankets]]))
-        # The best single arm, other than the control.
-        best = 1 + int(blanket_gains[1:].argmax())
-        observed = pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats))
-        values = {
-            "nobody": blankets[CONTROL],
-            "everyone": blankets[best],
-            "observed": observed,
-            "rule": value_of(scores, picks),
-        }
-        support = fit.outcome.support
-        self.frame = _frame({name: each.within(support) for name, each in values.items()}, alpha)
-        recommended = picks if self.tree is None else self.tree.pick(fit.cohort.covariates)
-        treated = weighted_mean(recommended != CONTROL, study.weights)
-        self.frame["share_treated"] = [0, 1, study.shares[1:].sum(), treated]
-        gains = {self._levels[arm]: gain_over(scores, goal, picks, arm) for arm in arms}
-        self.gain_by_arm = _frame(gains, alpha)
+        best = self._best_single_arm()
+        self.frame = self._values(best, recommended)
+        self.gain_by_arm = self._gains()
         self.gain = self.gain_by_arm.iloc[[CONTROL, best]].set_axis(["nobody", "everyone"])
-        self.curve = _frame(gain_curve(scores, goal, effects), alpha).rename_axis("share_treated")
+        curve = gain_curve(fit.scores, goal, effects)
+        self.curve = _frame(curve, alpha).rename_axis("share_treated")
 
         tables = [*self._rule_table(), self._values_table(best), self._gains_table()]
         title = f"Whom to treat, for {fit.outcome.name}"
@@ -145,12 +134,13 @@ class PolicyReport(Report):
         state = super().__getstate__()
         return {name: value for name, value in state.items() if name not in of_people}
 
-    @property
-    def _variations(self) -> list[Variation]:
+    @cached_property
+    def _effect_varies(self) -> bool:
+        """Whether a test finds that any arm's effect against the control varies."""
         fit = self._fit
         if isinstance(fit, MonteCarloFit):
-            return [fit.variation]
-        return [fit.of_effects.variation[pair] for pair in fit.study.comparisons]
+            return fit.shows_variation
+        return any(fit.between(pair).shows_variation for pair in fit.study.comparisons)
 
     def _held_out_effects(self) -> Floats:
         """The effects that the rule is valued on, (people, arms), without each person's fold.
@@ -161,8 +151,40 @@ class PolicyReport(Report):
         effects = against_control(fit.of_effects.people.forecast.effects)
         if fit.options.is_split or not np.ptp(self._goal.pick(effects)):
             return effects
-        varies = np.array([False, *(each.found for each in self._variations)])
-        return without_own_fold(effects, fit.scores, fit.folds, varies)
+        return without_own_fold(effects, fit.scores, fit.folds)
+
+    def _best_single_arm(self) -> int:
+        """Other than the control."""
+        means = [self._value_of_all(arm).value for arm in range(self._fit.study.n_arms)]
+        [gains] = self._goal.gains(np.array([means]))
+        return 1 + int(gains[1:].argmax())
+
+    def _value_of_all(self, arm: int) -> Estimate:
+        return value_of(self._fit.scores, np.full(len(self._picks), arm))
+
+    def _values(self, best: int, recommended: Ints) -> pd.DataFrame:
+        fit = self._fit
+        study = fit.study
+        values = {
+            "nobody": self._value_of_all(CONTROL),
+            "everyone": self._value_of_all(best),
+            "observed": pooled_mean(fit.pooled, (each.as_observed for each in fit.pooled.repeats)),
+            "rule": value_of(fit.scores, self._picks),
+        }
+        support = fit.outcome.support
+        frame = _frame({name: each.within(support) for name, each in values.items()}, self._alpha)
+        treated = weighted_mean(recommended != CONTROL, study.weights)
+        return frame.assign(share_treated=[0, 1, study.shares[1:].sum(), treated])
+
+    def _gains(self) -> pd.DataFrame:
+        """Over giving everyone each arm. A rule that may be all noise shares it between folds."""
+        may_be_noise = np.ptp(self._picks) > 0 and not self._effect_varies
+        inflation = CROSS_FIT_INFLATION if may_be_noise else 1.0
+        gains = {}
+        for arm, name in enumerate(self._levels):
+            gain = gain_over(self._fit.scores, self._goal, self._picks, arm)
+            gains[name] = replace(gain, std_err=inflation * gain.std_err)
+        return _frame(gains, self._alpha)
 
     def _trees(self, depth: int, picks: Ints) -> tuple[Tree, Ints]:
         """The tree for everyone, and each person's arm by a tree that was grown without them."""
@@ -171,9 +193,10 @@ class PolicyReport(Report):
         data = fit.cohort.covariates[list(fit.marginal[0].covariates.columns)]
         labelled = {name for name in data if is_categorical(data[name]) or fit.cohort.is_code(name)}
         rewards = study.weights[:, None] * self._goal.gains(fit.scores.balanced)
-        effect_varies = any(each.pvalue < SIGNIFICANT for each in self._variations)
-        picks_vary = np.ptp(picks) > 0 and not fit.options.is_split
-        tree = fit_tree(data, labelled, rewards, depth if effect_varies or picks_vary else 0)
+        # One odds ratio, say, passes a threshold only where the baseline is high enough.
+        follows_baseline = bool(self._goal.threshold) and not fit.outcome.is_additive
+        is_crossed = follows_baseline and np.ptp(picks) > 0 and not fit.options.is_split
+        tree = fit_tree(data, labelled, rewards, depth if self._effect_varies or is_crossed else 0)
         picks = tree.pick(data)
         if tree.split is not None:
             seed = derive_seed(fit.options.seed, "trees")
@@ -202,11 +225,11 @@ class PolicyReport(Report):
         names = self._outcome.arm_names
         goal = self._goal
         gains = self.gain_by_arm
-        better = f"{'Higher' if goal.sign > 0 else 'Lower'} outcomes count as better"
+        presenter = presenter_for(self._outcome)
+        better = presenter.preference(goal.sign)
         if goal.threshold:
-            better += (
-                f", and {joined(names[1:], 'or')} must gain over {goal.threshold:g} to be worth it"
-            )
+            costly = joined(names[1:], "or")
+            better += f" To be worth it, {costly} must gain over {goal.threshold:g}."
         unbeaten = [name for name, low in zip(names, gains["ci_lower"], strict=True) if not low > 0]
         if not np.ptp(self._picks):
             arm = int(self._picks[0])
@@ -219,10 +242,9 @@ class PolicyReport(Report):
             verdict = "No rule clearly beats one arm for all: this one is not shown to be better "
             verdict += f"than giving everyone {joined(unbeaten, 'or')}."
         else:
-            share = self.frame.loc["rule", "share_treated"]
-            given = joined(names[1:], "or")
-            verdict = f"The rule gives {given} to {share:.0%} of people, and beats one arm for all."
-        return [f"{verdict} {better}.", presenter_for(self._outcome).caution]
+            given = [f"{names[arm]} to {share:.0%}" for arm, share in self._shares.items()]
+            verdict = f"The rule gives {joined(given)} of people, and beats one arm for all."
+        return [f"{better} {verdict}", presenter.caution]
 
     def _rule_table(self) -> list[Table]:
         cohort = self._fit.cohort
@@ -231,8 +253,8 @@ class PolicyReport(Report):
         if self.tree is None:
             if len(names) == len(ARMS) or not np.ptp(self._picks):
                 return []
-            shares = [percent(weighted_mean(self._picks == a, weights)) for a in range(len(names))]
-            return [Table("The rule", ["Give", "share"], list(zip(names, shares, strict=True)))]
+            shares = [(names[arm], percent(share)) for arm, share in sorted(self._shares.items())]
+            return [Table("The rule", ["Give", "share"], shares)]
         rows = []
         for path, arm in self.tree.leaves():
             answers = [split.holds(cohort.covariates) == answer for split, answer in path]

@@ -46,13 +46,11 @@ class SubgroupReport(Report):
         self.by = fit.cohort.label(by)
         self._alpha = alpha
         self._overall = fit.averages["ATE"].difference.value
-        self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha)
+        # The folds' models each learn from the people whom the others predict.
+        is_own = by not in fit.cohort.covariates and _are_cut_from(fit.effects.reported, groups)
+        self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha, by_prediction=is_own)
         tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
-        # The split's two models each learn from the people whom the other predicts.
-        is_mutual = fit.options.is_split and by not in fit.cohort.covariates
-        inflation = 1.0
-        if is_mutual and _are_cut_from(fit.effects.reported, groups):
-            inflation = CROSS_FIT_INFLATION
+        inflation = CROSS_FIT_INFLATION if is_own else 1.0
         sampling = fit.study.sampling
         self.pvalue = _test_equality([c.difference for c in tested], sampling, inflation)
         log_ratios = [_log_ratio_to_test(contrast) for contrast in tested]
@@ -62,6 +60,11 @@ class SubgroupReport(Report):
         if fit.outcome.has_ratio:
             test += f" Of equal {presenter.words.ratio}s: {p_equals(self.ratio_pvalue)}."
         self.cautions = [caveat, presenter.caution]
+        if is_own:
+            self.cautions.append(
+                "These groups follow the fit's own predictions, so the intervals and the tests "
+                "allow for that."
+            )
         if self.frame["estimate"].hasnans:
             self.cautions.append(
                 f"A row is empty unless each arm has {LEAST_IN_GROUP_ARM} people, someone who was "
@@ -75,7 +78,7 @@ class SubgroupReport(Report):
         baseline = fit.baseline
         folds = fit.folds
         groups = baseline_quarters(fit.study, baseline, folds)
-        return cls(fit, presenter_for(fit.outcome).words.baseline, groups, alpha)
+        return cls(fit, presenter_for(fit.outcome).baseline, groups, alpha)
 
     def group_name(self, group: Any) -> str:
         return self._words.get(group, str(group))
@@ -115,9 +118,12 @@ class SubgroupReport(Report):
 
 
 def subgroup_effects(
-    scores: PooledScores, groups: Groups, alpha: float
+    scores: PooledScores, groups: Groups, alpha: float, *, by_prediction: bool = False
 ) -> tuple[pd.DataFrame, list[Contrast]]:
-    """A frame with each group's counts and effects, and each group's contrast."""
+    """A frame with each group's counts and effects, and each group's contrast.
+
+    Groups made `by_prediction` stray further from the average, so their rows' intervals are wider.
+    """
     records = []
     contrasts = []
     outcome = cast(Outcome, scores.study.outcome)
@@ -133,7 +139,11 @@ def subgroup_effects(
             if events is not None:
                 record[f"events_{arm}"] = int(events[members].sum())
                 record[f"with_outcome_{arm}"] = n_seen
-        record |= contrast.difference.row(alpha)
+        gap = contrast.difference
+        if by_prediction:
+            straying = (1 - len(part.study) / len(scores.study)) * gap.std_err**2
+            gap = gap.widened((CROSS_FIT_INFLATION**2 - 1) * straying)
+        record |= gap.row(alpha)
         for arm, row in zip(ARMS, contrast.mean_rows(alpha), strict=True):
             names = (
                 f"{presenter_for(outcome).words.mean}_{arm}",
@@ -187,8 +197,9 @@ def _ratio_columns(outcome: Outcome) -> list[str]:
 
 def _are_cut_from(predicted: Floats, groups: Groups) -> bool:
     """Whether each group has its own stretch of the predictions."""
-    ranges = sorted((predicted[rows].min(), predicted[rows].max()) for _, rows in groups)
-    return all(before[1] <= after[0] for before, after in pairwise(ranges))
+    parts = [predicted[rows] for label, rows in groups if label != MISSING]
+    ranges = sorted((part.min(), part.max()) for part in parts)
+    return len(ranges) > 1 and all(before[1] < after[0] for before, after in pairwise(ranges))
 
 
 def _effect_in(part: PooledScores, everyone: Study) -> Contrast:

@@ -8,13 +8,16 @@ import pandas as pd
 
 from cmcstats.arrays import Floats
 from cmcstats.data.options import Options
-from cmcstats.data.study import ARMS, TREATED, Study
+from cmcstats.data.study import ARMS, CONTROL, Study
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Table
 from cmcstats.display.wording import percent
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import Contrast
 from cmcstats.outcomes.outcome import Outcome
+
+# The least and the most share of people, by the direction of their effect.
+ShareBounds = dict[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,7 @@ class Words:
     expected_effect: str
     # The header of a column of average effects.
     estimate_header: str
-    # What follows "an effect" when it is above 0: "of +1".
-    positive: str
-    # The expected outcome under the control: "baseline risk".
+    # The expected outcome under the control, with {} for that arm: "baseline risk".
     baseline: str
     # Labels of axes, with {} for the outcome's name.
     effect_axis: str
@@ -48,8 +49,6 @@ class Presenter(ABC):
     """
 
     words: ClassVar[Words]
-    # Whether the summary puts the chances of each direction before the averages.
-    leads_with_chances: ClassVar[bool] = False
     # Whether ratios stand beside the differences in the summary's table.
     tabulates_ratio: ClassVar[bool] = False
     # Estimates get the decimals that show three digits of their standard error times this.
@@ -91,12 +90,14 @@ class Presenter(ABC):
     def answer(self, everyone: Contrast, alpha: float) -> str:
         """The average effect in `everyone`, as a sentence."""
 
-    def shares_sentence(self, above: float, below: float) -> str:
-        """A sentence, with no full stop, on the shares with an effect `above` and `below` 0."""
-        return (
-            f"An estimated {above:.0%} of people would have a higher value with "
-            f"{self.outcome.arm_names[TREATED]}, and {below:.0%} a lower one"
-        )
+    def preference(self, sign: int) -> str:
+        """A sentence on what counts as better, where a `sign` of 1 means a higher outcome."""
+        return f"{'Higher' if sign > 0 else 'Lower'} values of {self.outcome.name} count as better."
+
+    @property
+    def baseline(self) -> str:
+        """What the expected outcome under the control is called."""
+        return self.words.baseline.format(self.outcome.arm_names[CONTROL])
 
     @property
     def caution(self) -> str:
@@ -104,25 +105,21 @@ class Presenter(ABC):
         return ""
 
     def chances_table(
-        self, title: str, names: list[str], by_rho: pd.DataFrame, labels: list[str]
+        self, title: str, names: list[str], by_rho: pd.DataFrame, bounds: ShareBounds
     ) -> Table:
         """A table of the expected shares with an effect below, at and above 0, by rho."""
-        below = by_rho["p_negative"]
-        above = by_rho["p_positive"]
-        columns = [map(percent, shares) for shares in (below, (1 - below - above).clip(0), above)]
-        return Table(title, ["Noise correlation", *names], list(zip(labels, *columns, strict=True)))
-
-    @abstractmethod
-    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        """The end of the sentence "No variation was found, so ..."."""
+        columns = [
+            share_cells(by_rho, bounds, name) for name in ("p_negative", "p_zero", "p_positive")
+        ]
+        return rho_rows(title, dict(zip(names, columns, strict=True)), by_rho)
 
     @abstractmethod
     def calibration_sentence(self, options: Options) -> str:
         """The methods' sentence on how people's distributions were made."""
 
     @abstractmethod
-    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        """A table of people's effects, with a row for each rho and its label."""
+    def rho_table(self, by_rho: pd.DataFrame, bounds: ShareBounds, alpha: float) -> Table:
+        """A table of people's effects, with the `bounds` and then a row for each rho."""
 
     @abstractmethod
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
@@ -145,3 +142,18 @@ class Presenter(ABC):
     @abstractmethod
     def draw_by_rho(self, ax: Axes, by_rho: pd.DataFrame, alpha: float) -> str:
         """Draw people's effects against rho, and return the label of the y-axis."""
+
+
+def share_cells(by_rho: pd.DataFrame, bounds: ShareBounds, name: str) -> list[str]:
+    """One direction's column: its bounds, and then its share in each row."""
+    ties = (1 - by_rho["p_positive"] - by_rho["p_negative"]).clip(0)
+    least, most = bounds[name]
+    shares = by_rho.assign(p_zero=ties)[name]
+    return [f"{100 * least:.1f} to {percent(most)}", *map(percent, shares)]
+
+
+def rho_rows(title: str, columns: dict[str, list[str]], by_rho: pd.DataFrame) -> Table:
+    """The table of some `columns`. The rows' labels are the index of `by_rho`."""
+    labels = ["Any dependence", *by_rho.index]
+    rows = list(zip(labels, *columns.values(), strict=True))
+    return Table(title, ["Noise correlation", *columns], rows)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cmcstats.data.options import Options
-from cmcstats.data.study import TREATED, Study
+from cmcstats.data.study import Study
 from cmcstats.errors import listing
 from cmcstats.outcomes.censored import Censored, TimeFree
 from cmcstats.reports.kinds.base import Presenter
@@ -77,11 +77,11 @@ class TimeFreePresenter(CensoredPresenter, GridPresenter):
         effect="time difference",
         linked_effect="hazard ratio",
         estimate_header="time gained",
-        baseline="expected time untreated",
+        baseline="expected time with {}",
     )
 
-    def shares_sentence(self, above: float, below: float) -> str:
-        return (
-            f"An estimated {above:.0%} of people would lose less time to the event with "
-            f"{self.outcome.arm_names[TREATED]}, and {below:.0%} would lose more"
-        )
+    def preference(self, sign: int) -> str:
+        event = self.outcome.endpoint.event
+        if sign > 0:
+            return f"More time free of {event} counts as better."
+        return f"Less time free of {event} counts as better: the sooner {event} comes, the better."

@@ -14,16 +14,10 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import FEWEST
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import ci, percent, percent_span
+from cmcstats.display.wording import ci, percent, percent_span, plot_label
 from cmcstats.distributions.basic import Distribution, signs
 from cmcstats.estimation.averages import Contrast
-from cmcstats.reports.kinds.base import Presenter, Words
-
-_BARS = [
-    "-1: event only\nif not treated",
-    "0: same outcome\neither way",
-    "+1: event only\nif treated",
-]
+from cmcstats.reports.kinds.base import Presenter, ShareBounds, Words
 
 
 class EventPresenter(Presenter):
@@ -34,7 +28,6 @@ class EventPresenter(Presenter):
         linked_effect="odds ratio",
         expected_effect="Risk difference",
         estimate_header="risk difference",
-        positive="of +1",
         baseline="baseline risk",
         effect_axis="Risk difference for {}",
         mean_axis="risk of {}",
@@ -55,25 +48,19 @@ class EventPresenter(Presenter):
             f"points ({ci(alpha)} {percent_span(*gap.interval(alpha))})."
         )
 
-    def shares_sentence(self, above: float, below: float) -> str:
-        control, treated = self.outcome.arm_names
+    def preference(self, sign: int) -> str:
         return (
-            f"An estimated {percent(above)} of people would have the event only with {treated}, "
-            f"and {percent(below)} only with {control}"
+            f"A {'higher' if sign > 0 else 'lower'} risk of {self.outcome.name} counts as better."
         )
-
-    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        low, high = (f"{100 * float(centiles[end]):z.1f}" for end in (0, -1))
-        return f"all share one, and 90% of risk differences are {low} to {high} points."
 
     def calibration_sentence(self, options: Options) -> str:
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
 
-    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+    def rho_table(self, by_rho: pd.DataFrame, bounds: ShareBounds, alpha: float) -> Table:
         control, treated = self.outcome.arm_names
         names = [f"only with {control}", "no difference", f"only with {treated}"]
         return self.chances_table(
-            "Expected share of people who have the event", names, by_rho, labels
+            "Expected share of people who have the event", names, by_rho, bounds
         )
 
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
@@ -93,8 +80,14 @@ class EventPresenter(Presenter):
 
     def draw_person(self, ax: Axes, effect: Distribution, means: Floats, alpha: float) -> Figure:
         [below], [above] = signs(effect)
+        control, treated = map(plot_label, self.outcome.arm_names)
+        names = [
+            f"-1: event only with\n{control}",
+            "0: same outcome\neither way",
+            f"+1: event only with\n{treated}",
+        ]
         bars = ax.bar(
-            _BARS, [below, 1 - below - above, above], 0.6, color=[ORANGE, "#CCCCCC", BLUE]
+            names, [below, 1 - below - above, above], 0.6, color=[ORANGE, "#CCCCCC", BLUE]
         )
         ax.bar_label(bars, fmt="%.3f", padding=2)
         ax.set_ylim(0, 1.08)

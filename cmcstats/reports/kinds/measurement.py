@@ -17,8 +17,7 @@ from cmcstats.distributions.basic import Distribution, interval
 from cmcstats.estimation.averages import Contrast
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.limited import Ordered
-from cmcstats.outliers import has_dominant_outlier
-from cmcstats.reports.kinds.base import Presenter, Words
+from cmcstats.reports.kinds.base import Presenter, ShareBounds, Words, rho_rows, share_cells
 from cmcstats.reports.kinds.person_plot import draw_effect
 
 _TIES_TO_SHOW = 0.0005
@@ -33,8 +32,7 @@ class MeasurementPresenter(Presenter):
         linked_effect="effect",
         expected_effect="Expected effect",
         estimate_header="difference",
-        positive="above 0",
-        baseline="expected outcome untreated",
+        baseline="expected outcome with {}",
         effect_axis="Effect on {}",
         mean_axis="{}",
         mean="mean",
@@ -58,14 +56,6 @@ class MeasurementPresenter(Presenter):
             f"({ci(alpha)} {span(*gap.interval(alpha), scale)})."
         )
 
-    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        if has_dominant_outlier(study.y):
-            return (
-                f"everyone's expected effect is {centiles[0]}: the ATE with one extreme outcome "
-                "pulled in."
-            )
-        return "everyone's expected effect is the ATE."
-
     def calibration_sentence(self, options: Options) -> str:
         spread = "covariate-dependent" if options.adaptive else "constant"
         return (
@@ -73,10 +63,19 @@ class MeasurementPresenter(Presenter):
             f"inverse propensity, with a {spread} spread."
         )
 
-    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+    def rho_table(self, by_rho: pd.DataFrame, bounds: ShareBounds, alpha: float) -> Table:
         title = f"Individual effects: the typical {level(alpha)} prediction interval, and shares"
-        header = ["Noise correlation", "interval", "above 0", "below 0"]
-        return Table(title, header, _rho_rows(by_rho, labels))
+        scale = by_rho["width"].max() / 4
+        typical = [span(row.pi_lower, row.pi_upper, scale) for _, row in by_rho.iterrows()]
+        columns = {
+            "interval": ["", *typical],
+            "above 0": share_cells(by_rho, bounds, "p_positive"),
+            "below 0": share_cells(by_rho, bounds, "p_negative"),
+        }
+        ties = 1 - by_rho["p_positive"] - by_rho["p_negative"]
+        if ties.max() >= _TIES_TO_SHOW:
+            columns["no change"] = ["", *share_cells(by_rho, bounds, "p_zero")[1:]]
+        return rho_rows(title, columns, by_rho)
 
     def checks(self, coverage: pd.DataFrame, means: pd.DataFrame, alpha: float) -> list[tuple]:
         title = f"Held-out coverage, nominal {level(alpha)}"
@@ -118,9 +117,6 @@ class GridPresenter(MeasurementPresenter):
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
         return super().summary_notes(causal, dependence, f"{coverage}, and higher with ties")
 
-    def constant_effect_sentence(self, study: Study, centiles: list[str]) -> str:
-        return f"all share one, and 90% of expected effects are {centiles[0]} to {centiles[-1]}."
-
     def calibration_sentence(self, options: Options) -> str:
         return (
             f"Each person's distribution of the outcome ({self.outcome.support}) came from an "
@@ -128,21 +124,10 @@ class GridPresenter(MeasurementPresenter):
             "joined across the arms by a Gaussian copula."
         )
 
-    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
-        table = super().rho_table(by_rho, labels, alpha)
-        shares = 1 - by_rho["p_positive"] - by_rho["p_negative"]
-        if shares.max() < _TIES_TO_SHOW:
-            return table
-        rows = _rho_rows(by_rho, labels)
-        for row, share in zip(rows, shares, strict=True):
-            row.append(percent(share))
-        return replace(table, header=[*table.header, "no change"], rows=rows)
-
 
 class OrderedPresenter(GridPresenter):
     outcome: Ordered
 
-    leads_with_chances = True
     words = replace(GridPresenter.words, effect_axis="Effect on {}, in categories")
 
     def facts(self, study: Study) -> dict[str, str]:
@@ -158,10 +143,10 @@ class OrderedPresenter(GridPresenter):
             f"{score} = {level}" for score, level in enumerate(self.outcome.levels, start=1)
         )
 
-    def rho_table(self, by_rho: pd.DataFrame, labels: list[str], alpha: float) -> Table:
+    def rho_table(self, by_rho: pd.DataFrame, bounds: ShareBounds, alpha: float) -> Table:
         title = "Expected share of people whom treatment puts in each direction"
         return self.chances_table(
-            title, ["lower category", "the same", "higher category"], by_rho, labels
+            title, ["lower category", "the same", "higher category"], by_rho, bounds
         )
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
@@ -171,13 +156,3 @@ class OrderedPresenter(GridPresenter):
             f"{causal}. The chances are approximate and also assume {dependence}, which data "
             "cannot check.",
         ]
-
-
-def _rho_rows(by_rho: pd.DataFrame, labels: list[str]) -> list[list[str]]:
-    """For each rho: its label, the typical interval, and the shares above and below 0."""
-    scale = by_rho["width"].max() / 4
-    rows = []
-    for label, row in zip(labels, by_rho.to_dict("records"), strict=True):
-        typical = span(row["pi_lower"], row["pi_upper"], scale)
-        rows.append([label, typical, percent(row["p_positive"]), percent(row["p_negative"])])
-    return rows

@@ -150,7 +150,9 @@ def arms_variation_table(fit: JointFit, pairs: Sequence[MonteCarloFit]) -> Table
     for pair in pairs if has_covariates else ():
         centiles = weighted_quantiles(pair.effects.reported, fit.study.weights, (0.05, 0.5, 0.95))
         test = pvalue(pair.variation.pvalue), "yes" if pair.variation.found else "no"
-        rows.append([pair.outcome.arm_names[TREATED], *test, *(number(c, scale) for c in centiles)])
+        # Where nothing was found, a range would only be the average's own uncertain size.
+        cells = [number(each, scale) if pair.shows_variation else "" for each in centiles]
+        rows.append([pair.outcome.arm_names[TREATED], *test, *cells])
     what = presenter_for(fit.outcome).words.linked_effect
     title = f"Variation in the {what}, and centiles of the expected effect"
     return Table(title, ["", "P", "found", "5th", "50th", "95th"], rows)

@@ -20,7 +20,14 @@ from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.outliers import has_dominant_outlier
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.text.flow import flow_sentences, imputed, people
-from cmcstats.reports.text.settings import base_learner, design, folds, modifier_names, propensity
+from cmcstats.reports.text.settings import (
+    base_learner,
+    design,
+    folds,
+    interaction_names,
+    modifier_names,
+    propensity,
+)
 
 _REFERENCES = [
     "Jonkers J, Verhaeghe J, Van Wallendael G, Duchateau L, Van Hoecke S (2024). Conformal Monte "
@@ -156,22 +163,17 @@ def _calibration(comparisons: Sequence[Fit]) -> Iterator[str]:
     is_pulled_in = has_dominant_outlier(first.known_outcomes)
     pulled_in = ", with one extreme outcome pulled in" if is_pulled_in else ""
     yield f"Expected effects were centred on the doubly robust average{pulled_in}."
-    trend = " and a trend along the baseline" if first.study.modifiers is None else ""
-    if len(comparisons) > 1 and not any(fit.variation.found for fit in comparisons):
-        yield f"Held-out data supported no variation in any arm's {what}, so each is the same for"
-        yield "everyone."
-        return
-    for fit in comparisons:
-        test = f"test of a constant {what}, {p_equals(fit.variation.pvalue)}"
-        where = f" for {fit.outcome.arm_names[TREATED]}" if len(comparisons) > 1 else ""
-        if fit.variation.inherits:
-            yield f"Their variation ({test}) followed from each arm's comparison with the control."
-        elif fit.variation.found:
-            yield f"Their variation{where} ({test}) was combined with a penalised R-learner{trend},"
-            yield "and shrunk to what held-out data supported."
-        else:
-            yield f"Held-out data supported no variation{where} ({test}), so all were given the"
-            yield f"same {what}."
+    trend = ", the baseline" if first.study.modifiers is None else ""
+    yield f"Variation in the {what} between people was the posterior mean of a Bayesian regression"
+    yield f"on the covariates, their bends and products{trend} and the meta-learner's held-out"
+    yield "effects, in which each could be absent. Its posterior gave each person's interval."
+    if named := interaction_names(first.cohort):
+        yield f"Interactions with {joined(named)} were named in advance, and were hardly shrunk."
+    tests = [p_equals(fit.variation.pvalue) for fit in comparisons]
+    if len(comparisons) > 1:
+        arms = [fit.outcome.arm_names[TREATED] for fit in comparisons]
+        tests = [f"{test} for {arm}" for test, arm in zip(tests, arms, strict=True)]
+    yield f"A test of no such variation gave {joined(tests)}."
 
 
 def versions() -> str:

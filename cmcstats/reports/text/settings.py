@@ -41,6 +41,7 @@ def facts_table(fit: Analysis) -> Table:
         "Method": f"{fit.method}; {folds(options)}{_repeats(fit)}; seed {options.seed}",
         "Base learner": f"{base_learner(options.estimator)}; propensity {propensity(options)}",
         "Modifiers": ", ".join(modifier_names(cohort)),
+        "Interactions": ", ".join(interaction_names(cohort)),
     }
     return Table("", [], [(name, fact) for name, fact in facts.items() if fact])
 
@@ -55,6 +56,13 @@ def contrast(fit: Analysis) -> str:
 def modifier_names(cohort: Cohort) -> list[str]:
     design = cohort.reader.modifiers
     return [] if design is None else list(map(cohort.label, design.covariates.columns))
+
+
+def interaction_names(cohort: Cohort) -> list[str]:
+    """The terms that the user named as modifying the effect."""
+    covariates = cohort.formula.covariates
+    by_term = map(covariates.parts, covariates.interactions)
+    return [" by ".join(cohort.label(part.name) for part in parts) for parts in by_term]
 
 
 def design(cohort: Cohort, options: Options) -> list[Text]:

@@ -22,10 +22,10 @@ from cmcstats.display.wording import (
     span,
     with_interval,
 )
-from cmcstats.effects.variation import SIGNIFICANT
 from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.fitting.montecarlo import MonteCarloFit
+from cmcstats.outliers import has_dominant_outlier
 from cmcstats.reports.analyses.balance import sample_sizes
 from cmcstats.reports.analyses.coverage import CoverageReport
 from cmcstats.reports.analyses.sensitivity import across_rho, rho_table
@@ -36,7 +36,7 @@ from cmcstats.reports.text.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.text.follow_up import outcome_rows
 from cmcstats.reports.text.settings import facts_table, propensity
 
-_RHOS = (-0.5, 0, 0.5)
+_RHOS = (0, 0.5)
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _LONG_NAMES = {"ATE": "ATE (everyone)", "ATT": "ATT (treated)", "ATC": "ATC (controls)"}
 
@@ -56,26 +56,14 @@ class FitSummary:
         averages = averages_table(fit, self.alpha)
         averages = replace(averages, note=" ".join(filter(None, [averages.note, note])))
         tables = [facts_table(fit), averages, variation_table(fit, self.alpha)]
-        if presenter_for(fit.outcome).leads_with_chances:
-            tables.insert(1, individual)
-        else:
-            tables.append(individual)
+        tables.append(individual)
         tables.append(checks_table(fit, held_out_checks(fit, coverage, self.alpha)))
         return Summary("Conformal Monte Carlo results", tables, self.notes, [self.answer])
 
     @property
     def answer(self) -> Text:
-        """The opening paragraph: the average effect, its variation, and the shares affected."""
-        fit = self.fit
-        rho = self.fit.options.rho
-        own = self.by_rho[self.by_rho["rho"] == rho].iloc[0]
-        shares = presenter_for(fit.outcome).shares_sentence(own["p_positive"], own["p_negative"])
-        sentences = [
-            *average_answer(fit, self.alpha),
-            variation_sentence(fit),
-            f"{shares} (at rho = {rho:zg}).",
-        ]
-        return join(" ", sentences)
+        """The opening paragraph: what the data can show, which is the average and its variation."""
+        return join(" ", [*average_answer(self.fit, self.alpha), variation_sentence(self.fit)])
 
     @property
     def notes(self) -> list[Text]:
@@ -125,39 +113,43 @@ def averages_table(fit: Fit, alpha: float) -> Table:
 
 def variation_table(fit: Fit, alpha: float) -> Table:
     """The centiles of the expected effect. It has no rows where no variation was found."""
-    variation = fit.variation
+    header = ["Centile of people", *(f"{100 * share:.0f}th" for share in _CENTILES)]
+    if not fit.shows_variation:
+        return Table("", header, [])
     note = ""
-    if variation.inherits:
-        note = "This spread follows from each arm's comparison with the control."
-    elif variation.found and not variation.calibrated:
-        slope = calibration_slope(fit.scores, fit.effects.learned, fit.effects.folds)
+    if not fit.variation.calibrated:
+        slope = calibration_slope(fit.scores, fit.effects.reported, fit.effects.folds)
         if cell := with_interval(slope.value, *slope.interval(alpha), 1):
             note = f"Calibration slope {cell}: 1 if this spread is real, 0 if noise."
-    header = ["Centile of people", *(f"{100 * share:.0f}th" for share in _CENTILES)]
-    rows = (
-        [(presenter_for(fit.outcome).words.expected_effect, *_centiles(fit))]
-        if variation.found
-        else []
-    )
-    return Table("", header, rows, note=note)
+    row = presenter_for(fit.outcome).words.expected_effect, *_centiles(fit)
+    return Table("", header, [row], note=note)
 
 
 def variation_sentence(fit: Fit) -> str:
-    variation = fit.variation
-    test = p_equals(fit.variation.pvalue)
-    presenter = presenter_for(fit.outcome)
-    what = presenter.words.linked_effect if variation.calibrated else "effect"
-    finding = f"No variation in the {what} was found ({test})"
     if not fit.study.x.shape[1]:
         return "With no covariates, everyone has the same expected effect."
+    variation = fit.variation
+    test = p_equals(variation.pvalue)
+    words = presenter_for(fit.outcome).words
+    what = words.linked_effect if variation.calibrated else "effect"
     if variation.found:
         return f"The {what} varies between people ({test})."
-    if variation.inherits or not variation.calibrated:
-        return f"{finding}, so take any differences between people's expected effects as noise."
-    if variation.pvalue < SIGNIFICANT:
-        finding = f"The {what} may vary ({test}), but this learner found no variation that holds up"
-    sentence = presenter.constant_effect_sentence(fit.study.observed, _centiles(fit))
-    return f"{finding}, so {sentence}"
+    finding = f"No variation in the {what} was found"
+    if not variation.calibrated:
+        return (
+            f"{finding} ({test}), so take differences between people's expected effects as noise."
+        )
+    if not fit.outcome.is_additive:
+        finding = f"{finding} between people ({test})"
+        as_difference = p_equals(fit.constant_difference_pvalue)
+        if fit.shows_variation:
+            return f"{finding}, but the {words.effect} itself varies ({as_difference})."
+        return f"{finding}, nor in the {words.effect} itself ({as_difference})."
+    centre = "the ATE"
+    if has_dominant_outlier(fit.known_outcomes):
+        centre = f"{_centiles(fit)[2]}: the ATE with one extreme outcome pulled in"
+    verb = "is" if variation.is_shared else "is shrunk towards"
+    return f"{finding} ({test}), so everyone's expected effect {verb} {centre}."
 
 
 def held_out_checks(fit: Fit, coverage: CoverageReport, alpha: float) -> list[tuple[str, ...]]:

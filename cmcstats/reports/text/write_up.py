@@ -236,7 +236,7 @@ class WriteUp:
     def _individuals(self, document: Document, summary: FitSummary) -> None:
         fit = summary.fit
         document.table(variation_table(fit, self.alpha), "How the expected effect varies")
-        if fit.variation.found:
+        if fit.shows_variation:
             caption = "Expected effects of the middle 99% of people"
             document.figure(caption, partial(plots.histogram, fit))
         document.table(rho_table(fit, summary.by_rho, self.alpha))

@@ -1,0 +1,1 @@
+"""One person's page: its numbers, its words and its pictures."""

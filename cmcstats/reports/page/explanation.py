@@ -1,0 +1,211 @@
+"""One page for one person, in plain words, with a closing part for the analyst."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.arrays import Floats
+from cmcstats.data.read.labels import label
+from cmcstats.data.study import ARMS
+from cmcstats.display import figures
+from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.tables import Report, Table
+from cmcstats.display.wording import joined
+from cmcstats.distributions.basic import interval
+from cmcstats.heads.system import Forecast
+from cmcstats.model.chances import Chances
+from cmcstats.model.fitted_model import FittedModel
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.page.amounts import Amounts
+from cmcstats.reports.page.frequencies import Frequencies
+
+# The range of outcomes that is told holds 8 people in 10. The difference's is a 95% interval.
+_OUTCOME_ALPHA = 0.2
+_ALPHA = 0.05
+_MOST_VALUES = 60
+
+
+@dataclass(frozen=True)
+class Person:
+    """A person's forecast, and one row with the clean `covariates` that predict effects."""
+
+    forecast: Forecast
+    covariates: pd.DataFrame
+
+
+class Explanation(Report):
+    """`frame` has `estimate`, `lower` and `upper` for each thing that the page says.
+
+    `is_unusual` says that the person is unlike those who were studied.
+    """
+
+    def __init__(
+        self,
+        model: FittedModel,
+        person: Person,
+        sign: int | None,
+        draw: Callable[..., Figure] | None = None,
+    ) -> None:
+        outcome = model.outcome
+        presenter = presenter_for(outcome)
+        self.frame = _numbers(model, person.forecast, sign)
+        self._telling: Frequencies | Amounts = Frequencies.of(outcome, self.frame, sign)
+        if outcome.has_intervals:
+            self._telling = Amounts(outcome, self.frame, 3 * model.comparison.outcome_sd)
+        self._draw = draw or self._telling.draw
+        unlike = _why_unlike(model, person)
+        self.is_unusual = bool(unlike)
+        warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
+        _, lower, upper = self.frame.loc["difference"]
+        lead = [
+            warning if unlike else "",
+            "" if sign is None else presenter.preference(sign),
+            _values_entered(model, person),
+            _likeness(model),
+            self._telling.outcomes(),
+            self._telling.difference(),
+            _overall(model) if lower <= 0 <= upper else "",
+            presenter.caution,
+            _basis(model),
+        ]
+        control, treated = outcome.arm_names
+        note = (
+            f"Nobody is seen with both {treated} and {control}, so data cannot say how one "
+            "person's two outcomes are related, and only the first column is free of that. The "
+            f"others take their correlation, rho, as {model.rho:g}. Outcomes that are left partly "
+            "to chance differ even with an inactive treatment, so neither direction is a count of "
+            "people harmed or helped. The difference's range above is a 95% interval."
+        )
+        title = f"What the study suggests for this person: {outcome.name}"
+        super().__init__(title, [self._analysts_table(model, sign)], [note], lead)
+
+    def as_html(self) -> str:
+        """The page, with its picture."""
+        source = figures.as_data_url(figures.as_png(self.plot))
+        picture = f'<img alt="The two options" style="max-width: 100%; width: 38em" src="{source}">'
+        return super().as_html().replace("<table>", f"{picture}\n<table>", 1)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        return self._draw(ax)
+
+    def _analysts_table(self, model: FittedModel, sign: int | None) -> Table:
+        control, treated = model.outcome.arm_names
+        words = {"better": "Does better", "worse": "Does worse"}
+        if sign is None:
+            words = {"higher": "Ends up higher", "lower": "Ends up lower"}
+            if not model.outcome.has_intervals:
+                words = {"higher": "Has the event only with it", "lower": "Has it only without"}
+        each_way = self.frame.loc["p_inactive", "estimate"]
+        if_inactive = dict.fromkeys(words, each_way)
+        if model.comparison.system.arms.is_tied:
+            words["same"] = "Is the same"
+            if_inactive["same"] = 1 - 2 * each_way
+        total = self._telling.total
+        rows = []
+        for name, row in words.items():
+            shares = *self.frame.loc[f"p_{name}"], if_inactive[name]
+            chance, lower, upper, inactive = (f"{total * share:,.0f}" for share in shares)
+            rows.append((row, f"{lower} to {upper}", chance, inactive))
+        title = f"For the analyst: chances out of {total:,}, with {treated} against {control}"
+        header = ["", "any dependence", f"rho = {model.rho:zg}", "if inactive"]
+        return Table(title, header, rows)
+
+
+def _numbers(model: FittedModel, forecast: Forecast, sign: int | None) -> pd.DataFrame:
+    comparison = model.comparison
+    system = comparison.system
+    rows: dict[str, Any] = {}
+    for arm, name in enumerate(ARMS):
+        ends = np.full(2, np.nan)
+        if model.outcome.has_intervals:
+            ends = np.ravel(interval(system.marginal_arms.outcome(forecast, arm), _OUTCOME_ALPHA))
+        rows[name] = forecast.means[0, arm], *ends
+    [effect] = forecast.effect
+    [lower], [upper] = comparison.uncertainty.interval(forecast, system.slopes(forecast), _ALPHA)
+    rows["difference"] = effect, lower, upper
+
+    chances = Chances.of(comparison, forecast, model.rho)
+    above, below = {None: ("higher", "lower"), 1: ("better", "worse"), -1: ("worse", "better")}[
+        sign
+    ]
+    rows[f"p_{above}"] = chances.above[0]
+    rows[f"p_{below}"] = chances.below[0]
+    rows["p_same"] = chances.same[0]
+    rows["p_inactive"] = chances.if_inactive[0], np.nan, np.nan
+
+    # A number needed to treat must tell the same story as the average.
+    net = chances.above[0, 0] - chances.below[0, 0]
+    rows["nnt"] = np.full(3, np.nan)
+    if lower * upper > 0 and net * effect > 0:
+        rows["nnt"][0] = 1 / abs(net)
+        if not model.outcome.has_intervals:
+            rows["nnt"][1:] = np.sort(1 / np.abs([lower, upper]))
+    return pd.DataFrame(rows, ["estimate", "lower", "upper"]).T
+
+
+def _values_entered(model: FittedModel, person: Person) -> str:
+    parts = []
+    for name in person.covariates.columns[:_MOST_VALUES]:
+        value = person.covariates[name].iloc[0]
+        shown = f"{value:.6g}" if isinstance(value, float) and value % 1 else label(value)
+        if name in model.case_mix.flags:
+            shown = model.label.flag_words(name, (0, 1)).get(value, shown)
+        parts.append(f"{model.label(name)}: {'not known' if pd.isna(value) else shown}")
+    if (n_more := person.covariates.shape[1] - len(parts)) > 0:
+        parts.append(f"and {n_more} more")
+    return f"Values entered. {'; '.join(parts)}." if parts else ""
+
+
+def _likeness(model: FittedModel) -> str:
+    """With modifiers, a caution on what "like this one" means. Otherwise empty."""
+    modifiers = model.reader.modifiers
+    if modifiers is None:
+        return ""
+    used = joined([model.label(name) for name in modifiers.covariates.columns])
+    return (
+        f'"Like this one" here means alike in {used} alone. This person\'s own outlook may be much '
+        "better or worse, for other reasons."
+    )
+
+
+def _overall(model: FittedModel) -> str:
+    """The whole study may be clear where it cannot be for one kind of person."""
+    lower, upper = model.comparison.average.interval(_ALPHA)
+    if lower <= 0 <= upper:
+        return "Nor is there a clear difference over everyone in the study."
+    mean = "average" if model.outcome.has_intervals else "risk"
+    side = "higher" if lower > 0 else "lower"
+    _, treated = model.outcome.arm_names
+    return f"Over everyone in the study, though, the {mean} is clearly {side} with {treated}."
+
+
+def _basis(model: FittedModel) -> str:
+    """What kind of study the figures come from, and how far they are this person's own."""
+    variation = model.comparison.variation
+    sentences = ["These are averages: nobody can say what will happen to one person."]
+    if not variation.found and not variation.calibrated:
+        sentences.append("The study could not show who responds more, so trust its average more.")
+    if not model.is_trial:
+        sentences.append(
+            "The study was not randomised, so the difference may partly reflect who had each "
+            "option, and not the option itself."
+        )
+    return " ".join(sentences)
+
+
+def _why_unlike(model: FittedModel, person: Person) -> str:
+    """A clause on why a person is unlike those studied, if they are."""
+    x: Floats = model.effect_design.encode(person.covariates)
+    if beyond := model.case_mix.beyond(person.covariates.iloc[0]):
+        return f"nobody in the study had such a value of {joined(list(map(model.label, beyond)))}"
+    if (flags := person.forecast.low_overlap) is not None and flags[0]:
+        # With modifiers, `x` lacks the covariates that would say which flag it is.
+        if model.reader.modifiers is None and model.is_unfollowed(x)[0]:
+            return "hardly anyone like them was followed for so long"
+        return "hardly anyone like them was seen under one of the two options"
+    if model.case_mix.is_outlying(x)[0]:
+        return "nobody in the study had such a mix of values"
+    return ""

@@ -83,11 +83,13 @@ def check_false_findings(settings, seed):
 
     for folds in 5, "split":
         res = fit_once(_FORMULA, people, estimator=KNeighborsRegressor(2), folds=folds, **known)
-        groups = res.subgroups(res.predict(people) > 0)
-        found[f"Groups by the fit's own predictions, folds={folds}"] = groups.pvalue < 0.05
+        found[f"Halves by the fit's own predictions, folds={folds}"] = _halves_differ(res)
+    res = fit_once(_FORMULA, people, interactions="b", **linear)
+    found["Halves, with a named interaction"] = _halves_differ(res)
 
     for kind, y in ("number", people["y"]), ("event", people["y"] > 0):
         res = fit_once(_FORMULA, people.assign(y=y), **linear)
+        found[f"Halves, with a linear learner, {kind}"] = _halves_differ(res)
         least_share = res.sensitivity(0).bounds[0]
         found[f"The bound on the share affected is above 0, {kind}"] = least_share > 0.002
 
@@ -100,6 +102,11 @@ def check_false_findings(settings, seed):
     res = fit_once(formula, times, horizon=1, estimator="linear", random_state=seed)
     found["One hazard ratio"] = res.heterogeneity().ratio_pvalue < 0.05
     return [{"finding": name, "found": float(value)} for name, value in found.items()]
+
+
+def _halves_differ(res):
+    predicted = res.predict()
+    return res.subgroups(predicted > predicted.median()).pvalue < 0.05
 
 
 def inference(settings):

@@ -31,6 +31,7 @@ def score_method(settings, method, setup, seed):
     prediction = fit_once(case.formula, case.train, OURS[method]).get_prediction(case.test)
     lower, upper = prediction.interval(ALPHA).to_numpy().T
     record, test = cases.score(case, prediction.mean(), lower, upper), case.test
+    record["mean's cover"] = test["cate"].between(*prediction.conf_int().T.to_numpy()).mean()
     inside = (lower <= test["ite"]) & (test["ite"] <= upper)
     for column in {"x0", "noise"} & set(test):
         fifths = inside.groupby(pd.qcut(test[column].rank(method="first"), 5, labels=False)).mean()
@@ -52,6 +53,8 @@ def sharpness(settings):
     results = run_tasks(settings, score_method, tasks)
     means = results.groupby(["setup", "method"], sort=False).mean()
     cells = means.apply(_cell, axis=1).unstack().loc[list(runs), methods]
+    own = means.xs("default", level="method")["mean's cover"]
+    cells["default's conf_int"] = own.map("{:.2f}".format)
     errors = means["error"].unstack().reindex(cases.SYNTHETIC)
     cells.loc["geometric mean error"] = np.exp(np.log(errors).mean()).map("{:.3f}".format)
     show("Cover / width over the oracle's / error", cells)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cmcstats.arrays import Floats
 from cmcstats.data.read.reader import NewData
 from cmcstats.data.read.returning import NEW
-from cmcstats.data.study import FIRST_PAIR, Pair, difference
+from cmcstats.data.study import CONTROL, FIRST_PAIR, Pair, difference
 from cmcstats.effects.variation import Variation
 from cmcstats.estimation.averages import average_effect
 from cmcstats.estimation.multiple import Comparisons
@@ -77,6 +78,11 @@ class MonteCarloFit(ForecastFit, Fit):
     @property
     def held_out(self) -> Forecast:
         return self.held_out_forecast(for_effect=True)
+
+    @property
+    def baseline(self) -> Floats:
+        """The one that is served. The control arm's own model would share its people's noise."""
+        return self.held_out_forecast(for_effect=False).means[:, CONTROL]
 
     @property
     def effects(self) -> HeldOutEffects:

@@ -144,6 +144,7 @@ def _fit_pair(
             centred = model.features(with_inputs(rows)) - model.centre
             held_out[rows] = model.moments(centred)
             held_out[rows, 0] = centred @ slopes
+    # Checks that want each fold's own model get everyone's, which is nearly the same.
     source = Source(model, [model] * len(learner.folds[0]), inputs)
     mean, std_err = (
         Index(values, {source: column})

@@ -1,7 +1,7 @@
 """Fit a censored time: pseudo-outcomes for the averages, and one set of curves for each person.
 
-Both scales share the folds, the propensity and the curves. Everyone has one hazard ratio unless
-held-out data support more.
+Both scales share the folds, the propensity and the curves. People's hazard ratios are shrunk
+towards a shared one.
 """
 
 from dataclasses import dataclass, replace

@@ -14,7 +14,9 @@ from cmcstats.heads.system import Forecast
 # Bounds under any dependence allow for the expected effect's error at this level.
 BOUNDS_ALPHA = 0.05
 # A learned baseline's error has a variance of this, times its spread and the ATE's standard error.
-_MISLEARNED = 0.3
+_BASELINE_ERROR = 0.3
+# Where an arm is rare, a person counts for less. Past this many times less, their variance grows.
+_TOLERATED_SCARCITY = 2.5
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,12 @@ class Uncertainty:
 
     A forecast brings the variance of each person's own variation. The `slopes` that the methods
     take are people x arms, from `System.slopes`. They turn all three into the outcome's units.
+    `balanced_scarcity` is the sum of the arms' inverse propensities, were there no confounding.
     """
 
     shared: float
     baseline: float
+    balanced_scarcity: float
     df: float
     support: Support
 
@@ -43,8 +47,10 @@ class Uncertainty:
         """From the ATE, and the fit's `people`, who may miss it if they were not centred."""
         gap = weighted_mean(people.effect, weights) - average.value
         slope = weighted_mean(slopes.mean(axis=1), weights)
-        baseline = np.sqrt(_MISLEARNED * baseline_sd * average.std_err / slope)
-        return cls(float(np.hypot(average.std_err, gap) / slope), baseline, average.df, support)
+        baseline = np.sqrt(_BASELINE_ERROR * baseline_sd * average.std_err / slope)
+        shared = float(np.hypot(average.std_err, gap) / slope)
+        scarcity = float((1 / np.average(people.propensity, axis=0, weights=weights)).sum())
+        return cls(shared, baseline, scarcity, average.df, support)
 
     def std_errs(self, forecast: Forecast, slopes: Floats) -> Floats:
         on_scale, of_baseline = self._parts(forecast, slopes)
@@ -76,7 +82,9 @@ class Uncertainty:
     def _parts(self, forecast: Forecast, slopes: Floats) -> tuple[Floats, Floats]:
         """The effect's standard error on the head's scale; and the baseline's part, in units."""
         assert forecast.variances is not None
-        on_scale = np.sqrt(self.shared**2 + forecast.variances.sum(axis=1))
+        scarcity = (1 / forecast.propensity).sum(axis=1) / self.balanced_scarcity
+        widening = np.maximum(scarcity / _TOLERATED_SCARCITY, 1)
+        on_scale = np.sqrt(self.shared**2 + widening * forecast.variances.sum(axis=1))
         return on_scale, np.abs(difference(slopes)) * self.baseline
 
     def _multiple(self, alpha: float) -> float:

@@ -53,19 +53,19 @@ class Endpoint:
         return f"by {self._horizon}"
 
     @property
-    def _unit(self) -> str:
+    def unit(self) -> str:
         """The unit in the time's name, as in "days" or "Follow-up (days)". Otherwise empty."""
         return match[1].lower() if (match := _UNIT.search(self.time)) else ""
 
     @property
     def _horizon(self) -> str:
-        return f"{self.horizon:g} {self._unit}" if self._unit else f"{self.time} = {self.horizon:g}"
+        return f"{self.horizon:g} {self.unit}" if self.unit else f"{self.time} = {self.horizon:g}"
 
     def outcome(self, scale: str, arm_names: tuple[str, ...]) -> "Censored":
         if scale == "risk":
             name = f"{self.event} {self.by_horizon}"
             return Risk(name, arm_names, Support(0.0, 1.0, 1.0), endpoint=self)
-        name = f"{self._unit or 'time'} free of {self.event} (up to {self.horizon:g})"
+        name = f"{self.unit or 'time'} free of {self.event} (up to {self.horizon:g})"
         return TimeFree(name, arm_names, Support(0.0, self.horizon), endpoint=self)
 
     def had(self, kind: int, follow_up: Floats) -> Mask:

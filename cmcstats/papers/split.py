@@ -26,6 +26,7 @@ from cmcstats.heads.location_scale.noise import FittedSpreads, Spreads, fit_nois
 from cmcstats.heads.system import Forecast, HeldOut
 from cmcstats.learners.base_learners import EFFECT_BLEND
 from cmcstats.learners.crossfit import CrossFit, HeldOutFit, Problem
+from cmcstats.learners.scaling import Scaler
 from cmcstats.learners.workers import Workers, start_workers
 from cmcstats.links import Link
 from cmcstats.nuisance.arms import common_rows, with_effects
@@ -54,7 +55,6 @@ class SplitForecaster:
     """The `arms`' own means, with the effects of any `second_stage`.
 
     From the modifiers alone, the `propensity` is the same for both arms and the `overlap` unknown.
-    Everyone's effect has the same `variance`, on the scale of the `link`.
     """
 
     link: Link
@@ -62,7 +62,7 @@ class SplitForecaster:
     arms: Predictor
     spreads: Spreads
     overlap: Overlap | None
-    variance: float
+    variance: "EffectVariance"
     second_stage: Predictor | None = None
 
     def __call__(self, x: Floats) -> Forecast:
@@ -74,15 +74,24 @@ class SplitForecaster:
             effects = self.second_stage.predict(x)
             forecast = _with_effects(forecast, effects, self.link, is_marginal=flags is None)
         forecast = replace(forecast, spreads=self.spreads(x, forecast.means))
-        return _with_variance(forecast, self.variance)
+        return self.variance.added_to(forecast, x)
 
     def is_unfollowed(self, x: Floats) -> Mask:
         """Nobody is, since the split takes no censored time."""
         return np.full((len(x), len(ARMS)), False)
 
 
-def _with_variance(forecast: Forecast, variance: float) -> Forecast:
-    return replace(forecast, variances=np.tile([0, variance], (len(forecast), 1)))
+@dataclass(frozen=True)
+class EffectVariance:
+    """Of a person's effect, on the link's scale: the `typical` one, or more far from the centre."""
+
+    typical: float
+    scaler: Scaler
+
+    def added_to(self, forecast: Forecast, x: Floats) -> Forecast:
+        distances = (self.scaler(x) ** 2).sum(axis=1) / max(x.shape[1], 1)
+        variances = self.typical * np.maximum(distances, 1)
+        return replace(forecast, variances=np.column_stack([np.zeros(len(x)), variances]))
 
 
 def _with_effects(
@@ -116,7 +125,8 @@ class _SplitSteps:
         forecast = Forecast(
             arms.held_out, spreads.held_out, effects, nuisance.propensity, nuisance.unsupported
         )
-        forecast = _with_variance(forecast, self._variance)
+        variance = EffectVariance(self._variance, Scaler.standard(nuisance.study.x))
+        forecast = variance.added_to(forecast, nuisance.study.x)
         people = held_out_people(nuisance, forecast)
         forecaster = SplitForecaster(
             link,
@@ -124,7 +134,7 @@ class _SplitSteps:
             arms.fit.final,
             spreads.models,
             nuisance.overlap,
-            self._variance,
+            variance,
         )
         of_outcomes = ForecastModels(people, forecaster, effects, {}, 0.0)
         if learner != "X":
@@ -200,14 +210,15 @@ class _SplitSteps:
             arms.held_out, spreads.held_out, effects, even, people.forecast.unsupported
         )
         forecast = _with_effects(forecast, effects, link, is_marginal=True)
-        forecast = _with_variance(forecast, self._variance)
+        variance = EffectVariance(self._variance, Scaler.standard(x))
+        forecast = variance.added_to(forecast, x)
         forecaster = SplitForecaster(
             link,
             Constant(even[0].copy()),
             arms.fit.final,
             spreads.models,
             None,
-            self._variance,
+            variance,
             stage.fit.final,
         )
         return ForecastModels(

@@ -105,6 +105,8 @@ class Prediction:
         for about ``1 - alpha`` of people on average, and less often for those whose effect is the
         most unusual. `interval` is far wider, since it is for one person's own effect.
 
+        It may be too narrow for people flagged as `low_overlap`, and with ``folds="split"``.
+
         Examples
         --------
         >>> from cmcstats import cmc, datasets

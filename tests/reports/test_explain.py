@@ -66,7 +66,9 @@ def test_every_page_has_one_denominator_and_figures_that_subtract(level, log_odd
     risks = expit(level + 1.5 * people["x"] + log_odds_ratio * people["w"])
     res = quick(people.assign(y=rng.random(6000) < risks), "y ~ x | w")
     for x in np.linspace(-2.5, 2.5, 11):
-        text = words(res.explain({"x": x}, "lower")).replace(",", "").replace("under 1", "0")
+        page = res.explain({"x": x}, "lower")
+        text = words(page).replace(",", "").replace("under 1", "0")
+        text = text.split("For the analyst")[0]
         [total] = map(int, set(re.findall(r"\d (?:more |fewer )?in (10+)\b", text)))
         text = text.replace(f"over {total - 1} ", f"{total} ")
         control, treated = map(int, re.findall(rf"(\d+) in {total} with", text)[:2])
@@ -75,6 +77,18 @@ def test_every_page_has_one_denominator_and_figures_that_subtract(level, log_odd
         change, low, high = (int(n) * (1 if side == "more" else -1) for n, side in told)
         assert change == treated - control
         assert -control <= low <= change <= high <= total - control
+        assert not page.frame["lower"]["nnt"] * page.frame["estimate"].iloc[:2].max() < 1 - 1e-9
+
+
+def test_amounts_are_told_in_their_own_words_and_within_their_limits(df):
+    grade = pd.cut(df["y"], [0, 6, 8, 99], labels=["mild", "moderate", "severe"])
+    text = words(quick(df.assign(y=grade)).explain(PERSON))
+    assert 'At least eight in ten of them lie from "mild" to "moderate"' in text
+    cost = np.random.default_rng(0).lognormal(7, 1, len(df)) * (1 - df["w"])
+    text = words(quick(df.assign(y=cost)).explain(PERSON))
+    [(control, furthest)] = re.findall(r"y is (\d+) with.*anything from (\d+) lower", text)
+    assert int(furthest) <= int(control)
+    assert "and at 0 with the second" in text
 
 
 def test_the_page_says_when_the_whole_study_is_clear_though_one_person_is_not():
@@ -82,7 +96,7 @@ def test_the_page_says_when_the_whole_study_is_clear_though_one_person_is_not():
     people = pd.DataFrame({"x": rng.standard_normal(2000), "w": rng.integers(2, size=2000)})
     res = quick(people.assign(y=0.2 * people["w"] + rng.standard_normal(2000)), "y ~ x | w")
     text = words(res.explain({"x": 3.0}))
-    assert "no clear difference. Over everyone in the study, though, the average is clearly" in text
+    assert "the average is clearly higher with w = 1. For people just like this one the" in text
 
 
 def test_no_clear_difference_gives_no_number_needed_to_treat(df):
@@ -137,6 +151,7 @@ def test_competing_events_are_named_wherever_people_decide():
     for fit in (res, res.with_scale("time")):
         for report in (fit.explain(0, "lower"), fit.policy("lower"), fit.subgroups(["x0"])):
             assert "A competing event (" in words(report)
+    assert re.search(r"\d years (longer|shorter)", words(res.with_scale("time").explain(0)))
 
 
 def test_no_number_needed_to_treat_contradicts_the_average():

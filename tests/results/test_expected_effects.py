@@ -61,6 +61,21 @@ def test_new_people_are_about_as_sure_as_the_fits_own(trial, default_fit):
     assert errors[0] < 0.2
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
+def test_it_widens_where_one_arm_is_rare():
+    people = weakly_varying()
+    people["w"] = np.random.default_rng(1).random(1500) < expit(2.5 * people["x2"])
+    res = quick(people, "y ~ x0 + x2 | w", propensity=None)
+    errors = res.get_prediction({"x0": 0.0, "x2": [0, 1.5]}).summary_frame()["mean_se"]
+    assert errors[1] > 1.8 * errors[0]
+
+
+def test_the_splits_widens_far_from_the_centre():
+    res = quick(weakly_varying(), "y ~ x0 + x1 | w", folds="split")
+    errors = res.get_prediction({"x0": [0, 2.5], "x1": [0, 2.5]}).summary_frame()["mean_se"]
+    assert errors[1] > 1.5 * errors[0]
+
+
 def test_two_active_arms_share_both_of_their_doubts():
     people = weakly_varying().assign(arm=np.arange(1500) % 3)
     people["y"] += (people["arm"] == 2) * people["x2"]
@@ -117,6 +132,8 @@ def test_a_named_term_that_the_formula_lacks_joins_it_for_any_outcome(outcome, o
     ("options", "message"),
     [
         ({"interactions": "y"}, "interactions= uses 'y'. Add it to the covariates"),
+        ({"interactions": "age:w"}, "should name covariates alone"),
+        ({"interactions": ""}, "should name covariates alone"),
         ({"interactions": ["age"]}, "right-hand side"),
         ({"interactions": "age", "folds": "split"}, "shrinks nothing"),
         ({"interactions": "site", "learner": "X", "modifiers": "age"}, "to the modifiers too"),

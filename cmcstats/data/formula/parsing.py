@@ -182,6 +182,7 @@ def _assemble(aliases: Aliases, text: str, parts: _Parts, options: Options) -> F
     if options.modifiers is not None:
         chosen = _among(aliases, "modifiers", options.modifiers, used, "covariates")
     if options.interactions is not None:
+        _check_interactions(aliases, options.interactions, used, treatment)
         named = _among(aliases, "interactions", options.interactions, used, "covariates")
         covariates = covariates.with_interactions(named)
         if chosen is not None:
@@ -193,6 +194,17 @@ def _assemble(aliases: Aliases, text: str, parts: _Parts, options: Options) -> F
     labelled = frozenset(name for factor in factors for name in factor.labelled)
     implied = frozenset(used) - aliases.named
     return Formula(text, outcome, covariates, treatment, chosen, labelled, implied, surv)
+
+
+def _check_interactions(
+    aliases: Aliases, text: str, used: list[str], treatment: Expression
+) -> None:
+    named = _covariates(aliases, aliases.rewrite(text), used)
+    if not named.terms or named.columns.keys() & treatment.columns.keys():
+        raise CMCError(
+            f"interactions={text!r} should name covariates alone, such as 'age + sex'. Each is "
+            "then crossed with the treatment for you."
+        )
 
 
 def _among(aliases: Aliases, option: str, text: str, allowed: list[str], where: str) -> Covariates:

@@ -95,6 +95,11 @@ class Presenter(ABC):
         return f"{'Higher' if sign > 0 else 'Lower'} values of {self.outcome.name} count as better."
 
     @property
+    def directions(self) -> tuple[str, str]:
+        """The words that follow the size of a difference, if it is below and above 0."""
+        return "lower", "higher"
+
+    @property
     def baseline(self) -> str:
         """What the expected outcome under the control is called."""
         return self.words.baseline.format(self.outcome.arm_names[CONTROL])

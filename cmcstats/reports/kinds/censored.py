@@ -60,7 +60,7 @@ class CensoredPresenter(Presenter):
             return ""
         return (
             f"A competing event ({listing(competing)}) also prevents this one, so "
-            "fewer or later events need not be a benefit. Look at the competing events too."
+            "fewer or later events need not be a benefit."
         )
 
 
@@ -79,6 +79,11 @@ class TimeFreePresenter(CensoredPresenter, GridPresenter):
         estimate_header="time gained",
         baseline="expected time with {}",
     )
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        unit = self.outcome.endpoint.unit
+        return f"{unit} shorter".strip(), f"{unit} longer".strip()
 
     def preference(self, sign: int) -> str:
         event = self.outcome.endpoint.event

@@ -49,9 +49,8 @@ class EventPresenter(Presenter):
         )
 
     def preference(self, sign: int) -> str:
-        return (
-            f"A {'higher' if sign > 0 else 'lower'} risk of {self.outcome.name} counts as better."
-        )
+        side = "higher" if sign > 0 else "lower"
+        return f"A {side} {risk_word(sign)} of {self.outcome.name} counts as better."
 
     def calibration_sentence(self, options: Options) -> str:
         return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
@@ -109,6 +108,11 @@ class EventPresenter(Presenter):
         ax.plot(by_rho["rho"], by_rho["p_negative"], label="Effect -1", **SERIES["control"])
         ax.set_ylim(bottom=0)
         return "Expected share of people"
+
+
+def risk_word(sign: int | None) -> str:
+    """An event that people hope for has a chance, and no risk."""
+    return "chance" if sign == 1 else "risk"
 
 
 def _risks(fifth: pd.Series) -> str:

@@ -20,6 +20,7 @@ from cmcstats.model.chances import Chances
 from cmcstats.model.fitted_model import FittedModel
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.page.amounts import Amounts
+from cmcstats.reports.page.difference import Difference
 from cmcstats.reports.page.frequencies import Frequencies
 
 # The range of outcomes that is told holds 8 people in 10. The difference's is a 95% interval.
@@ -51,33 +52,37 @@ class Explanation(Report):
     ) -> None:
         outcome = model.outcome
         presenter = presenter_for(outcome)
+        comparison = model.comparison
         self.frame = _numbers(model, person.forecast, sign)
-        self._telling: Frequencies | Amounts = Frequencies.of(outcome, self.frame, sign)
+        difference = _difference(model, self.frame)
+        self._telling: Frequencies | Amounts
         if outcome.has_intervals:
-            self._telling = Amounts(outcome, self.frame, 3 * model.comparison.outcome_sd)
+            scale = 3 * comparison.outcome_sd
+            is_tied = comparison.system.arms.is_tied
+            self._telling = Amounts(outcome, self.frame, difference, scale, is_tied)
+        else:
+            self._telling = Frequencies.of(outcome, person.forecast.means[0], difference, sign)
         self._draw = draw or self._telling.draw
         unlike = _why_unlike(model, person)
         self.is_unusual = bool(unlike)
-        warning = f"Take care: this person is unlike those studied, as {unlike}. This is a guess."
-        _, lower, upper = self.frame.loc["difference"]
         lead = [
-            warning if unlike else "",
+            unusual_warning(unlike) if unlike else "",
             "" if sign is None else presenter.preference(sign),
             _values_entered(model, person),
             _likeness(model),
             self._telling.outcomes(),
-            self._telling.difference(),
-            _overall(model) if lower <= 0 <= upper else "",
+            f"{self._telling.change()} {_certainty(model, self._telling)}",
             presenter.caution,
             _basis(model),
         ]
         control, treated = outcome.arm_names
         note = (
             f"Nobody is seen with both {treated} and {control}, so data cannot say how one "
-            "person's two outcomes are related, and only the first column is free of that. The "
-            f"others take their correlation, rho, as {model.rho:g}. Outcomes that are left partly "
-            "to chance differ even with an inactive treatment, so neither direction is a count of "
-            "people harmed or helped. The difference's range above is a 95% interval."
+            "person's two outcomes are related. The bounds under any dependence assume nothing "
+            f"about that. The other two columns take the correlation, rho, as {model.rho:g}. "
+            "Outcomes that are left partly to chance differ even with an inactive treatment, so "
+            "neither direction is a count of people harmed or helped. The difference's range above "
+            "is a 95% interval."
         )
         title = f"What the study suggests for this person: {outcome.name}"
         super().__init__(title, [self._analysts_table(model, sign)], [note], lead)
@@ -138,12 +143,26 @@ def _numbers(model: FittedModel, forecast: Forecast, sign: int | None) -> pd.Dat
 
     # A number needed to treat must tell the same story as the average.
     net = chances.above[0, 0] - chances.below[0, 0]
-    rows["nnt"] = np.full(3, np.nan)
-    if lower * upper > 0 and net * effect > 0:
-        rows["nnt"][0] = 1 / abs(net)
-        if not model.outcome.has_intervals:
-            rows["nnt"][1:] = np.sort(1 / np.abs([lower, upper]))
-    return pd.DataFrame(rows, ["estimate", "lower", "upper"]).T
+    frame = pd.DataFrame(rows | {"nnt": np.nan}, ["estimate", "lower", "upper"]).T
+    difference = _difference(model, frame)
+    if difference.is_clear and not model.outcome.has_intervals:
+        frame.loc["nnt"] = difference.number_needed
+    elif difference.is_clear and net * effect > 0:
+        frame.loc["nnt", "estimate"] = 1 / abs(net)
+    return frame
+
+
+def _difference(model: FittedModel, frame: pd.DataFrame) -> Difference:
+    estimate, lower, upper = frame.loc["difference"]
+    control = frame["estimate"]["control"]
+    return Difference.of(estimate, lower, upper, control, model.outcome.support)
+
+
+def unusual_warning(why: str) -> str:
+    return (
+        f"Take care: this person is unlike those studied, as {why}. The figures are a guess, and "
+        "may be further off than their range says."
+    )
 
 
 def _values_entered(model: FittedModel, person: Person) -> str:
@@ -171,15 +190,23 @@ def _likeness(model: FittedModel) -> str:
     )
 
 
-def _overall(model: FittedModel) -> str:
-    """The whole study may be clear where it cannot be for one kind of person."""
+def _certainty(model: FittedModel, telling: Frequencies | Amounts) -> str:
+    """The difference's range. The whole study may be clear where one kind of person is not."""
+    span = f"anything from {telling.span()}"
+    if telling.difference.is_clear:
+        return f"The study leaves room for {span}. {telling.if_clear()}".strip()
     lower, upper = model.comparison.average.interval(_ALPHA)
     if lower <= 0 <= upper:
-        return "Nor is there a clear difference over everyone in the study."
-    mean = "average" if model.outcome.has_intervals else "risk"
+        return (
+            "The study shows no clear difference, for such people or over everyone. It leaves "
+            f"room for {span}."
+        )
     side = "higher" if lower > 0 else "lower"
     _, treated = model.outcome.arm_names
-    return f"Over everyone in the study, though, the {mean} is clearly {side} with {treated}."
+    return (
+        f"Over everyone in the study, the {telling.measure} is clearly {side} with {treated}. For "
+        f"people just like this one the study is less sure, and leaves room for {span}."
+    )
 
 
 def _basis(model: FittedModel) -> str:

@@ -4,66 +4,79 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from cmcstats.data.study import ARMS, CONTROL, TREATED
+from cmcstats.arrays import Floats
+from cmcstats.data.study import CONTROL, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.wording import plot_label
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.reports.kinds.event import risk_word
+from cmcstats.reports.page.difference import Difference
 
-_TOTALS = (100, 1_000, 10_000)
-# The fewest people that a risk, the interval's width and a clear difference should come to.
-_LEAST_COUNTS = np.array([2, 3, 5])
+TOTALS = (100, 1_000, 10_000)
+# The fewest people that the commoner risk, the interval's width and a clear difference come to.
+LEAST_COUNTS = np.array([3, 3, 5])
 _GREY = "#D9D9D9"
 
 
 @dataclass(frozen=True)
 class Frequencies:
-    """Each arm's `counts` of people with the event, out of a `total`. `frame` is the page's."""
+    """Each arm's `counts` of people with the event, out of a `total`."""
 
     outcome: Outcome
-    frame: pd.DataFrame
+    difference: Difference
     sign: int | None
     total: int
     counts: list[int]
 
     @classmethod
-    def of(cls, outcome: Outcome, frame: pd.DataFrame, sign: int | None) -> "Frequencies":
+    def of(
+        cls, outcome: Outcome, risks: Floats, difference: Difference, sign: int | None
+    ) -> "Frequencies":
         """The smallest total that shows the risks and their difference."""
-        risks = frame.loc[list(ARMS), "estimate"].to_numpy()
-        effect, lower, upper = frame.loc["difference"]
-        rarest = np.minimum(risks, 1 - risks).min()
-        shares = np.array([rarest, upper - lower, abs(effect) if lower * upper > 0 else 1])
-        totals = [total for total in _TOTALS if (total * shares >= _LEAST_COUNTS).all()]
-        total = min(totals, default=_TOTALS[-1])
-        return cls(outcome, frame, sign, total, [round(total * risk) for risk in risks])
+        commoner = np.minimum(risks, 1 - risks).max()
+        width = difference.upper - difference.lower
+        shares = np.array([commoner, width, abs(difference.estimate) if difference.is_clear else 1])
+        totals = [total for total in TOTALS if (total * shares >= LEAST_COUNTS).all()]
+        total = min(totals, default=TOTALS[-1])
+        return cls(outcome, difference, sign, total, [round(total * risk) for risk in risks])
+
+    @property
+    def measure(self) -> str:
+        return risk_word(self.sign)
 
     def outcomes(self) -> str:
         control, treated = self.outcome.arm_names
         return (
-            f"Among people like this one, the risk of {self.outcome.name} is {self._risk(CONTROL)} "
-            f"with {control}, and {self._risk(TREATED)} with {treated}."
+            f"Among people like this one, the {self.measure} of {self.outcome.name} is "
+            f"{self._risk(CONTROL)} with {control}, and {self._risk(TREATED)} with {treated}."
         )
 
-    def difference(self) -> str:
+    def change(self) -> str:
+        if not self._change:
+            return "That is about the same either way."
         treated = self.outcome.arm_names[TREATED]
-        _, lower, upper = self.frame.loc["difference"]
-        change = self.counts[TREATED] - self.counts[CONTROL]
-        text = "That is about the same either way."
-        if change:
-            text = f"That is {_more_or_fewer(change)} in {self.total:,} with {treated}."
-        # The ends hold the printed difference, and leave a possible number of events.
+        return f"That is {_more_or_fewer(self._change)} in {self.total:,} with {treated}."
+
+    def span(self) -> str:
+        """The ends hold the printed difference, and leave a possible number of events."""
         fewest = -self.counts[CONTROL]
-        low = max(min(round(self.total * lower), change), fewest)
-        high = min(max(round(self.total * upper), change), self.total + fewest)
-        text += (
-            f" The study leaves room for anything from {_more_or_fewer(low, lower)} to "
-            f"{_more_or_fewer(high, upper)}"
+        low = min(round(self.total * self.difference.lower), self._change)
+        high = max(round(self.total * self.difference.upper), self._change)
+        ends = max(low, fewest), min(high, self.total + fewest)
+        return " to ".join(map(_more_or_fewer, ends))
+
+    def if_clear(self) -> str:
+        effect = self.difference.estimate
+        needed, fewest, most = map(_rounded, self.difference.number_needed)
+        kind = "harm" if self.sign is not None and self.sign * effect < 0 else "treat"
+        control, treated = self.outcome.arm_names
+        return (
+            f"Choosing {treated} over {control} for about {needed} such people gives one "
+            f"{'more' if effect > 0 else 'fewer'} event. That is the number needed to {kind}, and "
+            f"it may be from {fewest} to {most}."
         )
-        if lower <= 0 <= upper:
-            return f"{text}, so for such people alone it shows no clear difference."
-        return f"{text}. {self._number_needed()}"
 
     def draw(self, ax: Axes | None) -> Figure:
         ax = figures.axes(ax, 4.2)
@@ -79,31 +92,23 @@ class Frequencies:
         ax.set_ylim(-side, 0.28 * side)
         ax.set_aspect("equal")
         ax.set_axis_off()
-        return figures.finish(ax, f"Risk of {self.outcome.name} among people like this one", "", "")
+        title = f"{self.measure.title()} of {self.outcome.name} among people like this one"
+        return figures.finish(ax, title, "", "")
 
     def _risk(self, arm: int) -> str:
         count = self.counts[arm]
         shown = {0: "under 1", self.total: f"over {count - 1:,}"}.get(count, f"{count:,}")
         return f"{shown} in {self.total:,}"
 
-    def _number_needed(self) -> str:
-        effect = self.frame.loc["difference", "estimate"]
-        needed, fewest, most = map(_rounded, self.frame.loc["nnt"])
-        kind = "harm" if self.sign is not None and self.sign * effect < 0 else "treat"
-        control, treated = self.outcome.arm_names
-        return (
-            f"Choosing {treated} over {control} for about {needed} such people gives one "
-            f"{'more' if effect > 0 else 'fewer'} event. That is the number needed to {kind}, and "
-            f"it may be from {fewest} to {most}."
-        )
+    @property
+    def _change(self) -> int:
+        return self.counts[TREATED] - self.counts[CONTROL]
 
 
-def _more_or_fewer(count: int, exact: float = 0.0) -> str:
-    """A count that rounds to 0 takes its side from the `exact` value."""
-    side = "more" if (count or exact) > 0 else "fewer"
-    return f"{abs(count):,} {side}" if count else f"under 1 {side}"
+def _more_or_fewer(count: int) -> str:
+    return f"{abs(count):,} {'more' if count > 0 else 'fewer'}" if count else "about the same"
 
 
 def _rounded(people: float) -> str:
     """To whole people, and to two significant digits."""
-    return "over 10,000" if people > _TOTALS[-1] else f"{max(float(f'{people:.2g}'), 1):,.0f}"
+    return "over 10,000" if people > TOTALS[-1] else f"{max(float(f'{people:.2g}'), 1):,.0f}"

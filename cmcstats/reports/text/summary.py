@@ -15,6 +15,7 @@ from cmcstats.display.small_cells import (
 from cmcstats.display.tables import Summary, Table, revealing_row
 from cmcstats.display.wording import (
     highest_level,
+    joined,
     level,
     number,
     p_equals,
@@ -34,7 +35,7 @@ from cmcstats.reports.disclosure import has_small_event_count, has_small_loss
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.text.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.text.follow_up import outcome_rows
-from cmcstats.reports.text.settings import facts_table, propensity
+from cmcstats.reports.text.settings import facts_table, interaction_names, propensity
 
 _RHOS = (0, 0.5)
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -139,6 +140,11 @@ def variation_sentence(fit: Fit) -> str:
         return (
             f"{finding} ({test}), so take differences between people's expected effects as noise."
         )
+    if named := interaction_names(fit.cohort):
+        return (
+            f"{finding} overall ({test}). Expected effects still follow {joined(named)}, as named "
+            "in advance."
+        )
     if not fit.outcome.is_additive:
         finding = f"{finding} between people ({test})"
         as_difference = p_equals(fit.constant_difference_pvalue)
@@ -149,7 +155,7 @@ def variation_sentence(fit: Fit) -> str:
     if has_dominant_outlier(fit.known_outcomes):
         centre = f"{_centiles(fit)[2]}: the ATE with one extreme outcome pulled in"
     verb = "is" if variation.is_shared else "is shrunk towards"
-    return f"{finding} ({test}), so everyone's expected effect {verb} {centre}."
+    return f"{finding} ({test}). Everyone's expected effect {verb} {centre}."
 
 
 def held_out_checks(fit: Fit, coverage: CoverageReport, alpha: float) -> list[tuple[str, ...]]:

@@ -9,6 +9,7 @@ nav:
   - data.md
   - designs.md
   - decisions.md
+  - sharing.md
   - outcomes.md
   - survival.md
   - files.md
@@ -17,6 +18,7 @@ nav:
   - migrating.md
   - api.md
   - benchmarks.md
+  - format.md
   - architecture.md
 plugins:
   - search

@@ -14,6 +14,7 @@ from benchmarks.limited import limited
 from benchmarks.person import person
 from benchmarks.replication import replication
 from benchmarks.runner import Settings
+from benchmarks.sharing import sharing
 from benchmarks.sharpness import awkward, sharpness
 from benchmarks.speed import speed
 from benchmarks.weak import bias, weak
@@ -35,6 +36,7 @@ STUDIES = {
         inference,
         designs,
         decisions,
+        sharing,
         speed,
         replication,
         cohorts,

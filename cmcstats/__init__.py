@@ -17,6 +17,7 @@ from cmcstats.results.arms_results import ArmsResults
 from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
+from cmcstats.results.fitted_model import FittedModel, load
 from cmcstats.results.prediction import Prediction
 
 __version__ = version("cmcstats")
@@ -28,6 +29,7 @@ __all__ = [
     "CMCWarning",
     "CensoredArmsResults",
     "CensoredResults",
+    "FittedModel",
     "MetaResults",
     "MissingDataWarning",
     "OverlapWarning",
@@ -40,5 +42,6 @@ __all__ = [
     "compare",
     "conformal_meta",
     "datasets",
+    "load",
     "weighted_conformal",
 ]

@@ -91,6 +91,11 @@ class Mean:
 
 
 @dataclass(frozen=True)
+class Repeated(Mean):
+    """The mean over the repeats of a cross-fitting, any of which would do."""
+
+
+@dataclass(frozen=True)
 class Columns:
     """Models side by side: one for each arm, say, or for each end of an interval."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ints, Mask
+from cmcstats.data.formula.design import Design
 from cmcstats.data.formula.parsing import Formula
 from cmcstats.data.naming import Names
 from cmcstats.data.read.reader import NewData, Reader
@@ -40,17 +41,19 @@ class Flow:
 class Cohort:
     """`covariates` holds the clean columns that the formula uses, in the study's order.
 
-    `label` gives a column's printed name.
+    `label` gives a column's printed name. `rare_levels` has the labels that under five people have,
+    in any column that the formula reads as labels.
     """
 
     formula: Formula
     study: Study
     rows: Rows
     covariates: pd.DataFrame
-    reader: Reader
+    reader: Reader[Design]
     register: Register
     flow: Flow
     label: Names
+    rare_levels: dict[str, set[str]]
 
     def between(self, pair: Pair) -> "Cohort":
         """The same people, with only two arms' outcomes in view."""

@@ -4,26 +4,26 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import StackingClassifier, StackingRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
-
-# scikit-learn makes these only as it fits, which is too late to look at them or set them up.
-_DEFAULT_PARTS = (
-    (StackingRegressor, "final_estimator", RidgeCV),
-    (StackingClassifier, "final_estimator", LogisticRegression),
-    (TransformedTargetRegressor, "regressor", LinearRegression),
-)
 
 
 def copy_estimator(option: Any) -> Any:
     """A clone of an estimator, with its default parts filled in. Other options stay as they are."""
     if not hasattr(option, "fit") or isinstance(option, type):
         return option
+    from sklearn.base import clone
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.ensemble import StackingClassifier, StackingRegressor
+    from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
+
+    # scikit-learn makes these only as it fits, which is too late to look at them or set them up.
+    default_parts = (
+        (StackingRegressor, "final_estimator", RidgeCV),
+        (StackingClassifier, "final_estimator", LogisticRegression),
+        (TransformedTargetRegressor, "regressor", LinearRegression),
+    )
     estimator = clone(option, safe=False)
     for part in parts_of(estimator):
-        for kind, name, default in _DEFAULT_PARTS:
+        for kind, name, default in default_parts:
             if isinstance(part, kind) and getattr(part, name) is None:
                 part.set_params(**{name: default()})
     return estimator

@@ -17,8 +17,10 @@ from cmcstats.data.naming import Names
 from cmcstats.data.options import Options, is_per_person
 from cmcstats.data.order import canonical_order, find_repeats
 from cmcstats.data.read.codes import CodeGuard
+from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.extras import PER_PERSON, propensity_by_arm
 from cmcstats.data.read.frames import Frame, aligned, as_pandas, in_order, is_series
+from cmcstats.data.read.labels import label
 from cmcstats.data.read.reader import Reader
 from cmcstats.data.read.responses import Response, learn_outcome
 from cmcstats.data.read.returning import Records, Register
@@ -27,6 +29,7 @@ from cmcstats.data.read.surv import Surv, learn_surv
 from cmcstats.data.selection import Selection, select_rows
 from cmcstats.data.study import Family, Study
 from cmcstats.errors import CMCError
+from cmcstats.rounding import FEWEST_TO_NAME
 
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
 KindOf = Callable[[Response | Surv, Response, Floats, Options, Names], Family]
@@ -162,7 +165,21 @@ def _in_canonical_order(
     n_copies = len(study) - study.sampling.n_units if clusters is None else 0
     flow = replace(chosen.flow, repeats=n_copies)
     records = Records(labels[order], covariates, np.column_stack([study.recorded, study.arm]))
-    return Cohort(formula, study, rows, covariates, reader, Register(records), flow, printed)
+    rare = _rare_levels(chosen, formula, reader)
+    return Cohort(formula, study, rows, covariates, reader, Register(records), flow, printed, rare)
+
+
+def _rare_levels(chosen: Selection, formula: Formula, reader: Reader) -> dict[str, set[str]]:
+    outcome = reader.outcome.status if isinstance(reader.outcome, Surv) else reader.outcome
+    labelled = set(formula.labelled)
+    if outcome.levels and outcome.expression.is_column:
+        labelled.add(outcome.name)
+    rare = {}
+    for table in chosen.treatments, chosen.outcomes, chosen.covariates:
+        for name in (name for name in table if name in labelled or is_categorical(table[name])):
+            counts = table[name].value_counts()
+            rare[name] = set(map(label, counts.index[counts < FEWEST_TO_NAME]))
+    return rare
 
 
 def _check_sufficient(cohort: Cohort, options: Options) -> None:

@@ -5,14 +5,16 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, effective_size
+from cmcstats.rounding import to_digits
 
 # Levels such as 0.05 * 40 must count as whole ranks despite rounding.
 _SLACK = 1e-10
 # Even steps on the normal scale, which keep the tails as sharp as the middle.
 _CONDENSED_EDGES = np.r_[0, ndtr(np.linspace(-5, 5, 8001)), 1]
+_KNOTS = np.linspace(-4.2, 4.2, 121)
 
 
 def resolves(n_scores: float, tail: float) -> bool:
@@ -26,6 +28,7 @@ class Scores:
 
     `cumulative` runs from 0 to 1. `total` is the weight that it stands for, and `new_share` the
     share of it that a typical new person brings. `n_scores` sets how far the tails reach.
+    Smoothed values run through some `knots`, which are all that a file holds of them.
     """
 
     values: Floats
@@ -33,6 +36,7 @@ class Scores:
     total: float
     new_share: float
     n_scores: int
+    knots: Floats | None = None
 
     @classmethod
     def of(
@@ -57,8 +61,24 @@ class Scores:
         middles = (_CONDENSED_EDGES[1:] + _CONDENSED_EDGES[:-1]) / 2
         return replace(condensed, values=self.invert(middles), cumulative=_CONDENSED_EDGES)
 
+    @classmethod
+    def through(cls, knots: Floats, total: float, new_share: float, n_scores: int) -> "Scores":
+        """From the quantiles at even steps on the normal scale, with straight lines between."""
+        middles = ndtri((_CONDENSED_EDGES[1:] + _CONDENSED_EDGES[:-1]) / 2)
+        values = np.interp(middles, _KNOTS, knots)
+        return cls(values, _CONDENSED_EDGES, total, new_share, n_scores, knots)
+
+    def smoothed(self) -> "Scores":
+        """A table that holds nobody's own score, and has the same mean."""
+        knots = self.invert(ndtr(_KNOTS))
+        sizes = self.total, self.new_share, self.n_scores
+        knots = knots + self.mean() - Scores.through(knots, *sizes).mean()
+        return Scores.through(to_digits(knots, 4), *sizes)
+
     def mirrored(self) -> "Scores":
-        return replace(self, values=-self.values[::-1], cumulative=1 - self.cumulative[::-1])
+        return replace(
+            self, values=-self.values[::-1], cumulative=1 - self.cumulative[::-1], knots=None
+        )
 
     def mean(self) -> float:
         return float(self.values @ np.diff(self.cumulative))

@@ -66,16 +66,13 @@ def centred_indices(repeats: list[HeldOutFit], x: Floats, contrasts: Floats) -> 
         return [Index.absent(len(x))] * len(contrasts)
     sample = x[common_rows(len(x))]
     held_out = []
-    fold_levels = []
-    final_levels = []
+    centred = []
     for repeat in repeats:
         fit = repeat.fit
         levels = np.array([model.predict(sample).mean(axis=0) for model in fit.models])
         held_out.append(repeat.held_out - levels[fit.folds.labels])
-        fold_levels.append(levels)
-        final_levels.append(levels.mean(axis=0) if fit.is_averaged else levels[0])
-    final = _less(final_model(repeat.fit for repeat in repeats), average(final_levels))
-    source = Source(final, list(map(_less, repeats[0].fit.models, fold_levels[0])))
+        centred.append(replace(fit, models=list(map(_less, fit.models, levels))))
+    source = Source(final_model(centred), list(centred[0].models))
     columns = average(held_out).reshape(len(x), -1)
     return [Index(columns @ weights, {source: weights}) for weights in contrasts]
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from statsmodels.stats.proportion import proportion_confint
 
 from cmcstats.arrays import Floats, Mask, effective_size
 from cmcstats.data.sampling import Sampling
@@ -22,6 +21,8 @@ def share_interval(sampling: Sampling, events: Floats) -> tuple[float, float, fl
     variance = sampling.variance(influence)
     if sampling.clusters is not None and variance > 1e-20 and 0 < share < 1:
         size = min(size, share * (1 - share) / variance)
+    from statsmodels.stats.proportion import proportion_confint
+
     lower, upper = proportion_confint(share * size, size, method="wilson")
     return share, min(float(lower), share), max(float(upper), share)
 

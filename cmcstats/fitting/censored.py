@@ -39,7 +39,7 @@ from cmcstats.learners.base_learners import (
     outcome_learner,
 )
 from cmcstats.learners.crossfit import CrossFit, Learner, Problem
-from cmcstats.learners.estimators.supplied import gives_classes
+from cmcstats.learners.estimators.fitted import gives_classes
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers, start_workers
 from cmcstats.nuisance.assignment import Assignment, fit_assignment

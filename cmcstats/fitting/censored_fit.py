@@ -63,7 +63,7 @@ class CensoredFit(MonteCarloFit):
         Their censoring may be unlike the fit's, so its hazard is refitted.
         """
         x = people.x
-        timeline = self.curves.timeline
+        timeline = self.exit_hazards.timeline
         propensity = self.nuisance.propensity_model.predict(x)
         indices = {CENSORED: self.censoring(x, propensity)}
         codes = np.take(self.pair, people.arm)

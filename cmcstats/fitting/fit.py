@@ -66,6 +66,10 @@ class Analysis:
         return self.pooled
 
     @property
+    def is_trial(self) -> bool:
+        return self.options.trial
+
+    @property
     def folds(self) -> Ints:
         """Each person's fold, in the first repeat."""
         return self.nuisance.folds[0].labels

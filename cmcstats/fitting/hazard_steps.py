@@ -21,7 +21,7 @@ from cmcstats.nuisance.models import Nuisance
 from cmcstats.nuisance.scores.doubly_robust import Centres
 from cmcstats.regressions.choice import Choice
 from cmcstats.regressions.hazard import Hazard, HazardProblem
-from cmcstats.regressions.timeline import REACHED, Exits
+from cmcstats.regressions.timeline import REACHED, Exits, Timeline
 from cmcstats.sizes import LARGE_SAMPLE
 
 _LEAST_SHARE = 1e-6
@@ -123,7 +123,7 @@ class HazardSteps:
         incidence = Incidence([self._choose(problem).averaged])
         levels = incidence.levels(drawn, trial.arm, exits)
         recalibrated = Recalibrated.of(incidence, levels, trial.weights)
-        curves = RiskCurves(timeline, incidence, recalibrated, range(n_arms))
+        curves = RiskCurves(self._timeline, incidence, recalibrated, range(n_arms))
         curves = curves.centred(held_out, *self.centres)
         head = HazardHead(curves, [])
         return Stage(head, indices, even, stage.variation, stage.std_errs, is_marginal=True)
@@ -171,7 +171,7 @@ class HazardSteps:
             levels[folds == fold] = refits[-1].levels(indices[own], study.arm[own], exits)
 
         recalibrated = Recalibrated.of(final, levels, weights)
-        curves = RiskCurves(exit_hazards.timeline, final, recalibrated, range(study.n_arms))
+        curves = RiskCurves(self._timeline, final, recalibrated, range(study.n_arms))
         curves = curves.centred(indices, *self.centres)
         by_fold = []
         for fold, refit in enumerate(refits):
@@ -192,6 +192,10 @@ class HazardSteps:
         variation = [learner.project(EFFECT_BLEND, "variation", difference(lost, p)) for p in pairs]
         timing = [learner.project(R_BLEND, "timing", difference(lateness, p)) for p in pairs]
         return Indices(baseline, variation, timing, [])
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return self.exit_hazards.timeline.rounded(self.study.follow_up)
 
     @cached_property
     def _dependence(self) -> float:

@@ -1,13 +1,18 @@
 """Conformal Monte Carlo meta-learners (Jonkers et al., 2024)."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cmcstats.arrays import Floats
-from cmcstats.data.read.reader import NewData
+from cmcstats.data.encoding.encoder import Encoder
+from cmcstats.data.encoding.from_design import encoder_of
+from cmcstats.data.encoding.new_people import AnyDesign
+from cmcstats.data.encoding.translation import UnknownStepError
+from cmcstats.data.read.reader import NewData, Reader
 from cmcstats.data.read.returning import NEW
 from cmcstats.data.study import CONTROL, FIRST_PAIR, Pair, difference
 from cmcstats.effects.variation import Variation
@@ -16,10 +21,12 @@ from cmcstats.estimation.multiple import Comparisons
 from cmcstats.fitting.fit import Analysis, Fit, HeldOutEffects
 from cmcstats.fitting.forecasters import ForecastModels, Systems
 from cmcstats.heads.system import Forecast, System
+from cmcstats.learners.workers import Workers
 from cmcstats.model.case_mix import CaseMix
-from cmcstats.model.fitted_model import FittedModel
+from cmcstats.model.compaction import rounded, thinned
 from cmcstats.model.pair_model import PairModel
 from cmcstats.model.uncertainty import Uncertainty
+from cmcstats.model.view import ModelView
 
 
 @dataclass(frozen=True)
@@ -30,20 +37,37 @@ class ForecastFit(Analysis):
     of_effects: ForecastModels
 
     @cached_property
-    def model(self) -> FittedModel:
+    def model(self) -> ModelView:
         design, x = self.marginal
-        return FittedModel(
-            self.cohort.reader,
+        reader: Reader[AnyDesign] = self.cohort.reader
+        forecasters = self.of_outcomes.forecaster, self.of_effects.forecaster
+        case_mix = CaseMix.of(self.cohort.covariates[list(design.dtypes)], x)
+        if not self.options.is_split:
+            # A term that no tree can hold stays with its formula. Only a file then refuses it.
+            with suppress(UnknownStepError):
+                reader = self.encoding_reader
+            forecasters = rounded(thinned(forecasters, len(self.study)))
+        return ModelView(
+            reader,
             self.outcome,
             self.cohort.label,
-            self.of_outcomes.forecaster,
-            self.of_effects.forecaster,
+            *forecasters,
             self._comparisons(),
-            CaseMix.of(self.cohort.covariates[list(design.example)], x),
+            case_mix,
             rho=self.options.rho,
             is_trial=self.options.trial,
             extrapolates=self.options.is_split,
         )
+
+    @property
+    def encoding_reader(self) -> Reader[Encoder]:
+        """The reader, with trees in place of the covariates' formulas."""
+        reader = self.cohort.reader
+        covariates = self.cohort.covariates
+        parts: dict[str, Any] = {"design": encoder_of(reader.design, covariates, self.study.x)}
+        if reader.modifiers is not None:
+            parts["modifiers"] = encoder_of(reader.modifiers, covariates, self.marginal[1])
+        return cast(Reader[Encoder], replace(reader, codes=rounded(reader.codes), **parts))
 
     def held_out_forecast(self, *, for_effect: bool) -> Forecast:
         """Each person's forecast, from models that did not see them."""
@@ -54,7 +78,8 @@ class ForecastFit(Analysis):
         places = self.cohort.places(people)
         is_new = places == NEW
         new = people if is_new.all() else people.take(is_new)
-        forecast = self.model.forecast(new, for_effect=for_effect, n_jobs=self.options.n_jobs)
+        workers = Workers(self.options.n_jobs)
+        forecast = self.model.forecast(new, for_effect=for_effect, workers=workers)
         if new is people:
             return forecast
         returning = self.held_out_forecast(for_effect=for_effect).take(places[~is_new])

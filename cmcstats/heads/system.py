@@ -181,11 +181,18 @@ class ByRho(Generic[Table]):
     def interpolated(self: "ByRho[float]", rho: float) -> float:
         return sum(share * value for share, value in self.around(rho))
 
+    @classmethod
+    def filled(cls, tables: dict[float, Table]) -> "ByRho[Table]":
+        by_rho = cls(tables, None)
+        by_rho._tables = tables
+        return by_rho
+
+    @property
+    def tables(self) -> dict[float, Table]:
+        return {node: self._at_node(node) for node in self._nodes}
+
     def without_people(self, *, for_effect: bool) -> "ByRho[Table]":
-        copy = ByRho[Table](self._nodes, None)
-        if for_effect:
-            copy._tables = {node: self._at_node(node) for node in self._nodes}
-        return copy
+        return ByRho.filled(self.tables if for_effect else {})
 
     def _at_node(self, node: float) -> Table:
         if node not in self._tables and self._compute is not None:

@@ -4,20 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from cmcstats.arrays import weighted_mean, weighted_quantiles, weighted_sd
 from cmcstats.errors import CMCError
 from cmcstats.functions import Constant, Predictor
 from cmcstats.learners.blend import Blend
 from cmcstats.learners.crossfit import Learner, Problem
-from cmcstats.learners.estimators.supplied import Fitted, Supplied, gives_classes
+from cmcstats.learners.estimators.fitted import Fitted, gives_classes
+from cmcstats.learners.estimators.supplied import Supplied
 from cmcstats.learners.members.additive import additive, interacting, linear, multiplicative
 from cmcstats.learners.members.kernel import kernel
 from cmcstats.learners.members.trees import trees
@@ -53,6 +47,14 @@ class Named(Standardised):
     name: str
 
     def make(self, training: Problem, seed: int) -> Any:
+        from sklearn.ensemble import (
+            HistGradientBoostingClassifier,
+            HistGradientBoostingRegressor,
+            RandomForestClassifier,
+            RandomForestRegressor,
+        )
+        from sklearn.linear_model import LogisticRegression, RidgeCV
+
         binary = training.binary
         if self.name == "linear":
             return LogisticRegression(max_iter=1000) if binary else RidgeCV(np.logspace(-4, 4, 17))
@@ -77,6 +79,8 @@ class Quantile(Standardised):
         return Constant(float(weighted_quantiles(training.y, training.weights, self.level)))
 
     def make(self, training: Problem, seed: int) -> Any:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
         # Few and small trees: a tail's quantile rests on a few people in each leaf.
         return HistGradientBoostingRegressor(
             loss="quantile",

@@ -8,7 +8,16 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints, Mask, derive_seed, repeat_seed
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import Study
-from cmcstats.functions import Columns, Constant, Mean, Predictor, Steps, Transformed, apply_steps
+from cmcstats.functions import (
+    Columns,
+    Constant,
+    Mean,
+    Predictor,
+    Repeated,
+    Steps,
+    Transformed,
+    apply_steps,
+)
 from cmcstats.learners.folds import Folds
 from cmcstats.learners.workers import Workers
 
@@ -128,7 +137,7 @@ class HeldOutFit:
 
 def final_model(repeats: Iterable[CrossFit]) -> Predictor:
     """For new people, from every repeat of the cross-fitting."""
-    return Mean([fit.final for fit in repeats])
+    return Repeated([fit.final for fit in repeats])
 
 
 class Learner:

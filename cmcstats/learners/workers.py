@@ -2,21 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Result = TypeVar("Result")
 
 _SECONDS_BEFORE_BAR = 2.0
 
-# Finding the native libraries takes milliseconds, which would add up over many small tasks.
-_thread_pools = cache(ThreadpoolController)
+
+def _one_thread() -> AbstractContextManager:
+    from cmcstats.learners.parallel import THREAD_POOLS
+
+    return THREAD_POOLS.limit(limits=1)
 
 
 def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -24,26 +24,8 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
 
     OpenMP stalls on busy cores, and sums split over threads depend on their number.
     """
-    with _thread_pools().limit(limits=1):
+    with _one_thread():
         return function(*arguments)
-
-
-class _Counting(Parallel):
-    """scikit-learn's Parallel takes its set_config to the workers. This one also moves a bar.
-
-    Counting a generator's results would not do, since the multiprocessing backend has none.
-    """
-
-    def __init__(self, n_jobs: int | None, bar: Any) -> None:
-        super().__init__(n_jobs=n_jobs)
-        self._bar = bar
-        self._n_counted = 0
-
-    def print_progress(self) -> None:
-        n_new = self.n_completed_tasks - self._n_counted
-        self._n_counted = self.n_completed_tasks
-        if self._bar is not None:
-            self._bar.update(n_new)
 
 
 @dataclass(frozen=True)
@@ -57,10 +39,11 @@ class Workers:
         self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
     ) -> list[Result]:
         """``function(*task)`` for each task, in order. If `counted`, each one moves the bar."""
-        calls = [delayed(on_one_thread)(function, *task) for task in tasks]
-        parallel = _Counting(self.n_jobs if len(calls) > 1 else 1, self.bar if counted else None)
-        with _thread_pools().limit(limits=1):
-            return parallel(calls)
+        from cmcstats.learners.parallel import run_all
+
+        calls = [(function, *task) for task in tasks]
+        with _one_thread():
+            return run_all(on_one_thread, calls, self.n_jobs, self.bar if counted else None)
 
     def repeat(self, function: Callable[..., Result], tasks: list[tuple]) -> list[Result]:
         """``function(*task, workers)`` for each task, in order.
@@ -83,7 +66,7 @@ def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]
         # Models differ too much in cost for an honest estimate of the time that is left.
         bar_format="Fitting: {n_fmt} models [{elapsed}]",
     )
-    with bar, _thread_pools().limit(limits=1):
+    with bar, _one_thread():
         yield Workers(n_jobs, bar)
 
 

@@ -7,12 +7,13 @@ import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample
 from cmcstats.learners.scaling import Scaler
+from cmcstats.rounding import public_range, to_digits
 from cmcstats.sizes import MANY_COLUMNS, ROUGH_SAMPLE
 
 # It keeps a rare level from counting as an impossible one.
 _RIDGE = 0.01
 # The farthest person in the study must not pass their own distance by rounding.
-_SLACK = 1.001
+_SLACK = 1.01
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class CaseMix:
     def of(cls, covariates: pd.DataFrame, x: Floats) -> "CaseMix":
         """From the study's clean `covariates`, and the columns `x` that they give."""
         numbers = covariates.select_dtypes(float)
-        ranges = {str(name): (column.min(), column.max()) for name, column in numbers.items()}
+        ranges = {str(name): public_range(column.to_numpy()) for name, column in numbers.items()}
         ends = [name for name in ranges if ranges[name] == (0, 1)]
         flags = [name for name in ends if numbers[name].nunique() == 2]
         sample = x[subsample(np.arange(len(x)), ROUGH_SAMPLE)]
@@ -45,8 +46,8 @@ class CaseMix:
         scaler = Scaler.standard(sample)
         scaled = scaler(sample)
         covariance = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(columns))
-        precision = np.linalg.inv(covariance).astype(float)
-        farthest = _squared_distances(scaled, precision).max()
+        precision = to_digits(np.linalg.inv(covariance).astype(float), 6)
+        farthest = float(to_digits(_squared_distances(scaled, precision).max(), 3))
         return cls(ranges, flags, columns, scaler, precision, farthest)
 
     def beyond(self, person: pd.Series) -> list[str]:

@@ -57,7 +57,7 @@ class Uncertainty:
         return np.hypot(slopes.mean(axis=1) * on_scale, of_baseline)
 
     def margins(self, forecast: Forecast, slopes: Floats, alpha: float) -> Floats:
-        return self._multiple(alpha) * self.std_errs(forecast, slopes)
+        return self.multiple(alpha) * self.std_errs(forecast, slopes)
 
     def interval(self, forecast: Forecast, slopes: Floats, alpha: float) -> Ends:
         """The ends of the interval for each person's expected effect.
@@ -68,7 +68,7 @@ class Uncertainty:
         effect = forecast.effect
         control = forecast.means[:, CONTROL]
         margin = self.margins(forecast, slopes, alpha)
-        on_scale, of_baseline = self._multiple(alpha) * np.array(self._parts(forecast, slopes))
+        on_scale, of_baseline = self.multiple(alpha) * np.array(self._parts(forecast, slopes))
         # How far the baseline's error may take the effect, beyond what the treated arm may undo.
         reach = of_baseline - slopes[:, TREATED] * on_scale
         least = np.minimum(self.support.low - control, effect - reach)
@@ -87,5 +87,6 @@ class Uncertainty:
         on_scale = np.sqrt(self.shared**2 + widening * forecast.variances.sum(axis=1))
         return on_scale, np.abs(difference(slopes)) * self.baseline
 
-    def _multiple(self, alpha: float) -> float:
+    def multiple(self, alpha: float) -> float:
+        """Of a standard error, for a margin at this level."""
         return -float(stdtrit(self.df, alpha / 2))

@@ -36,12 +36,14 @@ def s_learner(
     x = _with_treatment(study.x, indicators[study.arm], scaler)
     problem = Problem.of(study, x, study.y, binary=study.outcome.is_binary)
     shared = learner.cross_fit(problem, folds, seed, workers).models
-    fits = [CrossFit([_AtArm(model, arm, scaler) for model in shared], folds) for arm in indicators]
+    fits = [CrossFit([AtArm(model, arm, scaler) for model in shared], folds) for arm in indicators]
     return _join(study, fits, workers)
 
 
 @dataclass(frozen=True)
-class _AtArm:
+class AtArm:
+    """The S-learner's model, for everyone in the arm that has these `indicators`."""
+
     model: Predictor
     indicators: Floats
     scaler: Scaler | None

@@ -25,7 +25,9 @@ _N_CANDIDATES = 4
 
 
 @dataclass(frozen=True)
-class _Blended:
+class Blended:
+    """A mix of the T-learner (`separate`), the S-learner (`shared`) and the R-learner."""
+
     separate: Predictor
     shared: Predictor
     r_learner: Predictor
@@ -99,7 +101,7 @@ def _blend(
         fits = separate.fit, shared.fit, r_learner, chances.fit
         t, s, r, p = (fit.models[fold] for fit in fits)
         arm_shares = best_mixture(arm_errors[training & study.seen])
-        models.append(_Blended(t, s, r, p, constants, arm_shares, shares, study.outcome.link))
+        models.append(Blended(t, s, r, p, constants, arm_shares, shares, study.outcome.link))
     return models
 
 

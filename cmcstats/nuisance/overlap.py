@@ -10,6 +10,7 @@ from cmcstats.data.study import Study
 from cmcstats.functions import Predictor
 from cmcstats.learners.crossfit import HeldOutFit, predict_in_chunks
 from cmcstats.nuisance.propensity import least_chance
+from cmcstats.rounding import public_range
 
 # A part of a covariate that one arm never reaches is a gap if chance is this unlikely a cause.
 _FALSE_ALARM = 1e-5
@@ -17,6 +18,8 @@ _FALSE_ALARM = 1e-5
 _FLAGGING = 0.05, 5
 # In multiples of that limit. Where nobody in the fit comes this near it, new people will not.
 _NEAR = 4
+# An arm's range is rounded to a tenth of this share of everyone's.
+_FINENESS = 0.1
 
 
 def least_supported(share: float) -> float:
@@ -113,9 +116,8 @@ def _least_gap(study: Study, arm: int) -> float:
 
 def _range(values: Floats, rows: Mask, gap: float) -> tuple[float, float]:
     values = np.ascontiguousarray(values)
-    own = values[rows]
-    low = np.fmin.reduce(own, initial=np.inf)
-    high = np.fmax.reduce(own, initial=-np.inf)
+    span = np.fmax.reduce(values) - np.fmin.reduce(values)
+    low, high = public_range(values[rows], span * _FINENESS)
     has_low = np.count_nonzero(values < low) > gap
     has_high = np.count_nonzero(values > high) > gap
     return low if has_low else -np.inf, high if has_high else np.inf

@@ -15,8 +15,6 @@ from cmcstats.data.options import Options
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.learners.workers import Workers
 from cmcstats.nuisance.assignment import Assignment
-from cmcstats.nuisance.gap_weights import for_prediction
-from cmcstats.nuisance.imputation import impute
 from cmcstats.nuisance.models import Repeat
 from cmcstats.nuisance.scores.adjustment import Adjuster, ModelInfluence
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
@@ -84,6 +82,8 @@ def run_repeats(
             repeats, repeats, [Adjuster.of(study, is_trial=options.trial)] * len(repeats)
         )
     places = range(options.repeats or _IMPUTATIONS)
+    from cmcstats.nuisance.gap_weights import for_prediction
+
     seed = derive_seed(options.seed, "imputed")
     results = _run(partial(_on_imputed, fit_one), cohort, seed, places, workers)
     imputed, drawn = (list(part) for part in zip(*results, strict=True))
@@ -125,5 +125,7 @@ def seed_variance(first: RobustScores, second: RobustScores) -> float:
 def _on_imputed(
     fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, workers: Workers
 ) -> tuple[AnyRepeat, pd.DataFrame]:
+    from cmcstats.nuisance.imputation import impute
+
     filled = impute(cohort, seed)
     return fit_one(filled, seed, workers), filled.covariates.loc[:, cohort.gaps.any()]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cmcstats.arrays import Mask
 from cmcstats.distributions.basic import Distribution, Shifted
 from cmcstats.distributions.derived import Rounded
+from cmcstats.distributions.scores import Scores
 from cmcstats.heads.location_scale.arm_tables import ArmTables
 from cmcstats.heads.system import Forecast, HeldOut
 
@@ -24,3 +25,8 @@ class SplitTables(ArmTables):
     def held_out_outcome(self, people: HeldOut, arm: int) -> tuple[Mask, Distribution]:
         rows = people.study.arms[arm] & people.folds.calibrating
         return rows, self.outcome(people.forecast.take(rows), arm)
+
+    @staticmethod
+    def smooth(scores: Scores) -> Scores:
+        """The guarantee is for the scores themselves."""
+        return scores

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.arrays import Ends, Floats, Ints, Mask
 from cmcstats.data.support import Support, is_common
+from cmcstats.rounding import FEWEST_TO_NAME, to_step
 
 # Even steps on the normal scale keep the tails as sharp as the middle.
 # They narrow to half of a typical error where covariates predict the outcome closely.
@@ -60,6 +61,8 @@ class Grid:
         means = np.add.reduceat(values * counts, starts) / sizes
         lows[0] = np.clip(2 * means[0] - highs[0], lows[0], highs[0])
         highs[-1] = np.clip(2 * means[-1] - lows[-1], lows[-1], highs[-1])
+        shared = values[counts >= FEWEST_TO_NAME]
+        lows, highs = _rounded_ends(lows, highs, shared, support, support.step or y.std())
         edges = ndtri(np.r_[0, sizes.cumsum()] / len(y))
         scores = -np.diff(normal_density(edges)) * len(y) / sizes
         hurdles = _hurdles(sizes, piles(counts)[starts])
@@ -149,6 +152,29 @@ def _starts(counts: Ints, at_limit: Mask, n_cuts: int) -> Ints:
     masses = np.flatnonzero(is_common(counts) | (at_limit & (counts > 1)))
     starts = np.r_[np.searchsorted(counts.cumsum(), ranks, "right"), masses, masses + 1]
     return np.unique(starts[starts < len(counts)])
+
+
+def _rounded_ends(
+    lows: Floats, highs: Floats, shared: Floats, support: Support, unit: float
+) -> Ends:
+    """An end that few people have moves by under an eighth of its cell, to a round `unit`."""
+    middles = (lows + highs) / 2
+    gaps = np.minimum(np.diff(middles, prepend=-np.inf), np.diff(middles, append=np.inf))
+    room = np.where(highs > lows, np.minimum(highs - lows, gaps), gaps)
+    if not np.isfinite(room).all():
+        return lows, highs
+    ends = np.column_stack([lows, highs])
+    is_kept = np.isin(ends, [*shared, support.low, support.high])
+    # Two cells may meet, but no end may pass one that is kept.
+    ceilings = np.minimum.accumulate(np.where(is_kept, ends, np.inf).ravel()[::-1])[::-1]
+    moved = unit * to_step(ends / unit, room[:, None] / unit / 4)
+    rounded = np.where(is_kept, ends, moved).ravel()
+    ends = np.maximum.accumulate(np.minimum(rounded, ceilings)).reshape(-1, 2)
+    if support.step:
+        ends[1:, 0] = np.maximum(ends[1:, 0], ends[:-1, 1] + support.step * ~is_kept[1:, 0])
+        ends[:-1, 1] = np.minimum(ends[:-1, 1], ends[1:, 0] - support.step)
+        ends[:, 1] = ends.max(axis=1)
+    return ends[:, 0], ends[:, 1]
 
 
 def _hurdles(sizes: Ints, is_pile: Mask) -> tuple[int, ...]:

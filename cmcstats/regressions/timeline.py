@@ -9,6 +9,7 @@ from cmcstats.data.read.surv import TIME_SLACK
 from cmcstats.data.study import CENSORED, COMPETING, EVENT
 from cmcstats.data.support import Support
 from cmcstats.regressions.grid import Grid, piles
+from cmcstats.rounding import FEWEST_TO_NAME, apart
 
 # The kind of exit of someone who had none before the horizon, and of someone with no record.
 REACHED = -1
@@ -70,6 +71,16 @@ class Timeline:
         cuts = np.unique(np.r_[0, kept, more, before, horizon])
         lows = np.where(np.isin(cuts, masses), cuts, np.r_[0, cuts[:-1]])
         return cls(lows, cuts, _mean_times(events, lows, cuts), _mean_times(ends, lows, cuts))
+
+    def rounded(self, follow_up: Floats) -> "Timeline":
+        """For people's curves: the same cells, but a span ends at no time that few people have."""
+        times, counts = np.unique(follow_up[:, 0], return_counts=True)
+        is_kept = np.isin(self.cuts, [0, self.horizon, *times[counts >= FEWEST_TO_NAME]])
+        # As shares of the horizon, so that the unit of time does not matter.
+        later = self.horizon * apart(self.cuts / self.horizon, direction=np.ceil)
+        cuts = np.where(is_kept | (self.lows == self.cuts), self.cuts, later)
+        lows = np.where(self.lows == self.cuts, cuts, np.r_[0, cuts[:-1]])
+        return Timeline(lows, cuts, (lows + cuts) / 2, (lows + cuts) / 2)
 
     def __len__(self) -> int:
         return len(self.cuts)

@@ -3,32 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cmcstats.data.read.frames import is_dask
-from cmcstats.data.read.labels import key
-from cmcstats.data.read.numbers import constant_as_typed
 from cmcstats.data.read.rows import Rows
-from cmcstats.data.study import ARMS, CONTROL, TREATED, Pair
+from cmcstats.data.study import Pair
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Summary
-from cmcstats.distributions.best_arm import chances_of_highest
-from cmcstats.distributions.on_grid import blocks
-from cmcstats.errors import CMCError, check_alpha, echo, listing, read_preference
+from cmcstats.errors import check_alpha
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
+from cmcstats.model.view import ModelView
 from cmcstats.reports.analyses.balance import BalanceReport
 from cmcstats.reports.text.arms import arms_summary, draw_arms
 from cmcstats.reports.text.write_up import PairAnalyses
+from cmcstats.results.calls import ArmCalls
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.model import Model
-from cmcstats.results.partitions import map_partitions
 from cmcstats.results.study_results import StudyResults
 
 
-class ArmsResults(StudyResults[JointFit]):
+class ArmsResults(ArmCalls, StudyResults[JointFit]):
     """One fit of several arms, from `cmc` with `control` alone. Every figure is for everyone.
 
     Attributes
@@ -92,64 +87,10 @@ class ArmsResults(StudyResults[JointFit]):
 
         `control` is by default the fit's. The ATT and the ATC are among those two arms' people.
         """
-        codes = {key(level): code for code, level in enumerate(self.levels)}
-        wanted = [self.levels[CONTROL] if control is None else control, treated]
-        for name, level in zip(ARMS, wanted, strict=True):
-            if key(constant_as_typed(level)) not in codes:
-                raise CMCError(
-                    f"{name}={echo(level)} is not among the arms {listing(self.levels, 10)}."
-                )
-        first, second = (codes[key(constant_as_typed(level))] for level in wanted)
-        if first == second:
-            raise CMCError(f"treated= and control= must differ, but both are {echo(treated)}.")
-        if (first, second) not in self._contrasts:
-            self._contrasts[first, second] = self._between((first, second))
-        return self._contrasts[first, second]
-
-    def predict(self, newdata: Any = None) -> pd.DataFrame:
-        """Each person's expected effect of each arm against the control, whose column is 0."""
-        if is_dask(newdata):
-            return map_partitions(_predict_by_text, self, newdata)
-        rows, forecast = self._forecast(newdata, for_effect=True)
-        return rows.frame(forecast.effects, self._arm_index)
-
-    def prob_best(self, newdata: Any = None, *, prefer: str) -> pd.DataFrame:
-        """Each person's chance that each arm gives their best outcome.
-
-        Parameters
-        ----------
-        newdata : DataFrame, dict or Series, optional
-            With every covariate. By default the rows given to the fit.
-        prefer : {"lower", "higher"}
-            Which outcomes are better.
-
-        Returns
-        -------
-        DataFrame
-            A column for each arm. Arms that tie share the chance, so each row sums to 1. Any two
-            of a person's outcomes are taken to have the correlation `rho`.
-        """
-        sign = read_preference(prefer)
-        if is_dask(newdata):
-            return map_partitions(_prob_best_by_text, self, newdata, prefer)
-        rho = self._fit.options.rho
-        systems = [each.system for each in self._fit.model.comparisons.values()]
-        least = -1 / len(systems)
-        if rho < least:
-            raise CMCError(
-                f"{len(self.levels)} outcomes cannot all have the correlation rho={rho:g}. The "
-                f"least is {least:.3g}."
-            )
-        correlation = rho * float(np.mean([system.noise_share for system in systems]))
-        rows, forecast = self._forecast(newdata, for_effect=False)
-        chances = []
-        for block in blocks(len(forecast)):
-            parts = [forecast.take(block).between(pair) for pair in self._fit.study.comparisons]
-            outcomes = [systems[0].arms.outcome(parts[0], CONTROL)]
-            for system, part in zip(systems, parts, strict=True):
-                outcomes.append(system.arms.outcome(part, TREATED))
-            chances.append(chances_of_highest(outcomes, correlation, sign))
-        return rows.frame(np.concatenate(chances), self._arm_index)
+        pair = self._cohort.reader.treatment.pair_of(treated, control)
+        if pair not in self._contrasts:
+            self._contrasts[pair] = self._between(pair)
+        return self._contrasts[pair]
 
     def balance(self) -> BalanceReport:
         """Table 1 with a column for each arm, and the largest standardised differences."""
@@ -196,18 +137,13 @@ class ArmsResults(StudyResults[JointFit]):
     def _between(self, pair: Pair) -> CMCResults:
         return CMCResults(self.model, self._fit.between(pair))
 
+    @property
+    def _view(self) -> ModelView:
+        return self._fit.model
+
     def _forecast(self, newdata: Any, *, for_effect: bool) -> tuple[Rows, Forecast]:
         fit = self._fit
         if newdata is None:
             return self._cohort.rows, fit.held_out_forecast(for_effect=for_effect)
         people = fit.model.read(newdata, for_effect=for_effect)
         return people.rows, fit.forecast(people, for_effect=for_effect)
-
-
-# Parquet takes only text as the names of columns, and levels may be numbers.
-def _predict_by_text(part: pd.DataFrame, arms: ArmsResults) -> pd.DataFrame:
-    return arms.predict(part).rename(columns=str)
-
-
-def _prob_best_by_text(part: pd.DataFrame, arms: ArmsResults, prefer: str) -> pd.DataFrame:
-    return arms.prob_best(part, prefer=prefer).rename(columns=str)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from cmcstats.data.study import Pair
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.errors import check_alpha, check_choice
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
-from cmcstats.heads.cells.tables import GridTables
-from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast
 from cmcstats.outcomes.horizon import check_new_follow_up
 from cmcstats.reports.analyses.coverage import Check
@@ -62,6 +60,10 @@ class ScaleResults(StudyResults[Any], Generic[AnyCensoredFit]):
         return CurvesReport(fit, read_times(times, fit.curves.timeline.horizon), alpha)
 
     @property
+    def _by_scale(self) -> dict[str, Self]:
+        return {scale: self.with_scale(scale) for scale in (self.scale, *self._fits)}
+
+    @property
     def _risk_fit(self) -> AnyCensoredFit:
         return self._fits["risk"]
 
@@ -93,11 +95,7 @@ class CensoredResults(ScaleResults[CensoredFit], CMCResults):
         return self._person_curves(person, marginal=True).plot
 
     def _person_curves(self, person: Forecast, *, marginal: bool) -> PersonCurves:
-        """The head of the time scale has the whole curves, for either scale's forecast."""
-        system = self._fits["time"].model.comparison.system
-        tables = cast(GridTables, system.marginal_arms if marginal else system.arms)
-        curves = cast(RiskCurves, tables.final).between(self._fit.pair)
-        return PersonCurves.of(self._fits["risk"].outcome, curves, person)
+        return PersonCurves.of(self._fits["time"].model, person, marginal=marginal)
 
     def _outcome_checks(self, frame: Frame | None) -> list[Check]:
         """The checks, with known outcomes weighted to stand for the censored too."""

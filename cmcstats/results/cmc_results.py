@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from cmcstats.data.encoding.new_people import read_typed
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.small_cells import (
@@ -35,7 +36,7 @@ from cmcstats.reports.analyses.importance import ImportanceReport
 from cmcstats.reports.analyses.sensitivity import SensitivityReport
 from cmcstats.reports.analyses.subgroups import SubgroupReport, covariate_groups
 from cmcstats.reports.kinds import presenter_for
-from cmcstats.reports.page.explanation import Explanation, Person
+from cmcstats.reports.page.explanation import Explanation, Person, is_row, only_one
 from cmcstats.reports.text.follow_up import other_scale
 from cmcstats.reports.text.summary import FitSummary
 from cmcstats.reports.text.write_up import PairAnalyses
@@ -294,23 +295,21 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
 
     def _person(self, person: Any, which: str = "effect") -> Forecast:
         """One person's forecast, given their index label or their row."""
-        if _is_row(person):
+        if is_row(person):
             predicted = self.get_prediction(person, which=which)._forecast
         else:
             held_out = self._fit.held_out_forecast(for_effect=which == "effect")
             predicted = held_out.take(self._cohort.rows.locate(person))
-        if len(predicted) != 1:
-            raise CMCError(f"person must be one complete row, but {len(predicted)} match.")
-        return predicted
+        return only_one(predicted)
 
     def _described(self, person: Any) -> Person:
         forecast = self._person(person)
         model = self._fit.model
-        if _is_row(person):
-            covariates = model.effect_design.read(model.reader.frame(person))
+        if is_row(person):
+            covariates = read_typed(model.reader.frame(person), model.effect_design.dtypes)
         else:
             covariates = self._cohort.covariates.iloc[self._cohort.rows.locate(person)]
-        return Person(forecast, covariates[list(model.effect_design.example)])
+        return Person(forecast, covariates[list(model.effect_design.dtypes)])
 
     def _person_plot(self, person: Forecast) -> Callable[..., Figure] | None:
         """The function that draws a person's picture, if this kind of outcome has its own."""
@@ -360,7 +359,3 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
             coverage=self.coverage,
         )
         return [pair]
-
-
-def _is_row(person: Any) -> bool:
-    return isinstance(person, dict | pd.Series) or hasattr(person, "columns")

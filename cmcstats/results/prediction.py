@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -32,12 +32,25 @@ from cmcstats.errors import (
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
 from cmcstats.heads.system import Forecast, Observed, System
-from cmcstats.model.fitted_model import FittedModel
+from cmcstats.model.pair_model import PairModel
 from cmcstats.model.uncertainty import BOUNDS_ALPHA, Uncertainty
 from cmcstats.outcomes import Outcome
 
 # The factors on the tails are rounded up to powers of gamma, in steps of one over this.
 _STEPS = 8
+
+
+class Compared(Protocol):
+    """A fit or a model of two arms."""
+
+    @property
+    def outcome(self) -> Outcome: ...
+
+    @property
+    def comparison(self) -> PairModel: ...
+
+    @property
+    def is_trial(self) -> bool: ...
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,7 +85,7 @@ class Prediction:
     @classmethod
     def _of(
         cls,
-        model: FittedModel,
+        source: Compared,
         rows: Rows,
         forecast: Forecast,
         observed: Study | None,
@@ -80,7 +93,7 @@ class Prediction:
         rho: float,
     ) -> "Prediction":
         """Given the same people's `observed` arms and outcomes, it is conditioned on them."""
-        comparison = model.comparison
+        comparison = source.comparison
         is_expected = which == "effect" and observed is None
         uncertainty = comparison.uncertainty if is_expected else None
         seen = None
@@ -91,7 +104,7 @@ class Prediction:
             )
         system = comparison.system
         return cls(
-            model.outcome, system, uncertainty, rows, forecast, seen, model.is_trial, which, rho
+            source.outcome, system, uncertainty, rows, forecast, seen, source.is_trial, which, rho
         )
 
     def mean(self) -> pd.Series:

@@ -3,10 +3,12 @@
 from abc import abstractmethod
 from functools import partial
 from os import PathLike
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 
+from cmcstats.display.files import replacing
 from cmcstats.errors import (
     check_alpha,
     read_preference,
@@ -17,12 +19,16 @@ from cmcstats.reports.analyses.policy import PolicyReport, read_goal
 from cmcstats.reports.text.methods import methods_paragraph
 from cmcstats.reports.text.write_up import PairAnalyses, WriteUp
 from cmcstats.results.base import BaseResults
+from cmcstats.sharing.calculator.page import checked_page, write_calculator
+from cmcstats.sharing.export import Scale, export
+from cmcstats.sharing.file import write_model
+from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
 
 AnyCMCFit = TypeVar("AnyCMCFit", bound=MonteCarloFit | JointFit)
 
 
 class StudyResults(BaseResults[AnyCMCFit]):
-    """Whom to treat, the report file and the methods."""
+    """Whom to treat, the methods, and the files: a report, the model and its calculator."""
 
     def policy(
         self,
@@ -104,6 +110,32 @@ class StudyResults(BaseResults[AnyCMCFit]):
         )
         write_up.write(path)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON, which holds no person's row. `load` reads it.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from cmcstats import cmc, datasets, load
+        >>> res = cmc("y ~ x0 + x1 | w", datasets.simulate("nie_wager_b", 300), estimator="linear")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     res.save(f"{folder}/model.json")
+        ...     model = load(f"{folder}/model.json")
+        >>> person = {"x0": 1.0, "x1": 0.0}
+        >>> bool(abs(model.predict(person) - res.predict(person)).item() < 1e-6)
+        True
+        """
+        with replacing(Path(path)) as draft:
+            write_model(self._saved(), draft)
+
+    def calculator(
+        self, path: str | PathLike[str], *, prefer: str, title: str | None = None
+    ) -> None:
+        """Write one HTML file that works offline, as in `FittedModel.calculator`."""
+        sign = read_preference(prefer)
+        with replacing(checked_page(path)) as draft:
+            write_calculator(self._saved(), draft, sign, title)
+
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
         return methods_paragraph(self._fit, self._pairs)
@@ -112,6 +144,15 @@ class StudyResults(BaseResults[AnyCMCFit]):
     @abstractmethod
     def _pair_analyses(self) -> list[PairAnalyses]:
         """For the report: each other arm against the control."""
+
+    def _saved(self) -> SavedModel:
+        scales = self._by_scale.items()
+        return export({scale: Scale(each._fit, each._pair_analyses) for scale, each in scales})
+
+    @property
+    def _by_scale(self) -> dict[str, Self]:
+        """These results first, and then those on any other scale."""
+        return {ONLY_SCALE: self}
 
     @property
     def _risk_fit(self) -> CensoredFit | JointCensoredFit | None:

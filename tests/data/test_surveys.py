@@ -73,7 +73,7 @@ def test_a_subgroup_is_a_domain(people):
 
 
 def test_the_errors_are_those_of_repeated_surveys():
-    runs = 500
+    runs = 1000
     strata = Strata(of_units=np.arange(30) // 2, sizes=np.full(15, 2))
     effects = []
     pvalues = []

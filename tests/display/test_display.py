@@ -3,7 +3,6 @@
 import csv
 import html
 import io
-import os
 import re
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
 from cmcstats import CMCError, compare
+from tests.browser import add_script, chromium, needs_chromium
 from tests.conftest import make_cohort, quick
 
 AWKWARD = ["<b>", "a|b", "50%_$x$", "a,b", "=1+1", "[x]^~\\{", "\u03b1 ≥ µ", "$\\nope$"]
@@ -108,6 +108,7 @@ def test_the_latex_names_what_it_needs(df, level, need):
     assert need in first
 
 
+@pytest.mark.scripts
 def test_a_notebook_shows_a_plot_once_and_pyplot_can_save_it(tmp_path):
     cells = [
         "import matplotlib.pyplot as plt\nfrom cmcstats import cmc, datasets\n"
@@ -172,25 +173,15 @@ def test_the_report_tells_the_real_settings_and_holds_no_row(df, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@needs_chromium
 def test_the_report_loads_in_a_browser(awkward, tmp_path):
     path = tmp_path / "study.html"
     awkward.report(path)
-    probe = """<script>onload = () => document.title = ['table', 'img', 'script'].map(tag =>
+    probe = """onload = () => document.title = ['table', 'img', 'script'].map(tag =>
         [...document.querySelectorAll(tag)].filter(
-            e => tag == 'script' || (e.naturalWidth ?? e.offsetHeight) > 0).length)</script>"""
-    path.write_text(path.read_text("utf-8").replace("</body>", probe + "</body>"), "utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        "chromium",
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path / 'p'}",
-    ]
-    page = subprocess.run(
-        [*command, path.as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
+            e => tag == 'script' || (e.naturalWidth ?? e.offsetHeight) > 0).length)"""
+    add_script(path, probe)
+    page = chromium(path, "dump-dom")
     assert f"<title>{page.count('<table>')},{page.count('<img')},1</title>" in page
     assert page.count("<table>") >= 15
     assert page.count("<img") >= 6

@@ -26,6 +26,7 @@ def client():
         yield client
 
 
+@pytest.mark.scripts
 def test_processes_and_threads_give_the_same_numbers(df):
     alone = fit_once(FORMULA, df, "X")
     assert_same(fit_once(FORMULA, df, "X", n_jobs=2), alone, tolerance=0)
@@ -33,6 +34,7 @@ def test_processes_and_threads_give_the_same_numbers(df):
         assert_same(fit_once(FORMULA, df, "X"), alone, tolerance=1e-12)
 
 
+@pytest.mark.scripts
 def test_the_multiprocessing_backend_gives_the_same_numbers(df, clean):
     with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
         assert_same(quick(df), clean, tolerance=0)
@@ -48,6 +50,7 @@ def test_partitioned_quantiles_go_to_parquet(df, clean, tmp_path):
     pd.testing.assert_series_equal(above, expected.prob_above(df["age"] / 30))
 
 
+@pytest.mark.scripts
 def test_a_dask_cluster_gives_the_same_numbers(df, client):
     local = fit_once(FORMULA, df, folds=2)
     many = make_cohort(45_000)
@@ -59,6 +62,7 @@ def test_a_dask_cluster_gives_the_same_numbers(df, client):
     pd.testing.assert_frame_equal(intervals, local.interval(many))
 
 
+@pytest.mark.scripts
 def test_repeats_imputations_arms_and_hazards_run_on_dask(client):
     people = datasets.simulate("cui_2", 600)
     people = people.assign(arm=people.index % 3, x1=people["x1"].mask(people.index % 7 == 0))
@@ -117,6 +121,7 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+@pytest.mark.scripts
 def test_an_interrupt_leaves_no_workers(tmp_path):
     command = [sys.executable, "-c", INTERRUPTED, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:

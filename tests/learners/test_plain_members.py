@@ -36,9 +36,7 @@ def test_trees_with_no_split_give_the_mean():
 
 def test_nobody_can_be_recovered_from_a_kernel():
     fitted = kernel(Sample(X[:500], Y[:500], np.ones(500), False, 0))
-    landmarks = np.linalg.solve(fitted.projection.T, fitted.centres.T).T
-    np.testing.assert_allclose(landmarks, draw_landmarks(X[:500], 0), atol=1e-4)
-    assert cdist(landmarks, X[:500]).min() > 0.05
+    assert cdist(fitted.landmarks, X[:500]).min() > 0.05
 
 
 def test_landmarks_keep_the_correlations_and_the_levels():

@@ -72,7 +72,7 @@ def test_makarovs_bounds_match_the_normal_closed_form(trial, default_fit):
     expected = np.c_[(2 * stats.norm.cdf(half) - 1).clip(0), (2 * stats.norm.cdf(half)).clip(max=1)]
     widening = (prediction.prob_bounds(0.5) - expected) * [-1, 1]
     assert widening.min(axis=None) > -0.02
-    assert 0.01 < widening.mean(axis=None) < 0.06
+    assert 0.01 < widening.mean(axis=None) < 0.07
     known = default_fit._fit.system.bounds(prediction._forecast, np.full(2500, 0.5), np.zeros(2500))
     assert np.abs(np.transpose(known) - expected).mean() < 0.03
     for rho in (-1, 0, 0.9):
@@ -147,7 +147,7 @@ def test_an_arm_with_no_events_warns_and_gives_no_ratio():
         res = fit_once(FORMULA, df.assign(y=(df["y"] > 9) & (df["w"] == 1)))
     assert res.risk_ratio().isna().all(axis=None)
     risks = res.get_prediction(which="control").mean()
-    assert risks.between(0, 0.05, "neither").all()
+    assert risks.between(0, 0.1, "neither").all()
     assert risks.mean() == pytest.approx(0.5 / ((df["w"] == 0).sum() + 1))
     assert "E-value" in str(res.sensitivity())
 

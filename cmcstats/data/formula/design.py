@@ -4,28 +4,25 @@ import gc
 import math
 import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor, Term
 
-from cmcstats.arrays import Floats, Ints, Mask
+from cmcstats.arrays import Floats, Ints
 from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.formula.limits import MOST_CELLS, MOST_COLUMNS
 from cmcstats.data.formula.parsing import Covariates
 from cmcstats.data.formula.terms import check_matches, check_varies, depends_on_other_rows
-from cmcstats.data.read.columns import is_categorical, read_like
+from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.labels import unseen_levels
 from cmcstats.data.read.numbers import LARGEST
-from cmcstats.errors import CMCError, OverlapWarning, listing, warn
+from cmcstats.errors import CMCError, listing
 
 _FEW_LEVELS = 20
-# In shares of the fitted range. Ordinary new people often lie a little beyond it.
-_FAR_OUT = 0.25
-# Encoding makes several copies of its rows.
-_BLOCK_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Design:
         n_columns = 0
         for term in covariates.terms:
             n_columns += math.prod(widths.get(part.expr, 1) for part in term.factors)
-        _refuse_oversize(len(data), n_columns)
+        refuse_oversize(len(data), n_columns)
         indicators = [name for name, gaps in covariates.gaps(data).items() if gaps.any()]
         alone = data.select_dtypes(float).columns.difference(list(_joined_columns(covariates)))
         ranges = {name: (data[name].min(), data[name].max()) for name in alone}
@@ -77,11 +74,19 @@ class Design:
         ends = {j: (float(np.nanmin(x[:, j])), float(np.nanmax(x[:, j]))) for j in self._combined}
         return replace(self, combined_ranges=ends)
 
-    def read(self, frame: Frame) -> pd.DataFrame:
-        """The needed columns of new data, with the types that they had at the fit."""
-        raw = frame.select(self.example)
-        columns = {name: read_like(name, raw[name], self.example[name].dtype) for name in raw}
-        return pd.DataFrame(columns, index=range(len(frame)), copy=False)
+    @property
+    def dtypes(self) -> dict[str, Any]:
+        """The columns that the design needs, with the types that they had at the fit."""
+        return dict(self.example.dtypes)
+
+    @property
+    def labelled(self) -> set[str]:
+        """The columns whose numbers are labels."""
+        return {name for factor in self.covariates.factors.values() for name in factor.labelled}
+
+    def filled(self, data: pd.DataFrame) -> pd.DataFrame:
+        """With the example's value in each blank."""
+        return _fill(data, self.example)
 
     @property
     def _term_columns(self) -> dict[Term, list[int]]:
@@ -111,7 +116,7 @@ class Design:
         """The design matrix, (people, columns), with NaN where a term rests on a missing value."""
         if self.spec is None or not len(data):
             return np.empty((len(data), len(self.names)))
-        _refuse_oversize(len(data), len(self.names))
+        refuse_oversize(len(data), len(self.names))
         filled = _fill(data, self.example)
         for code, factor in self.covariates.factors.items():
             if not factor.is_column:
@@ -243,46 +248,10 @@ def _refuse_odd_levels(factor: Expression, levels: list, n_rows: int) -> None:
         )
 
 
-def _refuse_oversize(n_rows: int, n_columns: int) -> None:
+def refuse_oversize(n_rows: int, n_columns: int) -> None:
     if n_columns > MOST_COLUMNS or n_rows * n_columns > MOST_CELLS:
         raise CMCError(
             f"The design matrix would have {n_rows} rows and about {n_columns} columns. The "
             f"limit is {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Merge rare levels, drop "
             "interactions (the default learner finds its own), or use fewer rows."
         )
-
-
-def encode_new(design: Design, data: pd.DataFrame, *, clip: bool) -> tuple[Floats, Mask]:
-    """The design matrix, with numbers held at the edge if `clip`; and who is beyond the edge."""
-    codes = {name for factor in design.covariates.factors.values() for name in factor.labelled}
-    _refuse_oversize(len(data), len(design.names))
-    x = np.empty((len(data), len(design.names)))
-    for start in range(0, len(data), _BLOCK_ROWS):
-        inside = data.iloc[start : start + _BLOCK_ROWS].copy()
-        if clip:
-            for name in design.ranges.keys() - codes:
-                inside[name] = inside[name].clip(*design.ranges[name])
-        x[start : start + _BLOCK_ROWS] = design.encode(inside)
-    checked = [(name, data[name].to_numpy(), ends) for name, ends in design.ranges.items()]
-    for place, ends in design.combined_ranges.items():
-        checked.append((design.names[place], x[:, place].copy(), ends))
-        if clip:
-            x[:, place] = x[:, place].clip(*ends)
-    beyond = np.zeros(len(x), dtype=bool)
-    far_out = np.zeros(len(x), dtype=bool)
-    culprits = {}
-    for name, values, (low, high) in checked:
-        excess = np.maximum(low - values, values - high) - 1e-12 * max(abs(low), abs(high))
-        beyond |= excess > 0
-        is_far = excess > _FAR_OUT * (high - low)
-        if is_far.any():
-            far_out |= is_far
-            culprits[name] = f"{name} ran from {low:g} to {high:g}"
-    if culprits:
-        warn(
-            f"In {far_out.sum()} of {len(x)} rows, {listing(culprits)} is far outside the fit's "
-            f"range ({next(iter(culprits.values()))}), so the prediction cannot be trusted. Check "
-            "the units, and look for codes for missing values.",
-            OverlapWarning,
-        )
-    return x, beyond

@@ -88,7 +88,7 @@ class Expression:
                 case _:
                     continue
             for subject, other in ((left, right), (right, left)):
-                if (part := self._part(subject)) and (needs_all or part.is_column):
+                if (part := self.part(subject)) and (needs_all or part.is_column):
                     yield Match(part, self._items(other), needs_all)
 
     def is_known(self, data: pd.DataFrame) -> Mask:
@@ -128,7 +128,7 @@ class Expression:
         texts = [n.value for n in self._nodes if isinstance(n, ast.Attribute) and n.attr == "str"]
         return {self._names[code] for code in map(ast.unparse, texts) if code in self._names}
 
-    def _part(self, node: ast.AST) -> "Expression | None":
+    def part(self, node: ast.AST) -> "Expression | None":
         """A piece of the term as a term of its own, if it rests on columns and on nothing local."""
         names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
         columns = {name: alias for name, alias in self.columns.items() if alias in names}
@@ -140,7 +140,10 @@ class Expression:
             name = name.replace(alias, column)
         return replace(self, name=name, code=code, columns=columns, state={})
 
-    def _constant(self, node: ast.AST) -> Any:
+    def with_state(self, state: dict[str, Any]) -> "Expression":
+        return replace(self, state=state)
+
+    def constant(self, node: ast.AST) -> Any:
         """The value of a piece that uses no column."""
         if any(isinstance(part, ast.Name) and part.id in self._names for part in ast.walk(node)):
             return None
@@ -151,7 +154,7 @@ class Expression:
 
     def _piece(self, columns: dict[str, pd.Series], n_rows: int, node: ast.AST) -> Floats:
         """The value of a piece in each row, or NaN if that is not one number."""
-        if self._part(node) is not None:
+        if self.part(node) is not None:
             try:
                 values = self._run(ast.unparse(node), columns, copy.deepcopy(self.state))
             except CMCError:
@@ -167,7 +170,7 @@ class Expression:
 
     def _items(self, node: ast.AST) -> list[Any]:
         """The text and numbers in a constant: itself, its items or its keys."""
-        value = self._constant(node)
+        value = self.constant(node)
         is_several = pd.api.types.is_list_like(value) and isinstance(value, Sized)
         items = islice(value, MOST_COLUMNS) if is_several else [value]
         return [item for item in items if isinstance(item, str | Real)]
@@ -178,7 +181,7 @@ class Expression:
                 continue
             most = min(MOST_COLUMNS if called == "C" else MOST_BASIS, MOST_CELLS // max(n_rows, 1))
             for given in [*node.args[1:4], *(k.value for k in node.keywords if k.arg in _SIZES)]:
-                value = self._constant(given)
+                value = self.constant(given)
                 sizes: list[Any] = (
                     list(map(value.get, _SIZES)) if isinstance(value, dict) else [value]
                 )
@@ -192,7 +195,7 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 result = stateful_eval(code, self.scope.variables | columns, {}, state, None)
-            return _tabulate(result) if columns else result
+            return tabulate_result(result) if columns else result
         except Exception as error:
             hint = " Try extrapolation='clip'." if "bounds" in str(error) else ""
             raise CMCError(f"The term {self.name} cannot be computed: {error}{hint}") from error
@@ -226,7 +229,7 @@ def gaps_in(terms: Iterable[Expression], data: pd.DataFrame) -> pd.DataFrame:
     return blanks & pd.DataFrame(is_needed, index=data.index)
 
 
-def _tabulate(result: Any) -> pd.DataFrame:
+def tabulate_result(result: Any) -> pd.DataFrame:
     """A term's result as a frame of floats, or of categories."""
     metadata = getattr(result, "__formulaic_metadata__", None)
     result = getattr(result, "__wrapped__", result)

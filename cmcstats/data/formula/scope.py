@@ -52,6 +52,10 @@ class Scope:
             ) from error
         return True
 
+    def has_own(self, name: str) -> bool:
+        """Whether the notebook gave this name a meaning."""
+        return name in self._copies
+
     @property
     def variables(self) -> dict[str, Any]:
         return _PROVIDED | self._copies

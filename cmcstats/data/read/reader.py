@@ -1,13 +1,13 @@
 """New data, read as the fit's own were."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.data.formula.design import Design, encode_new
+from cmcstats.data.encoding.new_people import AnyDesign, encode_new, read_typed
 from cmcstats.data.read.codes import CodeGuard
 from cmcstats.data.read.columns import read_numbers
 from cmcstats.data.read.extras import Extras, read_propensity, summing_to_one
@@ -18,6 +18,8 @@ from cmcstats.data.read.surv import Surv
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import Family, Pair, Study, both_arms
 from cmcstats.errors import CMCError, MissingDataWarning, listing, warn
+
+Coded = TypeVar("Coded", bound=AnyDesign, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class NewData:
 
 
 @dataclass(frozen=True)
-class Reader:
+class Reader(Generic[Coded]):
     """`columns` names the columns that options such as `propensity` and `weights` named.
 
     `knows_propensity` says that the fit had one for each person, from a column or otherwise.
@@ -58,8 +60,8 @@ class Reader:
     Outcomes are read only in the `pair` of arms that is in view.
     """
 
-    design: Design
-    modifiers: Design | None
+    design: Coded
+    modifiers: Coded | None
     outcome: Response | Surv
     treatment: Response
     impute: bool
@@ -80,7 +82,7 @@ class Reader:
         if isinstance(newdata, Frame):
             return newdata
         if self.takes_arrays and isinstance(newdata, np.ndarray | list):
-            names = list(self.design.example)
+            names = list(self.design.dtypes)
             array = np.asarray(newdata)
             if array.ndim == 1:
                 array = array[:, None] if len(names) == 1 else array[None]
@@ -104,7 +106,7 @@ class Reader:
         """
         frame = self.frame(newdata)
         design = self.modifiers if modifiers and self.modifiers else self.design
-        data = design.read(frame)
+        data = read_typed(frame, design.dtypes)
         self.codes.check(data)
         n_arms = len(self.pair or range(self.treatment.n_coded))
         y = np.full((len(frame), 1), np.nan)
@@ -147,7 +149,7 @@ class Reader:
     def read_columns(self, newdata: Any, names: list[str]) -> tuple[pd.Index, pd.DataFrame]:
         """The caller's index, and some clean covariates of the usable rows, by their positions."""
         frame = self.frame(newdata)
-        data = replace(self.design, example=self.design.example[names]).read(frame)
+        data = read_typed(frame, {name: self.design.dtypes[name] for name in names})
         self.codes.check(data)
         return frame.index, data if self.impute else data.dropna()
 
@@ -166,7 +168,7 @@ class Reader:
         self.codes.check(pd.DataFrame({name: read_numbers(name, frame[name]) for name in numeric}))
         return y, arm
 
-    def _usable(self, design: Design, gaps: pd.DataFrame, lacking: dict[str, Mask]) -> Mask:
+    def _usable(self, design: AnyDesign, gaps: pd.DataFrame, lacking: dict[str, Mask]) -> Mask:
         """Who can be predicted, given the covariates' `gaps` and what else they are `lacking`."""
         unforeseen = [name for name in gaps if gaps[name].any() and name not in design.indicators]
         if self.impute and unforeseen:

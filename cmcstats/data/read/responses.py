@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
+from cmcstats.data.encoding.encoder import Computed
 from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.formula.terms import (
     check_matches,
@@ -41,6 +42,7 @@ from cmcstats.data.read.labels import (
     unseen_levels,
 )
 from cmcstats.data.read.numbers import SMALLEST, as_fractions, common_denominator, constant_as_typed
+from cmcstats.data.study import ARMS, CONTROL, Pair
 from cmcstats.data.support import Limits, refuse_outside
 from cmcstats.errors import CMCError, echo, listing
 
@@ -56,7 +58,7 @@ class Response:
     Numbers have none. Ordered levels are all scored, from 1. `limits` are as the caller gave.
     """
 
-    expression: Expression
+    expression: Expression | Computed
     levels: tuple[str, ...]
     dtypes: dict[str, Any]
     needs_other_rows: bool
@@ -85,6 +87,19 @@ class Response:
         if None in numbers or (self.expression.is_column and is_text):
             return levels
         return [int(n) if n is not None and n.is_integer() else n for n in numbers]
+
+    def pair_of(self, treated: Any, control: Any) -> Pair:
+        """The codes of two of a treatment's levels. By default the `control` is the first."""
+        levels = self.typed_levels
+        codes = {key(level): code for code, level in enumerate(levels)}
+        wanted = [levels[CONTROL] if control is None else control, treated]
+        for name, level in zip(ARMS, wanted, strict=True):
+            if key(constant_as_typed(level)) not in codes:
+                raise CMCError(f"{name}={echo(level)} is not among the arms {listing(levels, 10)}.")
+        first, second = (codes[key(constant_as_typed(level))] for level in wanted)
+        if first == second:
+            raise CMCError(f"treated= and control= must differ, but both are {echo(treated)}.")
+        return first, second
 
     def code(self, values: pd.Series) -> Floats:
         """Numbers, or codes from 0. NaN marks a missing value or a level that is left out."""
@@ -126,7 +141,7 @@ class Response:
 
 
 def read_sources(
-    expression: Expression, frame: pd.DataFrame, *, text_as_labels: bool
+    expression: Expression | Computed, frame: pd.DataFrame, *, text_as_labels: bool
 ) -> pd.DataFrame:
     """The columns behind a response. `text_as_labels` applies where it is a plain column."""
     if expression.is_column:

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from cmcstats.arrays import Floats, Ints
+from cmcstats.data.encoding.new_people import read_typed
 from cmcstats.data.read.reader import NewData, Reader
 from cmcstats.data.read.rows import own_labels
 from cmcstats.errors import CMCError
@@ -36,10 +37,10 @@ class Records:
         positions = people.rows.positions
         labels = frame.index[positions] if frame.is_labelled else pd.Index([None] * len(positions))
         covariates = people.covariates
-        if list(covariates) != list(reader.design.example):
+        if list(covariates) != list(reader.design.dtypes):
             # Modifiers alone seldom say who a person is.
             with suppress(CMCError):
-                covariates = reader.design.read(frame).iloc[positions]
+                covariates = read_typed(frame, reader.design.dtypes).iloc[positions]
         responses = None
         with suppress(CMCError):
             both = reader.outcome.read(frame), reader.treatment.read(frame)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats
+from cmcstats.data.encoding.encoder import Computed
 from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.options import Options
 from cmcstats.data.read.frames import Frame
@@ -25,7 +26,7 @@ _USUAL_LENGTH = 96
 class Surv:
     """How a censored time is coded. `kinds` has the kind of each level, with the event first."""
 
-    expression: Expression
+    expression: Expression | Computed
     time: Response
     status: Response
     kinds: tuple[int, ...]

@@ -1,6 +1,6 @@
 """Each arm's conformal predictive system, for an outcome on a continuous scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
 
@@ -45,6 +45,18 @@ class ArmTables:
             support,
             [study.seen[rows].mean() for rows in study.assigned],
         )
+
+    def smoothed(self) -> Self:
+        return replace(
+            self,
+            scores=list(map(self.smooth, self.scores)),
+            counterfactual=list(map(self.smooth, self.counterfactual)),
+            factual=list(map(self.smooth, self.factual)),
+        )
+
+    @staticmethod
+    def smooth(scores: Scores) -> Scores:
+        return scores.smoothed()
 
     @property
     def is_tied(self) -> bool:

@@ -36,14 +36,16 @@ class ContinuousSystem:
     marginal_arms: ArmTables
     effects: ByRho[EffectTable]
     noise_share: float
+    is_marginal: bool
 
     @classmethod
     def of(cls, draws: PseudoEffects, marginal: HeldOut, rho: float) -> "ContinuousSystem":
         """The fit's own `rho` gets a table of its own."""
-        arms = draws.arms
-        marginal_arms = arms if marginal is draws.people else arms.of(marginal, arms.support)
+        arms = marginal_arms = draws.arms.smoothed()
+        if marginal is not draws.people:
+            marginal_arms = arms.of(marginal, arms.support).smoothed()
         effects = ByRho([*RHO_NODES, rho], partial(draws.table, marginal))
-        return cls(arms, marginal_arms, effects, draws.noise_share)
+        return cls(arms, marginal_arms, effects, draws.noise_share, marginal is not draws.people)
 
     def effect(self, forecast: Forecast, rho: float) -> Distribution:
         table = EffectTable.mixed(self.effects.around(rho))
@@ -55,7 +57,7 @@ class ContinuousSystem:
         scores = self.arms.scores[CONTROL]
         alike = forecast.between((CONTROL, CONTROL))
         correlation = error_correlation(rho, self.noise_share)
-        if self.marginal_arms is not self.arms:  # The spreads are then the effect's, and no arm's.
+        if self.is_marginal:  # The spreads are then the effect's, and no arm's.
             return self.effect(alike, rho)
         effect = EffectTable(convolve(scores, scores, 1.0, correlation)).effect(alike, correlation)
         return Rounded(effect, self.arms.support.differences)

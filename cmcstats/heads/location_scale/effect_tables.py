@@ -92,7 +92,7 @@ class EffectTable:
             squares += share * quantiles * np.abs(quantiles)
             variance += share * table.spread**2
         values = np.sign(squares) * np.sqrt(np.abs(squares) / variance)
-        return cls(replace(first.scores, values=values), variance**0.5)
+        return cls(replace(first.scores, values=values, knots=None), variance**0.5)
 
     def effect(self, forecast: Forecast, correlation: float) -> Distribution:
         if isinstance(self.scores, Convolution):
@@ -123,7 +123,9 @@ class PseudoEffects:
         rows = marginal.folds.calibrating & marginal.study.seen
         weights = marginal.study.weights / marginal.chances.sum(axis=1)
         if self.method == "convolution" and marginal is self.people:
-            return EffectTable(Convolution.of(self.arms.scores, marginal.forecast.spreads))
+            return EffectTable(
+                Convolution.of(self.arms.smoothed().scores, marginal.forecast.spreads)
+            )
         rows = np.isin(np.arange(len(rows)), subsample(np.flatnonzero(rows), NEARLY_ALL))
         forecast = marginal.forecast.take(rows)
         errors = self.draw(rows, rho) - forecast.effect[:, None]
@@ -132,7 +134,8 @@ class PseudoEffects:
         scores = tabulate_scores(
             marginal, rows, standard, weights[rows], centred=self.arms.are_centred
         )
-        return EffectTable(scores.condensed(min(self.arms.n_scores)), float(np.median(spreads)))
+        scores = self.arms.smooth(scores.condensed(min(self.arms.n_scores)))
+        return EffectTable(scores, float(np.median(spreads)))
 
     def draw(self, rows: Mask, rho: float) -> Floats:
         """A row of pseudo-effects for each person."""

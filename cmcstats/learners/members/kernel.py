@@ -30,15 +30,18 @@ _SMOOTHING = np.array([1, 10])
 
 @dataclass(frozen=True)
 class KernelRegression:
+    """The `coefficients` nearly cancel, so nothing here may be rounded after the fit."""
+
     columns: Ints
     projection: Floats
-    centres: Floats
+    landmarks: Floats
     intercepts: Floats
     coefficients: Floats
 
     def predict(self, x: Floats) -> Floats:
         blocks = np.array_split(x[:, self.columns] @ self.projection, len(x) // _CACHED_ROWS + 1)
-        fits = [_matern(block, self.centres)[0] @ self.coefficients for block in blocks]
+        centres = self.landmarks @ self.projection
+        fits = [_matern(block, centres)[0] @ self.coefficients for block in blocks]
         return self.intercepts + np.concatenate(fits)
 
 
@@ -60,7 +63,7 @@ def kernel(sample: Sample) -> Candidates:
             weights = decay * coefficients[:, 0]
             gradients = (weights @ centres - weights.sum(axis=1)[:, None] * points) @ projection.T
             projection = _metric_root(gradients)
-    return KernelRegression(columns, projection, centres, intercepts, coefficients)
+    return KernelRegression(columns, projection, landmarks, intercepts, coefficients)
 
 
 def draw_landmarks(x: Floats, seed: int) -> Floats:

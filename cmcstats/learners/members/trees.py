@@ -1,7 +1,6 @@
 """Boosted trees, for steps and sharp interactions."""
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from cmcstats.learners.members.sample import Sample
 from cmcstats.learners.members.tree_arrays import Trees
@@ -30,6 +29,8 @@ def stumps(sample: Sample) -> Trees:
 
 
 def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: int) -> Trees:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
     kind = HistGradientBoostingClassifier if sample.binary else HistGradientBoostingRegressor
     booster = kind(
         learning_rate=rate,

@@ -24,8 +24,10 @@ from cmcstats.display.wording import level, percent, plot_label
 from cmcstats.errors import CMCError, echo, is_number
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
+from cmcstats.heads.cells.tables import GridTables
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.heads.system import Forecast
+from cmcstats.model.view import ModelView
 from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.regressions.timeline import Timeline
@@ -193,9 +195,13 @@ class PersonCurves:
     risks: list[Floats]
 
     @classmethod
-    def of(cls, outcome: Censored, curves: RiskCurves, person: Forecast) -> "PersonCurves":
-        risks = [curves.risks(person.indices, arm)[0] for arm in range(len(ARMS))]
-        return cls(outcome, curves.timeline, risks)
+    def of(cls, on_time: ModelView, person: Forecast, *, marginal: bool) -> "PersonCurves":
+        """The model `on_time` has the whole curves, for either scale's forecast."""
+        system = on_time.comparison.system
+        tables = cast(GridTables, system.marginal_arms if marginal else system.arms)
+        curves = cast(RiskCurves, tables.final)
+        risks = [curves.risks(person.indices, code)[0] for code in tables.codes]
+        return cls(cast(Censored, on_time.outcome), curves.timeline, risks)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         ax = figures.axes(ax)

@@ -13,6 +13,9 @@ from cmcstats.outcomes.outcome import Outcome
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.page.difference import Difference
 
+# Amounts get the decimals that show three digits of this many standard deviations.
+PRINTED_SDS = 3
+
 
 @dataclass(frozen=True)
 class Amounts:

@@ -15,17 +15,18 @@ from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.tables import Report, Table
 from cmcstats.display.wording import joined
 from cmcstats.distributions.basic import interval
+from cmcstats.errors import CMCError
 from cmcstats.heads.system import Forecast
 from cmcstats.model.chances import Chances
-from cmcstats.model.fitted_model import FittedModel
+from cmcstats.model.view import ModelView
 from cmcstats.reports.kinds import presenter_for
-from cmcstats.reports.page.amounts import Amounts
+from cmcstats.reports.page import cautions
+from cmcstats.reports.page.amounts import PRINTED_SDS, Amounts
 from cmcstats.reports.page.difference import Difference
 from cmcstats.reports.page.frequencies import Frequencies
 
-# The range of outcomes that is told holds 8 people in 10. The difference's is a 95% interval.
+# The range of outcomes that is told holds 8 people in 10.
 _OUTCOME_ALPHA = 0.2
-_ALPHA = 0.05
 _MOST_VALUES = 60
 
 
@@ -37,6 +38,16 @@ class Person:
     covariates: pd.DataFrame
 
 
+def is_row(person: Any) -> bool:
+    return isinstance(person, dict | pd.Series) or hasattr(person, "columns")
+
+
+def only_one(people: Forecast) -> Forecast:
+    if len(people) != 1:
+        raise CMCError(f"person must be one complete row, but {len(people)} match.")
+    return people
+
+
 class Explanation(Report):
     """`frame` has `estimate`, `lower` and `upper` for each thing that the page says.
 
@@ -45,7 +56,7 @@ class Explanation(Report):
 
     def __init__(
         self,
-        model: FittedModel,
+        model: ModelView,
         person: Person,
         sign: int | None,
         draw: Callable[..., Figure] | None = None,
@@ -57,7 +68,7 @@ class Explanation(Report):
         difference = _difference(model, self.frame)
         self._telling: Frequencies | Amounts
         if outcome.has_intervals:
-            scale = 3 * comparison.outcome_sd
+            scale = PRINTED_SDS * comparison.outcome_sd
             is_tied = comparison.system.arms.is_tied
             self._telling = Amounts(outcome, self.frame, difference, scale, is_tied)
         else:
@@ -66,14 +77,14 @@ class Explanation(Report):
         unlike = _why_unlike(model, person)
         self.is_unusual = bool(unlike)
         lead = [
-            unusual_warning(unlike) if unlike else "",
+            cautions.unusual_warning(unlike) if unlike else "",
             "" if sign is None else presenter.preference(sign),
             _values_entered(model, person),
-            _likeness(model),
+            cautions.likeness(model),
             self._telling.outcomes(),
             f"{self._telling.change()} {_certainty(model, self._telling)}",
             presenter.caution,
-            _basis(model),
+            cautions.basis(model),
         ]
         control, treated = outcome.arm_names
         note = (
@@ -96,7 +107,7 @@ class Explanation(Report):
     def plot(self, ax: Axes | None = None) -> Figure:
         return self._draw(ax)
 
-    def _analysts_table(self, model: FittedModel, sign: int | None) -> Table:
+    def _analysts_table(self, model: ModelView, sign: int | None) -> Table:
         control, treated = model.outcome.arm_names
         words = {"better": "Does better", "worse": "Does worse"}
         if sign is None:
@@ -119,17 +130,20 @@ class Explanation(Report):
         return Table(title, header, rows)
 
 
-def _numbers(model: FittedModel, forecast: Forecast, sign: int | None) -> pd.DataFrame:
+def _numbers(model: ModelView, forecast: Forecast, sign: int | None) -> pd.DataFrame:
     comparison = model.comparison
     system = comparison.system
     rows: dict[str, Any] = {}
     for arm, name in enumerate(ARMS):
+        distribution = system.marginal_arms.outcome(forecast, arm)
         ends = np.full(2, np.nan)
         if model.outcome.has_intervals:
-            ends = np.ravel(interval(system.marginal_arms.outcome(forecast, arm), _OUTCOME_ALPHA))
-        rows[name] = forecast.means[0, arm], *ends
+            ends = np.ravel(interval(distribution, _OUTCOME_ALPHA))
+        rows[name] = distribution.mean()[0], *ends
     [effect] = forecast.effect
-    [lower], [upper] = comparison.uncertainty.interval(forecast, system.slopes(forecast), _ALPHA)
+    [lower], [upper] = comparison.uncertainty.interval(
+        forecast, system.slopes(forecast), cautions.ALPHA
+    )
     rows["difference"] = effect, lower, upper
 
     chances = Chances.of(comparison, forecast, model.rho)
@@ -152,20 +166,13 @@ def _numbers(model: FittedModel, forecast: Forecast, sign: int | None) -> pd.Dat
     return frame
 
 
-def _difference(model: FittedModel, frame: pd.DataFrame) -> Difference:
+def _difference(model: ModelView, frame: pd.DataFrame) -> Difference:
     estimate, lower, upper = frame.loc["difference"]
     control = frame["estimate"]["control"]
     return Difference.of(estimate, lower, upper, control, model.outcome.support)
 
 
-def unusual_warning(why: str) -> str:
-    return (
-        f"Take care: this person is unlike those studied, as {why}. The figures are a guess, and "
-        "may be further off than their range says."
-    )
-
-
-def _values_entered(model: FittedModel, person: Person) -> str:
+def _values_entered(model: ModelView, person: Person) -> str:
     parts = []
     for name in person.covariates.columns[:_MOST_VALUES]:
         value = person.covariates[name].iloc[0]
@@ -178,52 +185,13 @@ def _values_entered(model: FittedModel, person: Person) -> str:
     return f"Values entered. {'; '.join(parts)}." if parts else ""
 
 
-def _likeness(model: FittedModel) -> str:
-    """With modifiers, a caution on what "like this one" means. Otherwise empty."""
-    modifiers = model.reader.modifiers
-    if modifiers is None:
-        return ""
-    used = joined([model.label(name) for name in modifiers.covariates.columns])
-    return (
-        f'"Like this one" here means alike in {used} alone. This person\'s own outlook may be much '
-        "better or worse, for other reasons."
-    )
+def _certainty(model: ModelView, telling: Frequencies | Amounts) -> str:
+    is_clear = telling.difference.is_clear
+    opening = cautions.before_range(model, telling.measure, is_clear=is_clear)
+    return f"{opening} {telling.span()}. {telling.if_clear() if is_clear else ''}".strip()
 
 
-def _certainty(model: FittedModel, telling: Frequencies | Amounts) -> str:
-    """The difference's range. The whole study may be clear where one kind of person is not."""
-    span = f"anything from {telling.span()}"
-    if telling.difference.is_clear:
-        return f"The study leaves room for {span}. {telling.if_clear()}".strip()
-    lower, upper = model.comparison.average.interval(_ALPHA)
-    if lower <= 0 <= upper:
-        return (
-            "The study shows no clear difference, for such people or over everyone. It leaves "
-            f"room for {span}."
-        )
-    side = "higher" if lower > 0 else "lower"
-    _, treated = model.outcome.arm_names
-    return (
-        f"Over everyone in the study, the {telling.measure} is clearly {side} with {treated}. For "
-        f"people just like this one the study is less sure, and leaves room for {span}."
-    )
-
-
-def _basis(model: FittedModel) -> str:
-    """What kind of study the figures come from, and how far they are this person's own."""
-    variation = model.comparison.variation
-    sentences = ["These are averages: nobody can say what will happen to one person."]
-    if not variation.found and not variation.calibrated:
-        sentences.append("The study could not show who responds more, so trust its average more.")
-    if not model.is_trial:
-        sentences.append(
-            "The study was not randomised, so the difference may partly reflect who had each "
-            "option, and not the option itself."
-        )
-    return " ".join(sentences)
-
-
-def _why_unlike(model: FittedModel, person: Person) -> str:
+def _why_unlike(model: ModelView, person: Person) -> str:
     """A clause on why a person is unlike those studied, if they are."""
     x: Floats = model.effect_design.encode(person.covariates)
     if beyond := model.case_mix.beyond(person.covariates.iloc[0]):
@@ -231,8 +199,8 @@ def _why_unlike(model: FittedModel, person: Person) -> str:
     if (flags := person.forecast.low_overlap) is not None and flags[0]:
         # With modifiers, `x` lacks the covariates that would say which flag it is.
         if model.reader.modifiers is None and model.is_unfollowed(x)[0]:
-            return "hardly anyone like them was followed for so long"
-        return "hardly anyone like them was seen under one of the two options"
+            return cautions.UNLIKE["unfollowed"]
+        return cautions.UNLIKE["unsupported"]
     if model.case_mix.is_outlying(x)[0]:
-        return "nobody in the study had such a mix of values"
+        return cautions.UNLIKE["outlying"]
     return ""

@@ -1,0 +1,35 @@
+"""joblib as scikit-learn runs it, and the native thread pools that scikit-learn brings."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sklearn.ensemble  # noqa: F401  Its OpenMP must be loaded before the pools are looked for.
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+# Finding the native libraries takes milliseconds, which would add up over many small tasks.
+THREAD_POOLS = ThreadpoolController()
+
+
+def run_all(function: Callable[..., Any], tasks: list[tuple], n_jobs: int | None, bar: Any) -> list:
+    """``function(*task)`` for each task, in order. Each one moves any `bar`."""
+    calls = [delayed(function)(*task) for task in tasks]
+    return _Counting(n_jobs if len(calls) > 1 else 1, bar)(calls)
+
+
+class _Counting(Parallel):
+    """scikit-learn's Parallel takes its set_config to the workers. This one also moves a bar.
+
+    Counting a generator's results would not do, since the multiprocessing backend has none.
+    """
+
+    def __init__(self, n_jobs: int | None, bar: Any) -> None:
+        super().__init__(n_jobs=n_jobs)
+        self._bar = bar
+        self._n_counted = 0
+
+    def print_progress(self) -> None:
+        n_new = self.n_completed_tasks - self._n_counted
+        self._n_counted = self.n_completed_tasks
+        if self._bar is not None:
+            self._bar.update(n_new)

@@ -1,0 +1,1 @@
+"""A model that leaves the notebook: its file, its card and its calculator."""

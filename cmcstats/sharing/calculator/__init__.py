@@ -1,0 +1,1 @@
+"""One HTML file that gives a patient's page as their values are typed."""

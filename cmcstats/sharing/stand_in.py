@@ -56,7 +56,8 @@ def with_stand_ins(
         return copy, None
     means = max(of_outcomes.gap_in_means(), of_effects.gap_in_means())
     comparisons, effect = of_effects.allowing_for_gap(view.comparisons)
-    return replace(copy, comparisons=comparisons), Gap(round(effect, 2), round(means / noise_sd, 2))
+    gap = Gap(round(effect, 2), round(means / noise_sd, 2))
+    return replace(copy, comparisons=comparisons), gap
 
 
 def refuse_wide_gap(gap: Gap, estimator: str) -> None:

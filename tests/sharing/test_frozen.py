@@ -30,7 +30,9 @@ def test_every_kind_of_part_is_frozen_somewhere():
 
 
 def test_the_docs_list_every_kind_with_its_fields():
-    rows = re.findall(r"^\| `(\w+)` \| ([\w, ]*) \|", (ROOT / "docs/format.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `([A-Z]\w+)` \| ([\w, ]*) \|", (ROOT / "docs/format.md").read_text(), re.M
+    )
     assert dict(rows) == {kind.name: ", ".join(kind.fields) for kind in KINDS}
 
 

@@ -17,6 +17,7 @@ from benchmarks.runner import Settings
 from benchmarks.sharing import sharing
 from benchmarks.sharpness import awkward, sharpness
 from benchmarks.speed import speed
+from benchmarks.validation import populations, updating, validation
 from benchmarks.weak import bias, weak
 
 STUDIES = {
@@ -37,6 +38,9 @@ STUDIES = {
         designs,
         decisions,
         sharing,
+        validation,
+        updating,
+        populations,
         speed,
         replication,
         cohorts,

@@ -18,7 +18,9 @@ from cmcstats.results.censored_results import CensoredArmsResults, CensoredResul
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
 from cmcstats.results.fitted_model import FittedModel, load
+from cmcstats.results.population_results import PopulationResults
 from cmcstats.results.prediction import Prediction
+from cmcstats.validation.report import ValidationReport
 
 __version__ = version("cmcstats")
 __all__ = [
@@ -33,10 +35,12 @@ __all__ = [
     "MetaResults",
     "MissingDataWarning",
     "OverlapWarning",
+    "PopulationResults",
     "Prediction",
     "Report",
     "SmallSampleWarning",
     "Summary",
+    "ValidationReport",
     "WeightedResults",
     "cmc",
     "compare",

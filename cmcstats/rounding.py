@@ -1,5 +1,7 @@
 """Round what would otherwise be one person's value."""
 
+from typing import Any
+
 import numpy as np
 
 from cmcstats.arrays import Floats
@@ -8,14 +10,14 @@ from cmcstats.arrays import Floats
 FEWEST_TO_NAME = 5
 
 
-def to_digits(values: Floats, digits: int) -> Floats:
+def to_digits(values: Any, digits: int) -> Floats:
     """To so many significant `digits`."""
     sizes = np.abs(values)
     is_ordinary = np.isfinite(values) & (sizes > 0)
     return to_step(values, np.where(is_ordinary, sizes, 1) / 10 ** (digits - 1))
 
 
-def to_step(values: Floats, most: Floats | float, direction: np.ufunc = np.rint) -> Floats:
+def to_step(values: Any, most: Floats | float, direction: np.ufunc = np.rint) -> Floats:
     """To a multiple of the largest power of ten that is at `most` so large."""
     powers = np.floor(np.log10(most))
     # Only whole powers of ten are exact, and only they give numbers that print short.
@@ -43,13 +45,17 @@ def public_range(values: Floats, span: float | None = None) -> tuple[float, floa
     return low, high
 
 
+def round_step(most: float) -> float:
+    """The largest of 1, 2 or 5 times a power of ten that is at `most` so large."""
+    power = 10.0 ** np.floor(np.log10(most))
+    return max(size * power for size in (1, 2, 5) if size == 1 or size * power <= most)
+
+
 def _upwards(end: float, span: float) -> float:
-    """To a multiple of 1, 2 or 5 times a power of ten."""
     most = min(span / 10 if span > 0 else np.inf, abs(end) / 5)
     if not 0 < most < np.inf:
         return float(end)
-    power = 10.0 ** np.floor(np.log10(most))
-    step = max(size * power for size in (1, 2, 5) if size == 1 or size * power <= most)
+    step = round_step(most)
     # An end that is round already must not move through a rounding error.
     return max(float(f"{np.ceil(end / step - 1e-9) * step:.15g}"), float(end))
 

@@ -27,6 +27,7 @@ STAGES = [
     "fitting",
     "reports",
     "sharing",
+    "validation",
     "results",
     "papers",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,16 +34,21 @@ from cmcstats.rounding import FEWEST_TO_NAME
 
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
 KindOf = Callable[[Response | Surv, Response, Floats, Options, Names], Family]
+# Makes the formula, given the columns that other options have reserved.
+Parser = Callable[[Frame, Options, list[str]], Formula]
 
 
 def from_formula(text: str, data: Any, options: Options, kind_of: KindOf) -> Cohort:
+    return from_parser(partial(parse_formula, text), data, options, kind_of)
+
+
+def from_parser(parse: Parser, data: Any, options: Options, kind_of: KindOf) -> Cohort:
     frame = Frame(data)
     options = _on_rows(options, frame.index)
     reserved = [*_named_columns(frame, options).values()]
     if isinstance(options.propensity, dict):
         reserved += [name for name in options.propensity.values() if isinstance(name, str)]
-    formula = parse_formula(text, frame, options, reserved)
-    return _prepare(formula, frame, options, data, kind_of)
+    return _prepare(parse(frame, options, reserved), frame, options, data, kind_of)
 
 
 def from_arrays(endog: Any, exog: Any, treatment: Any, options: Options, kind_of: KindOf) -> Cohort:

@@ -15,7 +15,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
     A path that cannot be written fails at once, before the block's work.
     """
-    target = path.resolve()
+    target = path.expanduser().resolve()
     if target.is_dir():
         raise CMCError(f"{str(path)!r} is a folder. Give the name of a file in it.")
     target.parent.resolve(strict=True)

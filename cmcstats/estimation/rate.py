@@ -15,12 +15,15 @@ from cmcstats.learners.scaling import round_off
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 
 
-def rate(scores: PooledScores, predicted: Floats, folds: Ints) -> dict[str, Estimate]:
+def rate(scores: PooledScores, predicted: Floats, folds: Ints | None) -> dict[str, Estimate]:
     """The areas under the targeting curves of held-out `predicted` effects: "AUTOC" and "Qini".
 
     People are ranked within their folds, since one whose own outcomes are high gets lower models.
+    Predictions from another study have no folds.
     """
     study = scores.study
+    inflation = 1.0 if folds is None else CROSS_FIT_INFLATION
+    folds = np.zeros(len(study), dtype=int) if folds is None else folds
     # Rounding errors must not rank people.
     priority = round_off(predicted / (np.nanstd(study.y) or 1))
     start, end = np.empty((2, len(study)))
@@ -32,7 +35,7 @@ def rate(scores: PooledScores, predicted: Floats, folds: Ints) -> dict[str, Esti
     areas = {}
     for name, weights in rank_weights(start, end).items():
         area = pooled_mean(scores, (weights.round(12) * each for each in centred))
-        areas[name] = replace(area, std_err=area.std_err * CROSS_FIT_INFLATION)
+        areas[name] = replace(area, std_err=area.std_err * inflation)
     return areas
 
 

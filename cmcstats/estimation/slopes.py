@@ -17,20 +17,22 @@ _KNOT_LIMITS = (3, 7)
 _PLACES = 60
 
 
-def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
+def regress_scores(
+    scores: RobustScores, x: Floats, precision: Floats | float = 1.0
+) -> list[Estimate]:
     """The slope of the effect on each column of `x`, by weighted least squares.
 
     A slope that rests on a few units, as of a skewed covariate, gets few degrees of freedom.
     """
     study = scores.study
     units = np.r_[1, x.std(axis=0)]
-    root = np.sqrt(study.weights)
+    root = np.sqrt(study.weights * precision)
     y = root * difference(scores.balanced)
     design = np.column_stack([np.ones(len(y)), x]) * (root[:, None] / units)
     influences = design @ np.linalg.inv(design.T @ design)
     values = y @ influences
     covariance, most_df = study.sampling.regression_covariance(design, y - design @ values)
-    noise = scores.residual_weights() / root
+    noise = scores.residual_weights() * precision / root
     std_errs = np.sqrt(np.diag(covariance))
     slopes = []
     for column in range(1, len(values)):  # Column 0 is the intercept.
@@ -41,14 +43,27 @@ def regress_scores(scores: RobustScores, x: Floats) -> list[Estimate]:
     return slopes
 
 
-def calibration_slope(scores: PooledScores, predicted: Floats, folds: Ints) -> Estimate:
-    """The slope of observed on held-out `predicted` effects: 1 if calibrated, and 0 if noise."""
-    centred = centre_within(predicted, folds, scores.study.weights)
+def calibration_slope(
+    scores: PooledScores, predicted: Floats, folds: Ints | None, precision: Floats | float = 1.0
+) -> Estimate:
+    """The slope of observed on `predicted` effects: 1 if calibrated, and 0 if noise.
+
+    Predictions that were held out have their `folds`. Those from another study have none.
+    """
+    groups = np.zeros(len(predicted), dtype=int) if folds is None else folds
+    centred = centre_within(predicted, groups, scores.study.weights)
     if centred.std() <= 1e-9 * np.nanstd(scores.study.y):
         return UNKNOWN
-    by_repeat = [regress_scores(each, centred[:, None])[0] for each in scores.repeats]
+    by_repeat = [regress_scores(each, centred[:, None], precision)[0] for each in scores.repeats]
     slope = pool(by_repeat, is_imputed=scores.is_imputed)
-    return replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
+    return slope if folds is None else replace(slope, std_err=slope.std_err * CROSS_FIT_INFLATION)
+
+
+def natural_spline(knots: Floats, values: Floats) -> Floats:
+    """Its basis, values x knots. It runs straight beyond the last knots."""
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    inside = values.clip(knots[0], knots[-1])
+    return spline(inside) + (values - inside)[:, None] * spline(inside, 1)
 
 
 def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats, list[Estimate]]:
@@ -64,16 +79,12 @@ def effect_along(scores: PooledScores, by_repeat: list[Floats]) -> tuple[Floats,
     knots = np.unique(np.quantile(first, np.linspace(*_ENDS, n_knots)))
     if len(knots) == 1:
         knots = np.array([first.min(), first.max()])
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     places = np.linspace(knots[0], knots[-1], _PLACES)
-    on_grid = spline(places)
+    on_grid = natural_spline(knots, places)
     root = np.sqrt(sampling.weights)
     estimates = []
     for each, values in zip(scores.repeats, by_repeat, strict=True):
-        inside = values[known].clip(knots[0], knots[-1])
-        # A natural spline runs straight beyond its last knots.
-        basis = spline(inside) + (values[known] - inside)[:, None] * spline(inside, 1)
-        design = basis * root[:, None]
+        design = natural_spline(knots, values[known]) * root[:, None]
         y = root * difference(each.balanced)[known]
         heights = np.linalg.solve(design.T @ design, y @ design)
         covariance, df = sampling.regression_covariance(design, y - design @ heights)

@@ -51,7 +51,7 @@ def warn_of_overlap(nuisance: Nuisance, feature_names: list[str]) -> None:
         f"Poor overlap: {flags.sum()} of {len(study)} people have few counterparts in one arm, so "
         f"their effects are extrapolated.{where} The effective sample size is {effective}. "
         "summary_frame() flags them as low_overlap. Restrict the study with subset=, or report "
-        f"the effect where the arms overlap: {call}.average('ATO'), with balance('ATO').",
+        f"the effect where the arms overlap: {call}.with_population('ATO').",
         OverlapWarning,
     )
 

@@ -17,7 +17,7 @@ from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import SCALES, Options
 from cmcstats.data.study import CENSORED, EVENT, Pair
 from cmcstats.effects.index_learner import IndexLearner
-from cmcstats.effects.indices import Indices
+from cmcstats.effects.indices import Indexer, Indices
 from cmcstats.effects.meta_learner import MetaLearnerFit
 from cmcstats.estimation.curves import OverTime
 from cmcstats.fitting.cautions import warn_of_follow_up, warn_of_leak
@@ -90,11 +90,23 @@ class _Scale:
     to_log_odds: Steps
 
 
-def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, JointCensoredFit]:
-    """A fit for each scale. `kind` names the meta-learner."""
-    study = cohort.study
-    timeline = Timeline.of(study.observed.follow_up, cast(Censored, study.outcome).endpoint.horizon)
-    with start_workers(options.n_jobs, options.progress) as workers:
+@dataclass(frozen=True)
+class CensoredNuisance:
+    """All that the averages need. `censoring` gives the indices on which censoring depends."""
+
+    scales: dict[str, _Scale]
+    exit_hazards: ExitHazards
+    indices: dict[int, Indices]
+    censoring: Indexer
+    over_time: OverTime
+
+    @classmethod
+    def fit(
+        cls, cohort: Cohort, kind: str, options: Options, workers: Workers
+    ) -> "CensoredNuisance":
+        study = cohort.study
+        horizon = cast(Censored, study.outcome).endpoint.horizon
+        timeline = Timeline.of(study.observed.follow_up, horizon)
         fit_one = partial(_fit_repeat, kind, options, timeline)
         repeats = run_repeats(fit_one, cohort, options, workers)
         nuisance = pool_nuisance([each.scales["risk"] for each in repeats.for_people], cohort)
@@ -108,13 +120,25 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
         on_time = nuisance.with_repeats([each.scales["time"] for each in repeats.for_people])
         risk = _pool_scale("risk", nuisance, repeats, cohort, kind, options, workers)
         time = _pool_scale("time", on_time, repeats, cohort, kind, options, workers)
+        over_time = OverTime(risk.pooled, [each.exit_hazards for each in repeats.for_averages])
+        return cls({"risk": risk, "time": time}, exit_hazards, indices, censoring, over_time)
 
+
+def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, JointCensoredFit]:
+    """A fit for each scale. `kind` names the meta-learner."""
+    study = cohort.study
+    with start_workers(options.n_jobs, options.progress) as workers:
+        first = CensoredNuisance.fit(cohort, kind, options, workers)
+        risk, time = first.scales.values()
+        nuisance = risk.meta.nuisance
+        on_time = time.meta.nuisance
+        exit_hazards = first.exit_hazards
         learner = IndexLearner.of(nuisance, cohort.reader, options.seed, workers)
         risk_baseline, _ = learner.of_arms(risk.meta.means, risk.to_log_odds)
         time_baseline, learned = learner.of_arms(time.meta.means, time.to_log_odds)
         constant = {
             cause: Indices.constant(study, own.baseline, others=[risk_baseline, time_baseline])
-            for cause, own in indices.items()
+            for cause, own in first.indices.items()
             if cause != CENSORED
         }
         centres = [scale.pooled.centres(pull_in=False) for scale in (risk, time)]
@@ -128,7 +152,6 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
         "risk": (risk, _on_risk(full, marginal, risk.meta)),
         "time": (time, _on_time(full, marginal, time.meta, shares)),
     }
-    over_time = OverTime(risk.pooled, [each.exit_hazards for each in repeats.for_averages])
     method = describe_method(kind, study, options, len(study))
     return {
         name: JointCensoredFit(
@@ -140,8 +163,8 @@ def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, Joint
             *parts,
             curves=full.head.final,
             exit_hazards=exit_hazards,
-            censoring=censoring,
-            over_time=over_time,
+            censoring=first.censoring,
+            over_time=first.over_time,
         )
         for name, (scale, parts) in by_scale.items()
     }

@@ -51,6 +51,8 @@ class Analysis:
     nuisance: Nuisance
     pooled: PooledScores
     method: str
+    # Who the averages are for, if not the study's own people.
+    whom: str | None = field(default=None, kw_only=True)
 
     @property
     def study(self) -> Study:
@@ -146,7 +148,7 @@ class Fit(Analysis, ABC):
 
     @cached_property
     def averages(self) -> dict[str, Contrast]:
-        names = "ATE", "ATT", "ATC"
+        names = ["ATE"] if self.whom else ["ATE", "ATT", "ATC"]
         return {name: average_effect(self.scores, ESTIMANDS[name]) for name in names}
 
     @cached_property

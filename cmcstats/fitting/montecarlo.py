@@ -45,7 +45,7 @@ class ForecastFit(Analysis):
         if not self.options.is_split:
             # A term that no tree can hold stays with its formula. Only a file then refuses it.
             with suppress(UnknownStepError):
-                reader = self.encoding_reader
+                reader = self.encoding_reader()
             forecasters = rounded(thinned(forecasters, len(self.study)))
         return ModelView(
             reader,
@@ -59,7 +59,6 @@ class ForecastFit(Analysis):
             extrapolates=self.options.is_split,
         )
 
-    @property
     def encoding_reader(self) -> Reader[Encoder]:
         """The reader, with trees in place of the covariates' formulas."""
         reader = self.cohort.reader

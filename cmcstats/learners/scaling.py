@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Mask
 from cmcstats.functions import Predictor
+from cmcstats.rounding import FEWEST_TO_NAME, to_step
 
 _DECIMALS = 6
 _TREE_BINS = 255
@@ -32,6 +33,8 @@ class Scaler:
         two_valued = ((x == low) | (x == high) | ~seen).all(axis=0)
         spread = np.where(two_valued, (high - low) / 2, filled.std(axis=0))
         varies = high - low > 1e-14 * np.abs(mean)
+        for column in np.flatnonzero(rest_on_few(x)):
+            mean[column], spread[column] = _impersonal(filled[:, column], spread[column])
         return cls(mean, mean, np.where(varies, spread, np.inf))
 
     @classmethod
@@ -54,6 +57,22 @@ class Rescaled:
 
     def predict(self, x: Floats) -> Floats:
         return self.model.predict(round_off(self.scaler(x)))
+
+
+def rest_on_few(x: Floats) -> Mask:
+    """The columns in which all but a few people have no value, or 0, or one end of the range."""
+    usual = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf), 0
+    n_usual = np.max([(x == value).sum(axis=0) for value in usual], axis=0)
+    n_known = len(x) - np.isnan(x).sum(axis=0)
+    is_constant = (n_usual == n_known) & (n_known >= FEWEST_TO_NAME)
+    return (n_known - n_usual < FEWEST_TO_NAME) & ~is_constant
+
+
+def _impersonal(values: Floats, spread: float) -> tuple[float, float]:
+    """A centre and a spread that would otherwise give a few people's values away."""
+    spread = 2 ** np.ceil(np.log2(spread)) if spread > 0 else 0.0
+    centre = np.median(values)
+    return float(to_step(centre, spread or abs(centre) or 1.0)), spread
 
 
 def round_off(standardised: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample
-from cmcstats.learners.scaling import Scaler
-from cmcstats.rounding import public_range, to_digits
+from cmcstats.learners.scaling import Scaler, rest_on_few
+from cmcstats.rounding import public_range, to_digits, to_step
 from cmcstats.sizes import MANY_COLUMNS, ROUGH_SAMPLE
 
 # It keeps a rare level from counting as an impossible one.
@@ -42,12 +42,14 @@ class CaseMix:
         # Of very many columns, those with the most values can show an odd mix best.
         n_values = pd.DataFrame(sample).nunique().to_numpy()
         columns = np.sort(np.argsort(-n_values, kind="stable")[:MANY_COLUMNS])
+        columns = columns[~rest_on_few(sample[:, columns])]
         sample = sample[:, columns]
         scaler = Scaler.standard(sample)
         scaled = scaler(sample)
         covariance = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(columns))
         precision = to_digits(np.linalg.inv(covariance).astype(float), 6)
-        farthest = float(to_digits(_squared_distances(scaled, precision).max(), 3))
+        largest = _squared_distances(scaled, precision).max()
+        farthest = float(to_step(largest, largest / 10 or 1, np.ceil))
         return cls(ranges, flags, columns, scaler, precision, farthest)
 
     def beyond(self, person: pd.Series) -> list[str]:

@@ -65,19 +65,21 @@ def _first_models(kind: type[Mean], n_kept: int, part: Any) -> Any:
 
 def _rounded(part: Any) -> Any:
     match part:
-        case Regression():
-            return replace(part, path=to_digits(part.path, _DIGITS))
+        case Regression(index_range=(least, most)):
+            steps = np.where(most > least, most - least, 1) / 10
+            ends = to_step(least, steps, np.floor), to_step(most, steps, np.ceil)
+            return replace(part, path=to_digits(part.path, _DIGITS), index_range=ends)
         case EffectPosterior():
-            return replace(part, slopes=to_digits(part.slopes, _DIGITS))
-        case Trees():  # A cut lies midway between two values, which have six decimals.
-            leaves = to_digits(part.leaves, _DIGITS)
-            return replace(part, leaves=leaves, thresholds=part.thresholds.round(7))
+            slopes = to_digits(part.slopes, _DIGITS)
+            return replace(part, slopes=slopes, centre=part.centre.round(3))
+        case Trees():
+            return replace(part, leaves=to_digits(part.leaves, _DIGITS))
         case Basis():
             return replace(part, knots=_rounded_knots(part))
         case ValueRange():
             low, high = outwards(part.low, part.high)
-            tenth = float(to_step(np.array(part.tenth), (high - low) / 100 or 1))
-            step = float(to_digits(np.array(part.step), 1))
+            tenth = float(to_step(part.tenth, (high - low) / 100 or 1))
+            step = float(to_digits(part.step, 1))
             return replace(part, low=low, tenth=max(tenth, low), high=high, step=step)
     return part
 

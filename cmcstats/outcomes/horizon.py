@@ -17,6 +17,10 @@ HARDLY_ANY = 0.05
 _FURTHER = 1.5
 
 
+class ShortFollowUpError(CMCError):
+    """An arm was not followed as far as the horizon."""
+
+
 def check_horizon(study: Study, horizon: float, arm_names: tuple[str, ...]) -> None:
     time, kinds = study.follow_up.T
     longest = [_longest(study.follow_up[rows], study.weights[rows]) for rows in study.arms]
@@ -25,7 +29,7 @@ def check_horizon(study: Study, horizon: float, arm_names: tuple[str, ...]) -> N
         followed = counted(int((time[study.arms[arm]] >= horizon).sum()), "person", "people")
         shown = float(Context(6, ROUND_FLOOR).create_decimal(repr(min(longest))))
         remedy = f"The longest horizon that works is {shown:g}." if shown else "No horizon works."
-        raise CMCError(
+        raise ShortFollowUpError(
             f"horizon={horizon:g} is too long: the {arm_title(arm_names, arm)} has "
             f"{followed} followed that far. Each arm needs {LEAST_FOLLOWED}, and a "
             f"{_LEAST_UNCENSORED:.0%} chance of staying uncensored. {remedy}"

@@ -25,9 +25,9 @@ from cmcstats.papers.summary import interval_summary
 from cmcstats.papers.weighted import Naive
 from cmcstats.reports.analyses.coverage import Check
 from cmcstats.results.base import Results
+from cmcstats.results.checked_people import CheckedPeople
 from cmcstats.results.partitions import map_partitions
 from cmcstats.results.prediction import warn_of_infinite_bounds
-from cmcstats.results.validation import Validation
 
 
 class IntervalResults(Results[IntervalFit]):
@@ -137,7 +137,7 @@ class MetaResults(IntervalResults):
             The level of the quantile models whose scores are compared.
         """
         check_alpha(alpha)
-        validation = Validation.of(self._cohort, newdata)
+        validation = CheckedPeople.of(self._cohort, newdata)
         people = self._read(validation.frame, observed=True)
         rows = self._rows(people)
         band = self._ask(people, lambda fit, x, _: fit.band(x, alpha))

@@ -17,8 +17,8 @@ from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.analyses.coverage import Check, CoverageReport
 from cmcstats.reports.analyses.means import arm_means
+from cmcstats.results.checked_people import CheckedPeople
 from cmcstats.results.model import Model
-from cmcstats.results.validation import Validation
 
 AnyAnalysis = TypeVar("AnyAnalysis", bound=Analysis)
 AnyFit = TypeVar("AnyFit", bound=Fit)
@@ -93,7 +93,7 @@ class BaseResults(ABC, Generic[AnyAnalysis]):
         ['control', 'treated']
         """
         check_alpha(alpha)
-        return arm_means(self._pairs, alpha).set_axis(self._arm_index)
+        return arm_means(self._fit.scores, alpha).set_axis(self._arm_index)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.model.formula}, {self.nobs} people; see .summary()>"
@@ -221,7 +221,7 @@ class Results(BaseResults[AnyFit]):
         alphas = as_list(alpha)
         for each in alphas or [alpha]:
             check_alpha(each)
-        people = Validation.of(self._cohort, newdata)
+        people = CheckedPeople.of(self._cohort, newdata)
         checks = []
         if people.has_outcomes or truth is None:
             checks += self._outcome_checks(people.frame)

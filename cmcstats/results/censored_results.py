@@ -59,6 +59,9 @@ class ScaleResults(StudyResults[Any], Generic[AnyCensoredFit]):
         fit = self._fits["risk"]
         return CurvesReport(fit, read_times(times, fit.curves.timeline.horizon), alpha)
 
+    def _with_fits(self, by_scale: dict[str, Any]) -> Self:
+        return type(self)(self.model, by_scale, self.scale)
+
     @property
     def _by_scale(self) -> dict[str, Self]:
         return {scale: self.with_scale(scale) for scale in (self.scale, *self._fits)}

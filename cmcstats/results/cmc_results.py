@@ -42,8 +42,8 @@ from cmcstats.reports.text.summary import FitSummary
 from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.results.accessors import DistributionResults
 from cmcstats.results.base import as_list
+from cmcstats.results.checked_people import CheckedPeople
 from cmcstats.results.study_results import StudyResults
-from cmcstats.results.validation import Validation
 
 _MOST_GROUPINGS = 30
 _PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
@@ -276,7 +276,7 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         Except for a binary outcome, a paler band shows the typical prediction interval.
         """
         check_alpha(alpha)
-        people = Validation(self._cohort, None)
+        people = CheckedPeople(self._cohort, None)
         name, column = people.grouping(covariate, "covariate")
         self._check_baseline(name)
         return plots.profile(self._fit, people.printed(covariate, name, column), column, alpha, ax)
@@ -323,7 +323,7 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         """The grouping's name, and its report."""
         if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
             return by, SubgroupReport.by_baseline(self._fit, alpha)
-        people = Validation(self._cohort, None)
+        people = CheckedPeople(self._cohort, None)
         name, column = people.grouping(by, "by")
         caveat = self._check_baseline(name)
         groups = covariate_groups(self._fit, name, column)

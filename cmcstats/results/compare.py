@@ -10,7 +10,7 @@ from cmcstats.errors import CMCError, check_alpha
 from cmcstats.reports.analyses.comparison import ComparisonReport, score_checks
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.results.base import Results
-from cmcstats.results.validation import Validation
+from cmcstats.results.checked_people import CheckedPeople
 
 
 def compare(
@@ -63,7 +63,7 @@ def compare(
 
 
 def _score(fit: Results, newdata: Any, truth: Any, alpha: float) -> dict[str, float]:
-    people = Validation.of(fit._cohort, newdata)
+    people = CheckedPeople.of(fit._cohort, newdata)
     sampling = people.sampling()
     values = np.zeros(sampling.n_people) if truth is None else people.truth(truth)
     effect = fit._effect_check(people.frame, values)

@@ -5,25 +5,32 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cmcstats.data.options import SCALES
+from cmcstats.data.read.labels import UnseenLevelError
 from cmcstats.data.read.reader import NewData
 from cmcstats.data.read.rows import Rows
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.files import replacing
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_choice, read_preference
+from cmcstats.errors import CMCError, check_alpha, check_choice, read_preference
 from cmcstats.heads.system import Forecast
 from cmcstats.model.view import ModelView
 from cmcstats.reports.analyses.curves import PersonCurves
-from cmcstats.reports.page.explanation import Explanation, Person, is_row, only_one
+from cmcstats.reports.page.explanation import Explanation, Person, only_one
 from cmcstats.results.calls import ArmCalls, PairCalls
 from cmcstats.results.prediction import Prediction
 from cmcstats.sharing.calculator.page import checked_page, write_calculator
-from cmcstats.sharing.card import card_summary
-from cmcstats.sharing.file import read_model, write_model
+from cmcstats.sharing.card import card_summary, history
+from cmcstats.sharing.file import checked_file, checksum, read_model, write_model
+from cmcstats.sharing.parts import to_parts
 from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
+from cmcstats.validation.measures import Forecasts, Judged
+from cmcstats.validation.report import Origin, ValidationReport
+from cmcstats.validation.site import Site
+from cmcstats.validation.update import updated
 
 
 def load(path: str | PathLike[str]) -> "FittedModel":
@@ -45,6 +52,25 @@ def load(path: str | PathLike[str]) -> "FittedModel":
     <FittedModel: y, from 300 people; see .summary()>
     """
     return FittedModel(read_model(Path(path)))
+
+
+def validated(
+    view: ModelView,
+    scale: str,
+    origin: Origin,
+    data: Any,
+    prefer: str | None,
+    alpha: float,
+    confounders: str | None,
+    design: dict[str, Any],
+) -> ValidationReport:
+    """A model on one of its scales, judged on new `data`."""
+    check_alpha(alpha)
+    sign = None if prefer is None else read_preference(prefer)
+    site = Site.of(view, origin.inputs, data, confounders, design)
+    forecasts = [Forecasts.of(view, covariates) for covariates in site.imputations()]
+    judged = Judged(view, site.analyses[scale], forecasts, None)
+    return ValidationReport(judged, origin, site.covariates, sign, alpha)
 
 
 class FittedModel(PairCalls, ArmCalls):
@@ -118,9 +144,58 @@ class FittedModel(PairCalls, ArmCalls):
         views = {scale: view.between(pair) for scale, view in self._saved.views.items()}
         return FittedModel(replace(self._saved, views=views))
 
+    def validate(
+        self,
+        data: Any,
+        *,
+        prefer: str | None = None,
+        alpha: float = 0.05,
+        confounders: str | None = None,
+        **design: Any,
+    ) -> ValidationReport:
+        """Test the model's predictions on another cohort.
+
+        Parameters
+        ----------
+        data : DataFrame
+            People with the model's inputs, treatment and outcome, under the same names.
+        prefer : {"lower", "higher"}, optional
+            Which outcomes are better. It adds the decision curve.
+        alpha : float
+        confounders : str, optional
+            Terms that the new data need beside the model's inputs, such as ``"bmi + C(site)"``.
+        **design
+            `trial`, `propensity`, `groups`, `weights`, `strata`, `subset`, `missing`,
+            `random_state`, `repeats`, `n_jobs` and `progress`, as in `cmc`, for the new data.
+
+        Returns
+        -------
+        ValidationReport
+        """
+        saved = self._saved
+        origin = Origin(history(saved.card), saved.card.inputs, self._checksum)
+        return validated(self._view, saved.scale, origin, data, prefer, alpha, confounders, design)
+
+    def with_validation(self, check: ValidationReport) -> "FittedModel":
+        """The same model, whose card and calculator give the verdict of its `validate`."""
+        if getattr(check, "_checksum", None) != self._checksum:
+            raise CMCError("with_validation() takes the result of this very model's validate().")
+        card = self._saved.card
+        card = replace(card, validations=[*card.validations, check._for_card])
+        return FittedModel(replace(self._saved, card=card))
+
+    def update(self, data: Any, *, confounders: str | None = None, **design: Any) -> "FittedModel":
+        """A new model, recalibrated on another cohort by as much as its evidence supports.
+
+        It may move the outcome's level and spread, the average effect, and how far the baseline
+        and the effect differ between people. The arguments are those of `validate`.
+        """
+        site = Site.of(self._view, self._saved.card.inputs, data, confounders, design)
+        return FittedModel(updated(self._saved, site))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, for `load`."""
-        with replacing(Path(path)) as draft:
+        with replacing(checked_file(path)) as draft:
             write_model(self._saved, draft)
 
     def calculator(
@@ -149,6 +224,11 @@ class FittedModel(PairCalls, ArmCalls):
     @property
     def _view(self) -> ModelView:
         return self._saved.view
+
+    @property
+    def _checksum(self) -> str:
+        """Of what makes the predictions."""
+        return checksum(to_parts(self._view))
 
     @property
     def _has_several_arms(self) -> bool:
@@ -182,14 +262,18 @@ class FittedModel(PairCalls, ArmCalls):
 
     def _person(self, person: Any, *, for_effect: bool) -> Person:
         self._need_two_arms()
-        people = self._read(person if is_row(person) else None, for_effect=for_effect)
+        people = self._read(None if np.isscalar(person) else person, for_effect=for_effect)
         forecast = self._view.forecast(people, for_effect=for_effect)
         return Person(only_one(forecast), people.covariates)
 
     def _read(self, newdata: Any, *, for_effect: bool, observed: bool = False) -> NewData:
         if newdata is None:
             raise CMCError("A loaded model holds no people. Give their values, as a frame or dict.")
-        return self._view.read(newdata, for_effect=for_effect, observed=observed)
+        try:
+            return self._view.read(newdata, for_effect=for_effect, observed=observed)
+        except UnseenLevelError as error:
+            too_rare = "A saved model also lacks any level that under five people had."
+            raise CMCError(f"{error} {too_rare}") from None
 
     def _need_two_arms(self) -> None:
         if self._has_several_arms:

@@ -1,15 +1,20 @@
 """What the results of `cmc()` say of the whole study, for any number of arms."""
 
+import warnings
 from abc import abstractmethod
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pandas as pd
 
+from cmcstats.data.read.frames import Frame
+from cmcstats.data.read.returning import NEW
+from cmcstats.data.read.subset import read_subset
 from cmcstats.display.files import replacing
 from cmcstats.errors import (
+    CMCError,
+    CMCWarning,
     check_alpha,
     read_preference,
 )
@@ -19,10 +24,16 @@ from cmcstats.reports.analyses.policy import PolicyReport, read_goal
 from cmcstats.reports.text.methods import methods_paragraph
 from cmcstats.reports.text.write_up import PairAnalyses, WriteUp
 from cmcstats.results.base import BaseResults
+from cmcstats.results.fitted_model import FittedModel, validated
+from cmcstats.results.population_results import PopulationResults, for_population
 from cmcstats.sharing.calculator.page import checked_page, write_calculator
+from cmcstats.sharing.card import origin_sentence
 from cmcstats.sharing.export import Scale, export
-from cmcstats.sharing.file import write_model
+from cmcstats.sharing.file import checked_file, write_model
+from cmcstats.sharing.inputs import describe_inputs
 from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
+from cmcstats.validation.measures import Forecasts, Judged
+from cmcstats.validation.report import Origin, ValidationReport
 
 AnyCMCFit = TypeVar("AnyCMCFit", bound=MonteCarloFit | JointFit)
 
@@ -125,7 +136,7 @@ class StudyResults(BaseResults[AnyCMCFit]):
         >>> bool(abs(model.predict(person) - res.predict(person)).item() < 1e-6)
         True
         """
-        with replacing(Path(path)) as draft:
+        with replacing(checked_file(path)) as draft:
             write_model(self._saved(), draft)
 
     def calculator(
@@ -136,6 +147,59 @@ class StudyResults(BaseResults[AnyCMCFit]):
         with replacing(checked_page(path)) as draft:
             write_calculator(self._saved(), draft, sign, title)
 
+    def validate(
+        self,
+        data: Any = None,
+        *,
+        prefer: str | None = None,
+        alpha: float = 0.05,
+        confounders: str | None = None,
+        **design: Any,
+    ) -> ValidationReport:
+        """Test the model on other people, as in `FittedModel.validate`.
+
+        With no `data`, it is tested on its own people, each by models that did not see them.
+        """
+        fit = self._fit
+        if fit.options.is_split:
+            raise CMCError("validate() needs the default folds, and not folds='split'.")
+        sentence = origin_sentence(self.nobs, is_trial=fit.options.trial)
+        origin = Origin(sentence, describe_inputs(fit.cohort))
+        if data is not None:
+            self._refuse_own_people(data, design)
+            scale = next(iter(self._by_scale))
+            return validated(fit.model, scale, origin, data, prefer, alpha, confounders, design)
+        if confounders is not None or design:
+            raise CMCError(
+                "confounders= and the design are for new data. Give those, or omit them."
+            )
+        check_alpha(alpha)
+        sign = None if prefer is None else read_preference(prefer)
+        forecasts = Forecasts(*(fit.held_out_forecast(for_effect=own) for own in (False, True)))
+        judged = Judged(fit.model, fit, [forecasts], fit.folds)
+        return ValidationReport(judged, origin, fit.cohort.covariates, sign, alpha)
+
+    def update(self, data: Any, *, confounders: str | None = None, **design: Any) -> FittedModel:
+        """The model, recalibrated on other people, as in `FittedModel.update`."""
+        self._refuse_own_people(data, design)
+        return FittedModel(self._saved()).update(data, confounders=confounders, **design)
+
+    def with_population(self, population: Any) -> PopulationResults:
+        """The same fit, with its averages, curves, subgroups and report for other people.
+
+        Parameters
+        ----------
+        population : {"ATT", "ATC", "ATO"}, DataFrame or dict
+            The treated, the controls, or the overlap population; people's rows, with every
+            covariate; or published figures for some covariates. Those are a mean, a ``(mean, SD)``
+            or the levels' shares, as in ``{"age": (62, 11), "sex": {"female": 0.4}}``.
+
+        Returns
+        -------
+        PopulationResults
+        """
+        return for_population(self, population)
+
     def methods_text(self) -> str:
         """The report's methods paragraph, from the settings that the fit really used."""
         return methods_paragraph(self._fit, self._pairs)
@@ -144,6 +208,25 @@ class StudyResults(BaseResults[AnyCMCFit]):
     @abstractmethod
     def _pair_analyses(self) -> list[PairAnalyses]:
         """For the report: each other arm against the control."""
+
+    def _refuse_own_people(self, data: Any, design: dict[str, Any]) -> None:
+        frame = Frame(data)
+        names = list(self._cohort.reader.design.dtypes)
+        rows = read_subset(design.get("subset"), frame)
+        if not (names and frame.is_labelled):
+            return
+        given = frame.select(names).set_axis(frame.index)[rows]
+        with warnings.catch_warnings(action="ignore", category=CMCWarning):
+            people = self._fit.model.read(given, for_effect=False)
+        if n_own := int((self._cohort.places(people) != NEW).sum()):
+            raise CMCError(
+                f"{n_own} of these {len(given)} people were in the fit, so they would flatter it. "
+                "Leave them out. validate() with no data judges each by models that never saw them."
+            )
+
+    def _with_fits(self, by_scale: dict[str, Any]) -> Self:
+        """The same kind of results, for other fits of the same people."""
+        return type(self)(self.model, by_scale[ONLY_SCALE])
 
     def _saved(self) -> SavedModel:
         scales = self._by_scale.items()

@@ -6,7 +6,8 @@ from cmcstats.model.view import ModelView
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.sharing.saved import Card, Levels, Numbers, SavedModel
 
-_ALPHA = 0.05
+RANDOMISED = "randomised trial"
+ALPHA = 0.05
 _MOST_LEVELS = 12
 
 
@@ -27,14 +28,25 @@ def card_summary(model: SavedModel) -> Summary:
         _main_result(view),
         Table("", header, rows),
     ]
-    lead = [f"{origin(model)} {validation(card)}", *card.updates]
-    notes = [stand_in(card), "The file holds no person's row. It is a research tool."]
+    lead = [f"{history(card)} {validation(card)}"]
+    of_update = "The average effect is the last site's. The inputs and arms are the first study's."
+    notes = [
+        of_update if card.updates else "",
+        stand_in(card),
+        "The file holds no person's row. It is a research tool.",
+    ]
     return Summary("Model card", tables, notes, lead)
 
 
-def origin(model: SavedModel) -> str:
-    kind = "a randomised trial" if model.view.is_trial else "an observational study"
-    return f"This model comes from {kind} of {model.card.n_people:,} people."
+def origin_sentence(n_people: int, *, is_trial: bool) -> str:
+    kind = "a randomised trial" if is_trial else "an observational study"
+    return f"This model comes from {kind} of {n_people:,} people."
+
+
+def history(card: Card) -> str:
+    """Where the model came from, and any updates."""
+    is_trial = card.facts["Design"].startswith(RANDOMISED)
+    return " ".join([origin_sentence(card.n_people, is_trial=is_trial), *card.updates])
 
 
 def validation(card: Card) -> str:
@@ -77,7 +89,7 @@ def _main_result(view: ModelView) -> Table:
         comparison = view.comparisons[control, treated]
         average = comparison.average
         scale = average.std_err * presenter.printed_errors
-        estimate = with_interval(average.value, *average.interval(_ALPHA), scale)
+        estimate = with_interval(average.value, *average.interval(ALPHA), scale)
         tests = map(pvalue, (average.pvalue, comparison.variation.pvalue))
         rows.append((view.outcome.arm_names[treated], estimate, *tests))
     header = [

@@ -6,15 +6,9 @@ from importlib.metadata import version
 from itertools import permutations
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cmcstats.data.cohort import Cohort
 from cmcstats.data.encoding.from_design import computed_of
 from cmcstats.data.encoding.translation import UnknownStepError
 from cmcstats.data.formula.expressions import Expression
-from cmcstats.data.read.columns import is_categorical
-from cmcstats.data.read.labels import label
 from cmcstats.data.read.responses import Response
 from cmcstats.data.read.surv import Surv
 from cmcstats.display.small_cells import join, render
@@ -31,12 +25,13 @@ from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.text import settings
 from cmcstats.reports.text.summary import held_out_checks
 from cmcstats.reports.text.write_up import PairAnalyses
-from cmcstats.rounding import public_range, to_step
+from cmcstats.rounding import FEWEST_TO_NAME
+from cmcstats.sharing.card import ALPHA, RANDOMISED
+from cmcstats.sharing.inputs import describe_inputs
 from cmcstats.sharing.rare_levels import without_rare_levels
-from cmcstats.sharing.saved import Card, Gap, Levels, Numbers, SavedModel
+from cmcstats.sharing.saved import Card, Gap, Levels, SavedModel
 from cmcstats.sharing.stand_in import refuse_wide_gap, with_stand_ins
 
-_ALPHA = 0.05
 _LIBRARIES = "cmcstats", "numpy", "scipy", "pandas", "scikit-learn"
 
 
@@ -64,7 +59,7 @@ def export(scales: dict[str, Scale]) -> SavedModel:
     card = Card(
         n_people=int(fit.nuisance.study.seen.sum()),
         facts=_facts(fit, views[in_use]),
-        inputs={name: _described(fit.cohort, name) for name in fit.cohort.reader.design.dtypes},
+        inputs=describe_inputs(fit.cohort),
         by_arm={name: _by_arm(scale) for name, scale in scales.items()},
         gap=gap,
         validations=[],
@@ -82,12 +77,18 @@ def _refuse_what_cannot_leave(fit: MonteCarloFit | JointFit) -> None:
             "file holds none. Use the default folds."
         )
     try:
-        fit.encoding_reader  # noqa: B018
+        fit.encoding_reader()
     except UnknownStepError as error:
         raise CMCError(
             f"The model cannot be saved, because {error}. A file holds no code, and only the usual "
             "operations. Compute that term as a column of the data, and fit again."
         ) from None
+    for name, described in describe_inputs(fit.cohort).items():
+        if isinstance(described, Levels) and not described.shares:
+            raise CMCError(
+                f"Every level of {name!r} has under {FEWEST_TO_NAME} people, so a file could name "
+                "none, and could predict nobody. Merge them, or pass the column as groups=."
+            )
 
 
 def _standalone(fit: MonteCarloFit | JointFit) -> tuple[ModelView, Gap | None]:
@@ -99,7 +100,7 @@ def _standalone(fit: MonteCarloFit | JointFit) -> tuple[ModelView, Gap | None]:
     scores = fit.nuisance.scores
     noise_sd = float(scores.residuals[scores.study.seen].std())
     view, gap = with_stand_ins(view, fit.study.x, fit.marginal[1], noise_sd)
-    return without_rare_levels(rebuilt(view, _for_new_people), fit.cohort.rare_levels), gap
+    return without_rare_levels(rebuilt(view, _for_new_people), fit.cohort), gap
 
 
 def _for_new_people(part: Any) -> Any:
@@ -122,7 +123,7 @@ def _learners(fit: MonteCarloFit | JointFit) -> str:
 
 def _facts(fit: MonteCarloFit | JointFit, view: ModelView) -> dict[str, str]:
     cohort = fit.cohort
-    kind = "randomised trial" if fit.options.trial else "not randomised"
+    kind = RANDOMISED if fit.options.trial else "not randomised"
     design = join("; ", [kind, *settings.design(cohort, fit.options)])
     of_outcome = presenter_for(view.outcome).facts(fit.study)
     facts = {name: fact for name, fact in of_outcome.items() if name != "Outcome"} | {
@@ -134,25 +135,12 @@ def _facts(fit: MonteCarloFit | JointFit, view: ModelView) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def _described(cohort: Cohort, name: str) -> Numbers | Levels:
-    column: pd.Series = cohort.covariates[name].dropna()
-    has_levels = is_categorical(column) or name in cohort.reader.design.labelled
-    if has_levels or set(column.unique()) == {0, 1}:
-        shares = column.value_counts(normalize=True).sort_index().round(2)
-        rare = cohort.rare_levels.get(name, set())
-        named = {label(level): share for level, share in shares.items() if label(level) not in rare}
-        return Levels(named, has_unnamed=len(named) < len(shares))
-    values = column.to_numpy(float)
-    mean, sd = to_step(np.array([values.mean(), values.std()]), values.std() / 10 or 1)
-    return Numbers(*public_range(values), float(mean), float(sd))
-
-
 def _by_arm(scale: Scale) -> list[list[str]]:
     """A header and rows: each arm's size, its adjusted mean, and the held-out checks."""
     fit = scale.fit
     fits = [pair.fit for pair in scale.pairs]
     presenter = presenter_for(fit.outcome)
-    means = arm_means(fits, _ALPHA)
+    means = arm_means(fit.scores, ALPHA)
     digits = means["std_err"].max() * 10
     ends = means[["estimate", "ci_lower", "ci_upper"]].to_numpy()
     cells = [with_interval(mean, lower, upper, digits) for mean, lower, upper in ends]
@@ -163,7 +151,7 @@ def _by_arm(scale: Scale) -> list[list[str]]:
     ]
     if any(map(has_small_event_count, fits)):
         return rows[:2]
-    checks = [held_out_checks(p.fit, p.coverage(alpha=_ALPHA), _ALPHA) for p in scale.pairs]
+    checks = [held_out_checks(p.fit, p.coverage(alpha=ALPHA), ALPHA) for p in scale.pairs]
     for first, *others in zip(*checks, strict=True):
         rows.append([*first, *(treated for _, _, treated in others)])
     return rows

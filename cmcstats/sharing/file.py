@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,14 @@ _CONTENT = "cmcstats model"
 _UPGRADE = "is from a newer version of cmcstats. Upgrade it, with pip install --upgrade cmcstats."
 
 
+def checked_file(path: str | PathLike[str]) -> Path:
+    """A slip must not replace the data."""
+    file = Path(path).expanduser()
+    if file.is_file() and file.suffix.lower() != ".json":
+        raise CMCError(f"{str(path)!r} exists, and is no .json file. Give the model its own name.")
+    return file
+
+
 def write_model(model: SavedModel, path: Path) -> None:
     parts = to_parts(model)
     stored = {"content": _CONTENT, "format": FORMAT, "sha256": checksum(parts), "parts": parts}
@@ -32,7 +41,7 @@ def write_model(model: SavedModel, path: Path) -> None:
 
 def read_model(path: Path) -> SavedModel:
     name = repr(str(path))
-    stored = _read_json(path, name)
+    stored = _read_json(path.expanduser(), name)
     if not isinstance(stored, dict) or stored.get("content") != _CONTENT:
         raise CMCError(f"{name} is JSON, but no cmcstats model. One is made by save().")
     number = stored.get("format")

@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from cmcstats.data.encoding.encoder import Computed, Factor, Input
-from cmcstats.data.encoding.nodes import Column
+from cmcstats.arrays import Floats
+from cmcstats.data.cohort import Cohort
+from cmcstats.data.encoding.encoder import Computed, Encoder, Factor, Input
+from cmcstats.data.encoding.nodes import Columns, Lookup
 from cmcstats.data.read.labels import label
 from cmcstats.data.read.responses import Response
 from cmcstats.data.read.surv import Surv
@@ -16,12 +18,17 @@ from cmcstats.model.traversal import rebuilt
 from cmcstats.model.view import ModelView
 from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.outcomes.limited import Ordered
+from cmcstats.rounding import FEWEST_TO_NAME
 
 
-def without_rare_levels(view: ModelView, rare: dict[str, set[str]]) -> ModelView:
-    """`rare` has each column's labels. The arms and the event define the study, so they stay."""
-    reader = rebuilt(view.reader, _Unnaming(rare))
-    outcome = view.outcome
+def without_rare_levels(view: ModelView, cohort: Cohort) -> ModelView:
+    """The arms and the event define the study, so they keep their names."""
+    inputs = cast(Encoder, view.reader.design).inputs
+    columns = {each.name: each.numbers(cohort.covariates[each.name]) for each in inputs}
+    unnaming = _Unnaming(cohort.rare_levels, columns)
+    reader = rebuilt(view.reader, unnaming)
+    name = unnaming.without_quoted(view.outcome.name, list(cohort.rare_levels))
+    outcome = replace(view.outcome, name=name)
     if isinstance(outcome, Ordered):
         outcome = replace(outcome, levels=reader.outcome.levels)
     if isinstance(outcome, Censored) and isinstance(reader.outcome, Surv):
@@ -31,22 +38,34 @@ def without_rare_levels(view: ModelView, rare: dict[str, set[str]]) -> ModelView
 
 @dataclass(frozen=True)
 class _Unnaming:
+    """`rare` has each column's labels, and `columns` the covariates as the trees take them."""
+
     rare: dict[str, set[str]]
+    columns: Columns
 
     def __call__(self, part: Any) -> Any:
         match part:
             case Input(name, list(levels)):
                 named = [None if self._is_rare(name, level) else level for level in levels]
                 return replace(part, levels=named)
-            case Factor(_, _, [Column(name)], coding) if coding is not None:
-                is_rare = [self._is_rare(name, value) for value in coding.values]
-                values = np.where(is_rare, np.nan, coding.values)
-                part = replace(part, coding=replace(coding, values=values))
+            case Lookup(name, values) if name in self.columns:
+                places = np.arange(len(values))
+                return replace(part, values=_unless_rare(values, places, self.columns[name]))
+            case Factor():
+                return self._factor(part)
+            case Computed(name, columns):
+                return replace(part, name=self.without_quoted(name, columns))
             case Response():
                 return self._response(part)
-        if isinstance(part, Factor | Computed):
-            return replace(part, name=self._without_quoted(part.name, part.columns))
         return part
+
+    def _factor(self, factor: Factor) -> Factor:
+        """A level that is computed may be rare too, as the top one of C(age // 10)."""
+        coding = factor.coding
+        if coding is not None:
+            found = factor.trees[0]({name: self.columns[name] for name in factor.columns})
+            coding = replace(coding, values=_unless_rare(coding.values, coding.values, found))
+        return replace(factor, name=self.without_quoted(factor.name, factor.columns), coding=coding)
 
     def _is_rare(self, name: str, level: Any) -> bool:
         return label(level) in self.rare.get(name, ())
@@ -68,9 +87,15 @@ class _Unnaming:
         levels = tuple(unnamed(response.name, response.levels))
         return replace(response, levels=levels, dtypes=dtypes)
 
-    def _without_quoted(self, text: str, columns: list[str]) -> str:
+    def without_quoted(self, text: str, columns: list[str]) -> str:
         """A term may name a level, as in I(site == "Leeds")."""
         for name in columns:
             for level in self.rare.get(name, ()):
                 text = re.sub(rf"""(["']){re.escape(level)}\1""", "...", text)
         return text
+
+
+def _unless_rare(values: Floats, levels: Any, found: Floats) -> Floats:
+    """NaN in place of each value whose level is `found` in too few people."""
+    counts = pd.Series(found).value_counts().reindex(levels, fill_value=0).to_numpy()
+    return np.where(counts < FEWEST_TO_NAME, np.nan, values)

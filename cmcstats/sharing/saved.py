@@ -10,12 +10,16 @@ ONLY_SCALE = "outcome"
 
 @dataclass(frozen=True)
 class Numbers:
-    """A numeric input in the study: its rounded range, mean and standard deviation."""
+    """A numeric input in the study: its rounded range, mean and standard deviation.
+
+    One that `is_scale` has a few whole numbers, such as a grade, and nothing between them.
+    """
 
     low: float
     high: float
     mean: float
     sd: float
+    is_scale: bool
 
 
 @dataclass(frozen=True)

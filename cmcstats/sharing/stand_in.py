@@ -36,7 +36,7 @@ _NEIGHBOURS = 20
 # A column with no more values than this has none between them.
 _FEW_VALUES = 10
 _LEAST_CHANCE = 1e-4
-# Beyond these, the effect moves by more than the study's own doubt, or outcomes' errors grow by 3%.
+# Beyond these, the effect moves by more than its own doubt, or outcomes' errors grow by 3%.
 MOST = Gap(effect=1.0, means=0.25)
 
 
@@ -64,9 +64,9 @@ def refuse_wide_gap(gap: Gap, estimator: str) -> None:
     if gap.effect > MOST.effect or gap.means > MOST.means:
         raise CMCError(
             f"A file cannot hold the estimator ({estimator}), and a stand-in for it is too far "
-            f"off: by {gap.effect:.2f} standard errors in the effect (the limit is {MOST.effect:g}), "
-            f"and by {gap.means:.2f} standard deviations in the outcome (the limit is "
-            f"{MOST.means}). Fit with the default learner, which is saved exactly."
+            f"off: by {gap.effect:.2f} standard errors in the effect (the limit is "
+            f"{MOST.effect:g}), and by {gap.means:.2f} standard deviations in the outcome (the "
+            f"limit is {MOST.means}). Fit with the default learner, which is saved exactly."
         )
 
 
@@ -102,7 +102,7 @@ class _StandIn:
     def allowing_for_gap(
         self, comparisons: dict[Pair, PairModel]
     ) -> tuple[dict[Pair, PairModel], float]:
-        """With intervals widened by the gap in the effect; and the widest, in standard errors."""
+        """With intervals widened by the effect's gap; and the widest, in standard errors."""
         if self.people is None:
             return comparisons, 0.0
         forecasts = self.original(self.people), self.copy(self.people)

@@ -112,6 +112,31 @@ def test_a_rare_level_is_not_named_and_so_is_unseen(df, path):
             model.predict(person | rare)
 
 
+def test_a_column_that_rests_on_a_few_people_does_not_give_their_values_back(df, path):
+    df["age"] += np.random.default_rng(0).random(len(df))
+    df.loc[0, "site"] = "Zanzibar"
+    df["dose"] = np.where(df.index == 7, 137.2531, 0)
+    df["lab"] = pd.Series([3.2171, 8.9113, 5.5537])
+    df["code"] = np.where(df.index < 2, 987654, df.index % 2)
+    quick(df, "y ~ site * age + dose + lab + C(code * 1) | w", missing="impute").save(path)
+    numbers = stored_numbers(json.loads(path.read_text()))
+    private = np.array([df["age"][0], 137.2531, *df["lab"][:3]])
+    assert not count_found([*private, *private / 2, *private / len(df)], numbers)
+    assert "987654" not in path.read_text()
+
+
+@pytest.mark.parametrize("term", ["C(age // 10)", "np.log(age - 18)", "np.log(90 - age)"])
+def test_someone_beyond_the_range_is_held_where_the_term_has_a_value(df, term):
+    df["age"] = np.linspace(18.3, 89.5, len(df))
+    assert np.isfinite(quick(df, f"y ~ {term} | w").predict({"age": [17.5, 91]})).all()
+
+
+def test_a_model_that_could_predict_nobody_is_refused(df, path):
+    res = quick(df.assign(clinic=[f"c{row // 4}" for row in df.index]), "y ~ clinic | w")
+    with pytest.raises(CMCError, match="Every level of 'clinic'"):
+        res.save(path)
+
+
 def test_an_extreme_whole_number_is_rounded_away(df, path):
     df.loc[0, "age"] = 103
     assert "30 to 105;" in str(saved(quick(df), path).summary())
@@ -163,6 +188,8 @@ def test_a_failed_write_leaves_the_old_file_whole(clean, path, monkeypatch):
     with pytest.raises(CMCError, match="the limit is"):
         clean.save(path)
     assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
+    with pytest.raises(CMCError, match=r"is no \.json file"):
+        clean.save(path.rename(path.with_suffix(".csv")))
 
 
 def test_a_contrast_and_a_scale_are_saved_as_they_stand(path):

@@ -15,7 +15,7 @@ from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.labels import label, to_number
 from cmcstats.errors import CMCError
-from cmcstats.rounding import public_range
+from cmcstats.rounding import public_range, to_step
 from cmcstats.sizes import ROUGH_SAMPLE
 
 # Of a column's range. Rounding a spline's knots moves it by far less.
@@ -35,7 +35,8 @@ def encoder_of(design: Design, covariates: pd.DataFrame, x: Floats) -> Encoder:
         for scoped in term.scoped_terms
     ]
     numbers = [name for name in design.ranges if name not in design.labelled]
-    ranges = {name: public_range(data[name].to_numpy()) for name in numbers}
+    every_factor = [factor for term in terms for factor in term.factors]
+    ranges = {name: _usable_range(name, data[name].to_numpy(), every_factor) for name in numbers}
     combined = {column: public_range(x[:, column]) for column in design.combined_ranges}
     encoder = Encoder(inputs, terms, design.indicators, ranges, combined)
     _check(encoder, data, x)
@@ -58,6 +59,20 @@ def computed_of(expression: Expression, dtypes: dict[str, object]) -> Computed:
         return plain
     has_dates = any(dtype.kind in "mM" for dtype in empty.dtypes)
     return plain if translator.texts or has_dates else replace(plain, tree=tree)
+
+
+def _usable_range(name: str, values: Floats, factors: list[Factor]) -> tuple[float, float]:
+    """Rounded outwards; or inwards, at an end where a term has no value, as log(age - 18) at 18."""
+    exact = np.array([np.nanmin(values), np.nanmax(values)])
+    ends = list(public_range(values))
+    own = [factor for factor in factors if factor.columns == [name]]
+    for side, direction in enumerate((np.ceil, np.floor)):
+        try:
+            for factor in own:
+                factor({name: np.array([ends[side]])})
+        except CMCError:
+            ends[side] = float(to_step(exact[side], np.ptp(exact) / 100, direction))
+    return ends[0], ends[1]
 
 
 def _input(name: str, column: pd.Series) -> Input:

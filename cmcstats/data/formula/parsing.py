@@ -126,6 +126,38 @@ def formula_from_columns(frame: Frame, options: Options) -> Formula:
     return _assemble(aliases, text, (outcome, covariates, treatment), options)
 
 
+@dataclass(frozen=True)
+class CleanColumns:
+    """Columns that a model has read already. The `outcome` is one, or a time and a status."""
+
+    outcome: list[str]
+    numbers: list[str]
+    categories: list[str]
+    treatment: str
+    confounders: str | None
+
+    def __call__(self, frame: Frame, options: Options, reserved: list[str]) -> Formula:
+        """A formula of them all, with any further terms in `confounders`."""
+        aliases = Aliases(frame)
+        of_outcome = [aliases.of(name) for name in self.outcome]
+        outcome = f"I({of_outcome[0]})"
+        if len(of_outcome) > 1:
+            outcome = f"I(Surv(I({of_outcome[0]}), {of_outcome[1]}))"
+        # I() and C() vouch for values that look like codes, since the model has checked them.
+        terms = [f"I({aliases.of(name)})" for name in self.numbers]
+        terms += [f"C({aliases.of(name)})" for name in self.categories]
+        covariates = _covariates(aliases, [" + ".join(terms) or "1"], [])
+        if self.confounders is not None:
+            excluded = {*self.outcome, self.treatment, *reserved}
+            others = [name for name in frame.columns if name not in excluded]
+            more = _covariates(aliases, aliases.rewrite(self.confounders), others)
+            terms_in_all = list(dict.fromkeys([*covariates.terms, *more.terms]))
+            covariates = Covariates(terms_in_all, covariates.factors | more.factors)
+        aliases.named.update(self.numbers, self.categories)
+        treatment = aliases.expression(aliases.of(self.treatment))
+        return _assemble(aliases, "", (aliases.expression(outcome), covariates, treatment), options)
+
+
 def _covariates(aliases: Aliases, pieces: list[str], behind_dot: list[str]) -> Covariates:
     check_expansion([piece for piece in pieces if piece], len(behind_dot))
     text = " ".join(pieces)

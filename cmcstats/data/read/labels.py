@@ -148,8 +148,12 @@ def holds_dates(name: str, values: Sequence[Any]) -> CMCError:
     )
 
 
+class UnseenLevelError(CMCError):
+    """New data have a level that a model lacks."""
+
+
 def unseen_levels(name: str, unseen: Sequence[Any], known: Any) -> CMCError:
-    return CMCError(
+    return UnseenLevelError(
         f"{name!r} has the level {listing(map(label, unseen))}, which the fit did not see. It saw "
         f"{listing(map(label, known), most=20)}. Recode these rows or leave them out."
     )

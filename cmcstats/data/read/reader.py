@@ -113,7 +113,7 @@ class Reader(Generic[Coded]):
         arm = np.full(len(frame), n_arms)
         lacking = {}
         if observed:
-            y, arm = self._observed(frame)
+            y, arm = self.observed(frame)
             lacking = {
                 self.outcome.name: np.isnan(y).any(axis=1),
                 self.treatment.name: arm == n_arms,
@@ -157,7 +157,7 @@ class Reader(Generic[Coded]):
         needed = {*self.outcome.expression.columns, *self.treatment.expression.columns}
         return needed <= set(frame.columns)
 
-    def _observed(self, frame: Frame) -> tuple[Floats, Ints]:
+    def observed(self, frame: Frame) -> tuple[Floats, Ints]:
         """The outcomes, in one column or two, and the arms. One out of view gets the next code."""
         y = np.column_stack([self.outcome.read(frame)])
         coded = self.treatment.read(frame)

@@ -1,10 +1,14 @@
 """Boosted trees, for steps and sharp interactions."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from cmcstats.arrays import Floats
 from cmcstats.learners.members.sample import Sample
 from cmcstats.learners.members.tree_arrays import Trees
 from cmcstats.learners.scaling import snap_to_quantiles
+from cmcstats.rounding import to_step
 
 # A histogram's best number of bins grows about as the cube root of the rows, and so do the leaves,
 # up to scikit-learn's default. The other settings here were tuned by simulation.
@@ -45,10 +49,21 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
     weights = None if (sample.weights == 1).all() else sample.weights
     x = snap_to_quantiles(sample.x)
     booster.fit(x, sample.y, sample_weight=weights)
-    copy = Trees.copied(booster, binary=sample.binary)
+    copy = _with_round_cuts(Trees.copied(booster, binary=sample.binary), x)
     # The copy reads private attributes, whose meaning a new scikit-learn could change unannounced.
     some = x[:_ROWS_TO_CHECK]
     expected = booster.predict_proba(some)[:, 1] if sample.binary else booster.predict(some)
     if not np.allclose(copy.predict(some)[:, 0], expected):
         raise RuntimeError("cmcstats cannot read this scikit-learn's trees. Upgrade cmcstats.")
     return copy
+
+
+def _with_round_cuts(fitted: Trees, x: Floats) -> Trees:
+    """A cut midway between 0 and someone's value would give that away. Any between will do."""
+    thresholds = fitted.thresholds.copy()
+    for column in np.unique(fitted.columns):
+        own = fitted.columns == column
+        values = np.unique(x[:, column])
+        above = np.searchsorted(values, thresholds[own], "right")
+        thresholds[own] = to_step(thresholds[own], (values[above] - values[above - 1]) / 2.1)
+    return replace(fitted, thresholds=thresholds)

@@ -11,7 +11,7 @@ from cmcstats.arrays import Floats, Ints, Mask, average, weighted_mean, weighted
 from cmcstats.data.study import Pair, Study
 from cmcstats.learners.crossfit import Problem
 from cmcstats.nuisance.scores.adjustment import Adjuster, Adjustment, Weighting
-from cmcstats.nuisance.scores.estimands import Estimand, everyone
+from cmcstats.nuisance.scores.estimands import Estimand, Population, everyone
 from cmcstats.nuisance.scores.weight_cap import weight_caps
 from cmcstats.outliers import without_outlier
 
@@ -24,7 +24,7 @@ class ArmMean(NamedTuple):
 
     `extrapolation` is the variance that no unit shows, from people who have no counterparts there.
     For a subgroup, `from_outside` has the influences of the units outside it, through any model
-    that made its outcomes.
+    that made its outcomes. For another population, it has those of that one's own sample.
     """
 
     value: float
@@ -40,7 +40,8 @@ class RobustScores:
     Where people were lost, `followed` has the chance of an outcome under each arm. The other fields
     are set by `stabilised`: `caps` on each arm's weights, the ATE's `adjustment`, an `adjuster` for
     the other estimands, and the `hidden_residuals` of people in arms that are out of view.
-    A `subgroup` may have influences `from_outside`: units x arms.
+    A `subgroup` may have influences `from_outside`: units x arms. With a `population`, that is
+    who "everyone" is.
     """
 
     study: Study
@@ -52,21 +53,37 @@ class RobustScores:
     adjuster: Adjuster | None = None
     hidden_residuals: Floats | None = None
     from_outside: Floats | None = None
+    population: Population | None = None
 
     def stabilised(self, adjuster: Adjuster) -> "RobustScores":
         """The scores that averages use: no weight is huge, and every covariate is balanced."""
         capped = replace(self, caps=weight_caps(self.study))
         return replace(capped, adjustment=adjuster(capped.weighting()), adjuster=adjuster)
 
+    def for_population(self, population: Population) -> "RobustScores":
+        """The scores whose averages, subgroups and curves are for other people."""
+        assert self.adjuster is not None
+        scores = replace(self, population=population)
+        return replace(scores, adjustment=self.adjuster(scores.weighting()))
+
     def take(self, rows: Mask | Ints) -> "RobustScores":
         """Some people's scores, which serve for their ATE."""
         hidden = self.hidden_residuals
-        return replace(
+        part = replace(
             self._part(rows),
             study=self.study.without_covariates.take(rows),
             adjuster=None,
             hidden_residuals=None if hidden is None else hidden[rows],
         )
+        if self.population is None:
+            return part
+        # A move is for a share of the study, but these people have another share of the population.
+        weights = self.study.weights
+        members = self.population.members
+        factor = weights[rows].sum() / weights.sum() * members.sum() / (members[rows].sum() or 1)
+        moves = part.adjustment.moves
+        adjustment = replace(part.adjustment, moves=None if moves is None else moves * factor)
+        return replace(part, population=self.population.take(rows), adjustment=adjustment)
 
     def subgroup(self, rows: Ints) -> "RobustScores":
         """The same for people who may lean more on a model than the others do, or less."""
@@ -142,7 +159,7 @@ class RobustScores:
         return self.weighting(estimand).weights
 
     def weighting(self, estimand: Estimand = everyone) -> Weighting:
-        population = estimand(self.study, self.propensity)
+        population = self._population(estimand)
         mean_tilt = weighted_mean(population.tilt, self.study.weights)
         caps = mean_tilt * np.broadcast_to(self.caps, self.study.n_arms)
         return Weighting(
@@ -157,7 +174,7 @@ class RobustScores:
         study = self.study
         weighting = self.weighting(estimand)
         weights = weighting.weights
-        members = weighting.members
+        population = self._population(estimand)
         residuals = self.residuals
         adjustment = self.adjustment
         if estimand is not everyone and self.adjuster is not None:
@@ -165,21 +182,27 @@ class RobustScores:
         additions = self._additions(adjustment)
         means = []
         for arm, rows in enumerate(study.arms):
+            modelled, of_study, outside = population.mean(study.sampling, self.means[:, arm])
             parts = [
-                study.sampling.mean(self.means[:, arm], members),
+                (modelled, of_study),
                 study.sampling.mean(residuals, weights * rows),
                 study.sampling.mean(additions[:, arm], study.weights),
             ]
             values, influences = zip(*parts, strict=True)
-            error = 0.0
+            share = population.unsupported
             if adjustment.extrapolated is not None:
-                share = weighted_mean(adjustment.extrapolated[:, arm], members)
-                error = _EXTRAPOLATION_ERROR * share * weighted_sd(residuals, weights * rows)
-            mean = ArmMean(sum(values), np.sum(influences, axis=0), error**2)
+                capped = weighted_mean(adjustment.extrapolated[:, arm], weighting.members)
+                share = max(share, capped)
+            error = share and _EXTRAPOLATION_ERROR * share * weighted_sd(residuals, weights * rows)
             if self.from_outside is not None:
-                mean = mean._replace(from_outside=self.from_outside[:, arm])
-            means.append(mean)
+                outside = self.from_outside[:, arm]
+            means.append(ArmMean(sum(values), np.sum(influences, axis=0), error**2, outside))
         return means
+
+    def _population(self, estimand: Estimand) -> Population:
+        if estimand is everyone and self.population is not None:
+            return self.population
+        return estimand(self.study, self.propensity)
 
     @property
     def _every_residual(self) -> Floats:

@@ -6,19 +6,52 @@ from functools import partial
 
 import numpy as np
 
-from cmcstats.arrays import Floats, normalised
+from cmcstats.arrays import Floats, Ints, Mask, normalised, weighted_mean
+from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import CONTROL, TREATED, Study
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Some `features`, people x features, whose weighted means were made those of a target.
+
+    `errors` is features x features: a root of the covariance of the target's own means.
+    """
+
+    features: Floats
+    errors: Floats
 
 
 @dataclass(frozen=True)
 class Population:
     """`members` is each person's weight in it, which includes their sampling weight.
 
-    `tilt` is their chance of being in it given their covariates, up to a common factor.
+    `tilt` is their chance of being in it given their covariates, up to a common factor. One from
+    outside the study was `matched`, and has a share who are `unsupported` by anyone in it.
     """
 
     members: Floats
     tilt: Floats
+    matched: Matched | None = None
+    unsupported: float = 0.0
+
+    def take(self, rows: Mask | Ints) -> "Population":
+        """The part's weights count as fixed, since it was not matched on its own."""
+        return Population(self.members[rows], self.tilt[rows], None, self.unsupported)
+
+    def mean(self, sampling: Sampling, values: Floats) -> tuple[float, Floats, Floats]:
+        """Of `values` for the study's people: the mean, and the influences of both samples.
+
+        What the matched features explain is as certain as the target's own means are.
+        """
+        if self.matched is None:
+            return *sampling.mean(values, self.members), np.zeros(0)
+        features = self.matched.features
+        mean = weighted_mean(values, self.members)
+        weighted = features.T * self.members
+        slopes = np.linalg.lstsq(weighted @ features, weighted @ (values - mean), rcond=1e-10)[0]
+        _, influence = sampling.mean(values - features @ slopes, self.members)
+        return mean, influence, slopes @ self.matched.errors
 
 
 # From a study and its propensities, which differ between the repeats of a cross-fitting.

@@ -59,7 +59,7 @@ class BalanceReport(Report):
         weights = fit.scores.residual_weights(ESTIMANDS[estimand])
         self._fit = fit
         self._arms = cohort.arm_labels
-        self._estimand = estimand
+        self._whom = fit.whom if estimand == "ATE" else f"the {estimand}"
         self.frame = balance_frame(cohort, weights)
         frame = self.frame
         self.sample_sizes = sample_sizes(fit, weights).set_axis(self._arms)
@@ -80,7 +80,7 @@ class BalanceReport(Report):
         self._names = pd.Series([self._name(row) for row, _ in self._rows], frame.index, object)
         tables = [self._baseline_table()]
         is_unmoved = np.allclose(frame["smd_before"], frame["smd_after"], atol=0.005)
-        if not (fit.options.trial and is_unmoved):
+        if not (fit.options.trial and is_unmoved and self._whom is None):
             tables.append(self._weighted_table())
         note = ""
         if hidden.to_numpy().any():
@@ -101,7 +101,7 @@ class BalanceReport(Report):
         ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
         ax.axvline(0.1, **REFERENCE)
         ax.set_xlim(left=0)
-        title = "Balance" if self._estimand == "ATE" else f"Balance for the {self._estimand}"
+        title = "Balance" if self._whom is None else f"Balance for {self._whom}"
         if len(order) < len(frame):
             title += f": the {len(order)} largest of {len(frame)}"
         return figures.finish(ax, title, "Absolute standardised mean difference", "")
@@ -153,11 +153,9 @@ class BalanceReport(Report):
         note = "An SMD within 0.1, and a variance ratio from 0.5 to 2, are common limits."
         if any(study.n_lost):
             note += " These figures are of those with an outcome, weighted for the loss too."
-        weighting = (
-            "propensity weighting"
-            if self._estimand == "ATE"
-            else f"weighting for the {self._estimand}"
-        )
+        weighting = "propensity weighting"
+        if self._whom is not None:
+            weighting = f"weighting for {self._whom}"
         header = ["", *self._fit.cohort.arm_headings, "SMD", "variance ratio"]
         return Table(f"Means and shares after {weighting}", header, rows, note=note)
 
@@ -183,7 +181,7 @@ def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
     members = [np.flatnonzero(rows) for rows in cohort.study.assigned]
     records = [
         _record(cohort, balancing, members, name, level, values)
-        for name, level, values in _variables(cohort)
+        for name, level, values in variables(cohort)
     ]
     by_arm = [pattern.format(arm) for pattern in _BY_ARM for arm in cohort.arm_labels]
     columns = ["variable", "level", *by_arm, *_SMDS, *_RATIOS, "is_skewed"]
@@ -290,7 +288,7 @@ def _standardised_difference(means: Floats, pooled: float) -> float:
     return gap / pooled if pooled > 0 else np.sign(gap) * np.inf
 
 
-def _variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
+def variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
     """Each row's covariate, level and people's values. A number's level is empty."""
     for name, column in cohort.covariates.items():
         levels = column.dropna().drop_duplicates().sort_values()

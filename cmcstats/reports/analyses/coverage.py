@@ -93,7 +93,7 @@ class CoverageReport(Report):
         self._names = dict(zip(ARMS, fit.cohort.arm_headings, strict=True))
         self._by = fit.cohort.label(by[0]) if by else None
         groups = by[1] if by else []
-        self.frame = _coverage(checks, alphas, sampling, groups)
+        self.frame = coverage_frame(checks, alphas, sampling, groups)
         if self.frame.empty:
             raise CMCError(
                 "No row is complete enough to check. Look for missing values in newdata."
@@ -226,7 +226,7 @@ class CoverageReport(Report):
         return Table("Calibration of the risks", header, rows, 2)
 
 
-def _coverage(
+def coverage_frame(
     checks: Sequence[Check], alphas: Sequence[float], sampling: Sampling, groups: Groups
 ) -> pd.DataFrame:
     """A row for each target, level and group, with the coverage and the mean width."""

@@ -1,18 +1,15 @@
 """The adjusted mean or risk under each arm."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from cmcstats.data.study import CONTROL, TREATED
-from cmcstats.fitting.fit import Fit
+from cmcstats.estimation.averages import average_effect
+from cmcstats.nuisance.scores.doubly_robust import PooledScores
 
 
-def arm_means(pairs: Sequence[Fit], alpha: float) -> pd.DataFrame:
-    """A row for each arm, the control first. `pairs` has each other arm against the control."""
-    arms = [(pairs[0], CONTROL), *((pair, TREATED) for pair in pairs)]
-    rows = []
-    for pair, arm in arms:
-        everyone = pair.averages["ATE"]
-        rows.append([*everyone.mean_rows(alpha)[arm], everyone.means[arm].std_err])
+def arm_means(scores: PooledScores, alpha: float) -> pd.DataFrame:
+    """A row for each arm, the control first."""
+    contrasts = [average_effect(scores.between(pair)) for pair in scores.study.comparisons]
+    means = [contrasts[0].means[CONTROL], *(each.means[TREATED] for each in contrasts)]
+    rows = [[mean.value, *mean.interval(alpha), mean.std_err] for mean in means]
     return pd.DataFrame(rows, columns=["estimate", "ci_lower", "ci_upper", "std_err"])

@@ -41,7 +41,7 @@ def arms_summary(
     """The summary. `pairs` has each arm against the control, and `coverages` each pair's check."""
     tables = [
         facts_table(fit),
-        _means_table(fit, pairs, alpha),
+        _means_table(fit, alpha),
         effects_table(fit, alpha),
         arms_variation_table(fit, pairs),
         arms_checks_table(fit, pairs, coverages, alpha),
@@ -67,6 +67,15 @@ def arms_checks_table(
 
 
 def arms_answer(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) -> Text:
+    where_they_overlap = [
+        overlap_answer(pair, alpha, f"{joined(pair.outcome.arm_names[::-1])} overlap")
+        for pair in pairs
+        if overlaps_poorly(pair)
+    ]
+    return join(" ", [*cautions(fit), effects_answer(fit, alpha), *where_they_overlap])
+
+
+def effects_answer(fit: JointFit, alpha: float) -> str:
     tests = fit.arm_tests
     outcome = fit.outcome
     scale = 10 * min(each.std_err for each in tests.estimates)
@@ -81,17 +90,11 @@ def arms_answer(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) -> 
         for name, each in zip(outcome.arm_names[1:], tests.estimates, strict=True)
     ]
     finding = "differs" if tests.pvalue < alpha else "does not clearly differ"
-    answer = (
+    return (
         f"The {presenter_for(outcome).words.mean} of {outcome.name} {finding} between the arms "
         f"({p_equals(tests.pvalue)}). Against {outcome.arm_names[CONTROL]}, the adjusted "
         f"difference{unit} ({ci(alpha)}) is {joined(parts)}."
     )
-    where_they_overlap = [
-        overlap_answer(pair, alpha, f"{joined(pair.outcome.arm_names[::-1])} overlap")
-        for pair in pairs
-        if overlaps_poorly(pair)
-    ]
-    return join(" ", [*cautions(fit), answer, *where_they_overlap])
 
 
 def draw_arms(fit: JointFit, alpha: float, ax: Axes | None = None) -> Figure:
@@ -110,10 +113,10 @@ def draw_arms(fit: JointFit, alpha: float, ax: Axes | None = None) -> Figure:
     )
 
 
-def _means_table(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) -> Table:
+def _means_table(fit: JointFit, alpha: float) -> Table:
     study = fit.study
     outcome = fit.outcome
-    means = arm_means(pairs, alpha)
+    means = arm_means(fit.scores, alpha)
     columns: dict[str, Sequence[Text]] = {"people": [str(rows.sum()) for rows in study.assigned]}
     if any(study.n_lost):
         columns["no outcome"] = [Count(n) for n in study.n_lost]

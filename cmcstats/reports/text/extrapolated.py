@@ -16,23 +16,24 @@ def overlaps_poorly(fit: Analysis) -> bool:
     return has_poor_overlap(fit.lacks_counterparts, gaps)
 
 
+def follow_up_caution(fit: Analysis) -> Text:
+    """A sentence on follow-up that stops short, if it does."""
+    rest = (
+        f" of {len(fit.study)} people could hardly have been followed to the horizon, so their "
+        "risks are extrapolated, assuming proportional hazards."
+    )
+    sentence = phrase("Short follow-up: ", Count(fit.unfollowed.sum()), rest)
+    return sentence if are_many(fit.unfollowed) else ""
+
+
 def cautions(fit: Analysis) -> list[Text]:
-    """A sentence on follow-up that stops short, and one on poor overlap, where they apply."""
-    n_people = len(fit.study)
-    sentences = []
-    if are_many(fit.unfollowed):
-        rest = (
-            f" of {n_people} people could hardly have been followed to the horizon, so their risks "
-            "are extrapolated, assuming proportional hazards."
-        )
-        sentences.append(phrase("Short follow-up: ", Count(fit.unfollowed.sum()), rest))
-    if overlaps_poorly(fit):
-        rest = (
-            f" of {n_people} people have few counterparts in one arm, so their effects are "
-            "extrapolated."
-        )
-        sentences.append(phrase("Poor overlap: ", Count(fit.lacks_counterparts.sum()), rest))
-    return sentences
+    """That, and one on poor overlap. Each is empty unless it applies."""
+    rest = (
+        f" of {len(fit.study)} people have few counterparts in one arm, so their effects are "
+        "extrapolated."
+    )
+    on_overlap = phrase("Poor overlap: ", Count(fit.lacks_counterparts.sum()), rest)
+    return [follow_up_caution(fit), on_overlap if overlaps_poorly(fit) else ""]
 
 
 def overlap_answer(fit: Fit, alpha: float, among: str = "the arms overlap") -> str:

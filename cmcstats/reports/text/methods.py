@@ -64,18 +64,9 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[Text]:
     """The pieces of the methods, to be joined by spaces. An empty one ends a paragraph."""
     cohort = fit.cohort
     options = fit.options
-    outcome = fit.outcome
-    covariates = joined([cohort.label(f.name) for f in cohort.formula.covariates.factors.values()])
-    presenter = presenter_for(outcome)
-    yield f"We estimated the effect on {outcome.name} of {presenter.contrast}"
-    yield f"in {len(fit.study)} people,"
-    yield f"adjusting for {covariates}." if covariates else "with no covariates."
-    if (n_arms := cohort.reader.treatment.n_coded) > len(ARMS):
-        yield f"All {n_arms} arms shared one fit, and each comparison is for all these people."
-    if options.trial:
-        yield "Treatment was randomised."
-    yield from flow_sentences(cohort)
-    yield from _imputation(fit)
+    covariates = cohort.formula.covariates.factors
+    presenter = presenter_for(fit.outcome)
+    yield from data_methods(fit)
     yield ""
     yield f"Individual effects came from a conformal Monte Carlo meta-learner [1] ({fit.method})."
     learner = _BLEND if options.estimator is None else f"a {base_learner(options.estimator)}"
@@ -105,23 +96,48 @@ def _sentences(fit: Analysis, comparisons: Sequence[Fit]) -> Iterator[Text]:
     yield "The correlation between a person's two potential outcomes, given the covariates, was"
     yield f"assumed to be {options.rho:g} and was varied in a sensitivity analysis."
     yield ""
+    yield from average_methods(fit)
+    if not options.trial:
+        yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]"
+        yield "and bounds under a hidden confounder of a given strength [3]."
+    yield f"The random seed was {options.seed}."
+
+
+def data_methods(fit: Analysis) -> Iterator[Text]:
+    """The pieces on the question and the people."""
+    cohort = fit.cohort
+    options = fit.options
+    outcome = fit.outcome
+    covariates = joined([cohort.label(f.name) for f in cohort.formula.covariates.factors.values()])
+    presenter = presenter_for(outcome)
+    yield f"We estimated the effect on {outcome.name} of {presenter.contrast}"
+    yield f"in {len(fit.study)} people,"
+    yield f"adjusting for {covariates}." if covariates else "with no covariates."
+    if (n_arms := cohort.reader.treatment.n_coded) > len(ARMS):
+        yield f"All {n_arms} arms shared one fit, and each comparison is for all these people."
+    if options.trial:
+        yield "Treatment was randomised."
+    yield from flow_sentences(cohort)
+    yield from imputation_sentences(fit)
+
+
+def average_methods(fit: Analysis) -> Iterator[Text]:
+    """The pieces on the average effects."""
+    cohort = fit.cohort
+    options = fit.options
     sampling = fit.study.sampling
     robust = "" if sampling.clusters is None else "cluster-robust "
     robust = robust if sampling.strata is None else "design-based "
     yield "Average effects are augmented inverse probability weighted estimates from held-out"
     yield f"predictions, with {robust}influence-function standard errors."
     yield from _weights(fit)
-    if len(comparisons) > 1:
+    if fit.study.n_arms > len(ARMS):
         yield "We tested all arms at once by a Wald test, and adjusted for the comparisons with the"
         yield "control by Dunnett's method."
     if parts := design(cohort, options):
         yield phrase("The analysis used ", join_with_and(parts), ".")
     if sampling.strata is not None and cohort.flow.outside_subset:
         yield "The subset was analysed as a domain of the whole design."
-    if not options.trial:
-        yield "All estimates assume no unmeasured confounding, for which we give the E-value [2]"
-        yield "and bounds under a hidden confounder of a given strength [3]."
-    yield f"The random seed was {options.seed}."
 
 
 def _weights(fit: Analysis) -> Iterator[str]:
@@ -133,7 +149,7 @@ def _weights(fit: Analysis) -> Iterator[str]:
         yield "The residuals were adjusted by least squares for any imbalance that weighting left."
 
 
-def _imputation(fit: Analysis) -> Iterator[Text]:
+def imputation_sentences(fit: Analysis) -> Iterator[Text]:
     if not (gaps := imputed(fit.cohort)):
         return
     yield phrase("Missing values of ", gaps)

@@ -14,6 +14,7 @@ from cmcstats.display.small_cells import (
 )
 from cmcstats.display.tables import Summary, Table, revealing_row
 from cmcstats.display.wording import (
+    capitalised,
     highest_level,
     joined,
     level,
@@ -95,6 +96,8 @@ def averages_table(fit: Fit, alpha: float) -> Table:
     presenter = presenter_for(outcome)
     crude_name = presenter.crude_name
     contrasts = {crude_name: fit.crude} | contrasts
+    if fit.whom is not None:
+        contrasts = {capitalised(fit.whom): fit.averages["ATE"]}
     scale = fit.averages["ATE"].difference.std_err * presenter.printed_errors
     for name, contrast in contrasts.items():
         gap = contrast.difference

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,12 @@ import numpy as np
 from cmcstats.data.study import CONTROL, TREATED
 from cmcstats.display import small_cells
 from cmcstats.display.document import Document
-from cmcstats.display.files import replacing
+from cmcstats.display.reports import write_document
 from cmcstats.display.small_cells import (
     join,
 )
 from cmcstats.display.tables import Summary
-from cmcstats.display.word import require_word, write_word
 from cmcstats.display.wording import joined, level
-from cmcstats.errors import CMCError
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.analyses import plots
@@ -76,21 +73,7 @@ class WriteUp:
     alpha: float
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Write HTML or Word, by the path's suffix. A bad path fails before any work is done."""
-        file = Path(path).expanduser()
-        if file.suffix.lower() not in (".html", ".htm", ".docx", ""):
-            raise CMCError(
-                f"The report is HTML or Word, so {str(path)!r} should end in .html or .docx."
-            )
-        is_word = file.suffix.lower() == ".docx"
-        if is_word:
-            require_word()
-        with replacing(file) as draft:
-            document = self.document()
-            if is_word:
-                write_word(document, draft)
-            else:
-                draft.write_text(document.as_html(), "utf-8")
+        write_document(path, self.document)
 
     def document(self) -> Document:
         outcome = self.fit.outcome
@@ -148,7 +131,7 @@ class WriteUp:
     def _main_results(self, document: Document) -> None:
         fit = self.fit
         document.heading("Main results")
-        document.table(outcomes_table(fit, arm_means(self._pair_fits, self.alpha), self.alpha))
+        document.table(outcomes_table(fit, arm_means(fit.scores, self.alpha), self.alpha))
         if isinstance(fit, JointFit):
             document.table(effects_table(fit, self.alpha))
             caption = f"Average effects against {fit.outcome.arm_names[CONTROL]}"

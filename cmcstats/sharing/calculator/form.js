@@ -17,13 +17,17 @@ function readField({ range, control }) {
     return { state: "wrong", text };
   }
   const value = Number(typed);
-  const [low, high] = range;
+  const { low, high, is_scale } = range;
   const excess = Math.max(low - value, value - high);
   if (value < 0 && low >= 0) return { state: "wrong", text: "This cannot be negative." };
+  if (is_scale && !Number.isInteger(value)) return { state: "wrong", text: "Enter a whole number." };
   if (excess > PAGE.farOut * (high - low)) {
     return { state: "wrong", text: "Far outside what was studied. Check the value and its units." };
   }
-  return excess > 0 ? { value, state: "unusual", text: "Unusual: nobody in the study had such a value." } : { value };
+  if (excess <= 0) return { value };
+  const ends = encoder.ranges.get(control.name);
+  const held = ends ? ` The result is for ${clip(value, ...ends)}.` : "";
+  return { value, state: "unusual", text: `Unusual: nobody in the study had such a value.${held}` };
 }
 
 function mark({ control, message }, { state = "", text = "" }) {
@@ -48,16 +52,19 @@ function update() {
   const read = fields.map(readField);
   fields.forEach((field, i) => mark(field, read[i]));
   const faulty = fields.filter((_, i) => read[i].value === undefined);
-  if (faulty.length) return showWaiting(faulty);
+  if (read.some(({ state }) => state === "wrong")) return showWaiting(faulty);
+  // A field may stay empty where the others make it irrelevant.
+  faulty.forEach((field) => mark(field, {}));
   try {
-    const answer = forecast(new Map(fields.map(({ control }, i) => [control.name, read[i].value])));
+    const entries = fields.map(({ control }, i) => [control.name, read[i].value]);
+    const answer = forecast(new Map(entries.filter(([, value]) => value !== undefined)));
     const unlike = read.some(({ state }) => state === "unusual") ? "beyond" : answer.unlike;
     const { result, picture } = told({ ...answer, unlike });
     show(result, picture);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const atFault = fields.filter(({ control }) => error.columns.includes(control.name));
-    atFault.forEach((field) => mark(field, { state: "wrong", text: error.plain }));
+    atFault.forEach((field) => mark(field, faulty.includes(field) ? readField(field) : { state: "wrong", text: error.plain }));
     showWaiting(atFault);
   }
 }

@@ -1,6 +1,6 @@
 """Fill the calculator's template with a model, its fields and its fixed sentences."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -37,6 +37,7 @@ class Field:
     may_be_unknown: bool
     options: list[tuple[str, str]]
     numbers: Numbers | None
+    has_unnamed: bool = False
 
 
 def checked_page(path: str | PathLike[str]) -> Path:
@@ -58,11 +59,12 @@ def write_calculator(model: SavedModel, path: Path, sign: int, title: str | None
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.from_string((folder / "page.html").read_text("utf-8")).render(
         title=title or f"Comparing {joined(view.outcome.arm_names[::-1])}",
-        about=[card.origin(model), card.validation(model.card), *model.card.updates],
+        about=[card.history(model.card), card.validation(model.card)],
         fields=fields,
         heading=f"Among people like this one: the {measure} of {view.outcome.name}",
         preference=presenter.preference(sign),
         cautions=[cautions.likeness(view), presenter.caution, cautions.basis(pairs[0])],
+        has_stand_in=model.card.gap is not None,
         version=model.card.versions["cmcstats"],
         model=_model(view, pairs),
         page=_page(view, pairs, fields, measure, sign),
@@ -82,7 +84,7 @@ def _field(model: SavedModel, name: str) -> Field:
     if name in view.case_mix.flags:
         words = {str(value): word for value, word in view.label.flag_words(name, (0, 1)).items()}
     options = [(level, words.get(level, level)) for level in described.shares]
-    return Field(name, view.label(name), may_be_unknown, options, None)
+    return Field(name, view.label(name), may_be_unknown, options, None, described.has_unnamed)
 
 
 def _model(view: ModelView, pairs: list[ModelView]) -> dict[str, Any]:
@@ -114,7 +116,7 @@ def _page(
     if isinstance(outcome, Censored):
         axes = [outcome.endpoint.time, f"Risk of {outcome.endpoint.event} (%)"]
     return {
-        "ranges": [each.numbers and [each.numbers.low, each.numbers.high] for each in fields],
+        "ranges": [each.numbers and asdict(each.numbers) for each in fields],
         "farOut": FAR_OUT,
         "arms": outcome.arm_names,
         "colours": [figures.arm_line(arm)["color"] for arm in range(len(outcome.arm_names))],

@@ -144,12 +144,11 @@ function ranges(comparisons, shown) {
   const bottom = 56 * comparisons.length;
   const drawn = comparisons.flatMap(({ difference, lower, upper }, i) => {
     const y = 56 * i + 30;
+    const name = comparisons.length > 1 ? `${PAGE.arms[i + 1]}: ` : "";
     return [
       line([[across(lower), y], [across(upper), y]], { stroke: PAGE.colours[i + 1], "stroke-width": 8 }),
       element("circle", { cx: across(difference), cy: y, r: 6 }),
-      comparisons.length > 1 ? caption(across(difference), y - 10, "middle", PAGE.arms[i + 1]) : "",
-      caption(across(lower) - 5, y + 4, "end", shown(lower)),
-      caption(across(upper) + 5, y + 4, "start", shown(upper)),
+      caption(clip(across(difference), 110, 290), y - 12, "middle", `${name}${shown(lower)} to ${shown(upper)}`),
     ];
   });
   const description = `The difference from ${PAGE.arms[0]}, with the range that the study leaves room for.`;

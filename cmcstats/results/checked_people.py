@@ -15,14 +15,14 @@ from cmcstats.estimation.grouping import read_grouping
 
 
 @dataclass(frozen=True)
-class Validation:
+class CheckedPeople:
     """The people whom a check is about: those in `frame` or, with none, those in the fit."""
 
     cohort: Cohort
     frame: Frame | None
 
     @classmethod
-    def of(cls, cohort: Cohort, newdata: Any) -> "Validation":
+    def of(cls, cohort: Cohort, newdata: Any) -> "CheckedPeople":
         return cls(cohort, None if newdata is None else cohort.reader.frame(newdata))
 
     @property

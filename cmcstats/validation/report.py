@@ -1,0 +1,243 @@
+"""The result of `validate`: its verdict, its numbers, its pictures and its report."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from cmcstats.data.study import ARMS
+from cmcstats.display import figures
+from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.reports import write_document
+from cmcstats.display.tables import Report, Row, Table
+from cmcstats.display.wording import level, number, with_interval
+from cmcstats.errors import CMCError
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.reports.assumptions import causal_assumptions
+from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.text.extrapolated import cautions
+from cmcstats.sharing.saved import Levels, Numbers
+from cmcstats.validation import plots, verdict
+from cmcstats.validation.case_mix import case_mix_frame, case_mix_table
+from cmcstats.validation.measures import Judged
+from cmcstats.validation.write_up import Account
+
+_ESTIMATE = ["estimate", "ci_lower", "ci_upper", "std_err"]
+_EFFECT = {
+    "predicted": "Predicted, on average",
+    "observed": "Observed",
+    "gap": "Observed less predicted",
+    "slope": "Slope (1 is ideal)",
+    "AUTOC": "Ranking: AUTOC (0 is useless)",
+}
+_IN_FRAME = "predicted", "observed", "slope", "AUTOC"
+_OF_ARMS = {
+    "observed_over_expected": "Observed over expected",
+    "bias": "Bias: predicted less observed",
+    "slope": "Slope (1 is ideal)",
+    "c": "C statistic",
+    "brier": "Brier score",
+    "r2": "R squared",
+    "coverage": "Coverage of {} intervals",
+}
+_PRINTED_THRESHOLDS = slice(0, None, 5)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The study that a model came from: a `sentence` on it, and its `inputs`.
+
+    A saved model has a `checksum`.
+    """
+
+    sentence: str
+    inputs: dict[str, Numbers | Levels]
+    checksum: str | None = None
+
+
+class ValidationReport(Report):
+    """How a model's predictions fare in other people, from `validate`.
+
+    Attributes
+    ----------
+    verdict : str
+        In brief, whether the predicted effects hold.
+    frame : DataFrame
+        The effect, with rows `predicted`, `observed`, `slope` and `AUTOC`, and columns `estimate`,
+        `ci_lower`, `ci_upper` and `std_err`. Several arms have those rows for each.
+    arms : DataFrame
+        The same columns by arm and measure, for the outcome if everyone got that arm. Risks have
+        `observed_over_expected`, `slope`, `c` and `brier`. Other outcomes have `bias`, `slope`,
+        `r2` and the `coverage` of their prediction intervals.
+    quarters : DataFrame
+        The observed effect by quarter of the `predicted` one.
+    decision_curve : DataFrame or None
+        With `prefer`, by threshold: the net benefit of the model's `rule` with its interval, that
+        of treating `everyone`, and the rule's `share_treated`.
+    case_mix : DataFrame
+        Each input's mean or share in the model's `study` and in the `new` people.
+
+    Examples
+    --------
+    >>> from cmcstats import cmc, datasets
+    >>> here, there = (datasets.simulate("nie_wager_b", 600, random_state=s) for s in (0, 1))
+    >>> res = cmc("y ~ x0 + x1 | w", here, estimator="linear")
+    >>> check = res.validate(there, trial=True, repeats=1)
+    >>> list(check.frame.index)
+    ['predicted', 'observed', 'slope', 'AUTOC']
+    """
+
+    def __init__(
+        self,
+        judged: Judged,
+        origin: Origin,
+        covariates: pd.DataFrame,
+        sign: int | None,
+        alpha: float,
+    ) -> None:
+        view = judged.view
+        fit = judged.fit
+        outcome = view.outcome
+        is_external = judged.folds is None
+        pairs = view.against_control
+        codes = range(len(outcome.arm_names))
+        labels = list(ARMS) if len(pairs) == 1 else view.levels
+        self._outcome = outcome
+        self._alpha = alpha
+        self._checksum = origin.checksum
+
+        effects = [judged.effect(pair, sign or 1) for pair in pairs]
+        for each in () if is_external else effects:
+            del each["gap"]  # It is 0 by design.
+        by_arm = [judged.arm(arm, alpha) for arm in codes]
+        self._quarters = [judged.by_quarter(pair, alpha) for pair in pairs]
+        columns = ["predicted", "estimate", "ci_lower", "ci_upper"]
+        self._curves = [pd.DataFrame(judged.curve(arm, alpha).T, columns=columns) for arm in codes]
+        frames = [self._frame({name: each[name] for name in _IN_FRAME}) for each in effects]
+        self.frame = _stacked(frames, labels[1:])
+        self.arms = _stacked(list(map(self._frame, by_arm)), labels)
+        self.quarters = _stacked([each.set_index("quarter") for each in self._quarters], labels[1:])
+        self.decision_curve = None if sign is None else judged.decision_curve(sign, alpha)
+        self.case_mix = case_mix_frame(origin.inputs, covariates)
+        self.verdict = verdict.headline(effects, alpha, is_external=is_external)
+
+        kind = "a randomised trial" if fit.options.trial else "an observational study"
+        tested = f"It was validated on {len(fit.study):,} other people, in {kind}."
+        self._for_card = f"{tested} {self.verdict.replace('these people', 'them')}"
+
+        findings = []
+        for (_, arm), each in zip(pairs, effects, strict=True):
+            sentences = [f"Take {outcome.arm_names[arm]}." * (len(pairs) > 1)]
+            sentences.append(verdict.on_average(each, outcome, alpha) if is_external else "")
+            sentences.append(verdict.on_slope(each["slope"], alpha))
+            findings.append(" ".join(filter(None, sentences)))
+        findings.append(verdict.on_arms(by_arm, outcome, alpha))
+        presenter = presenter_for(outcome)
+        self._account = Account.of(fit, origin.sentence, alpha, is_external=is_external)
+        self._tables = {
+            "effects": self._table("The effect", _EFFECT, outcome.arm_names[1:], effects),
+            "arms": self._table("Each arm's outcome", _OF_ARMS, outcome.arm_names, by_arm),
+            "decisions": self._decision_table(),
+        }
+        if is_external:
+            self._tables["case mix"] = case_mix_table(self.case_mix, view.label, len(covariates))
+        notes = [
+            f"{self._account.people} Contrast: {presenter.contrast}. {causal_assumptions(fit)}.",
+            "" if sign is None else presenter.preference(sign),
+            presenter.caution,
+        ]
+        lead = [self.verdict, *findings, *cautions(fit)]
+        title = f"{'External' if is_external else 'Internal'} validation: {outcome.name}"
+        super().__init__(title, list(self._tables.values()), notes, lead)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """The calibration of each arm and of the effect, and any decision curve, side by side."""
+        panels = [self.plot_calibration, self.plot_benefit]
+        panels += [self.plot_decision_curve] * (self.decision_curve is not None)
+        count = len(panels)
+        if ax is None:
+            places = list(figures.new_figure(4.8 * count, 4.4).subplots(1, count))
+        else:
+            ax.set_axis_off()
+            places = [
+                ax.inset_axes(((k + 0.2) / count, 0.2, 0.75 / count, 0.7)) for k in range(count)
+            ]
+        return [draw(place) for draw, place in zip(panels, places, strict=True)][-1]
+
+    def plot_calibration(self, ax: Axes | None = None) -> Figure:
+        """A smooth curve of observed against predicted outcomes, for each arm."""
+        return plots.calibration(self._curves, self._outcome, ax)
+
+    def plot_benefit(self, ax: Axes | None = None) -> Figure:
+        """Observed against predicted effects, by quarter of the latter."""
+        return plots.benefit(self._quarters, self._outcome, ax)
+
+    def plot_decision_curve(self, ax: Axes | None = None) -> Figure:
+        """The net benefit of following the model, beside treating everyone or nobody."""
+        if self.decision_curve is None:
+            raise CMCError("A decision curve needs validate(prefer=), to say what is a benefit.")
+        return plots.decision_curve(self.decision_curve, self._outcome, ax)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write it up for TRIPOD+AI, as ``.html`` or ``.docx``. Small counts are masked."""
+        pictures = {"arms": self.plot_calibration, "effects": self.plot_benefit}
+        if self.decision_curve is not None:
+            pictures["decisions"] = self.plot_decision_curve
+        write_document(path, lambda: self._account.document(self, self._tables, pictures))
+
+    def _frame(self, measures: dict[str, Estimate]) -> pd.DataFrame:
+        rows = [
+            [each.value, *self._ends(name, each), each.std_err] for name, each in measures.items()
+        ]
+        return pd.DataFrame(rows, pd.Index(list(measures), name="measure"), _ESTIMATE)
+
+    def _ends(self, name: str, estimate: Estimate) -> tuple[float, float]:
+        """A ratio's interval is even on the log scale."""
+        if name != "observed_over_expected":
+            return estimate.interval(self._alpha)
+        if not estimate.value:
+            return 0.0, np.nan
+        ends = Estimate(0.0, estimate.std_err / estimate.value, estimate.df).interval(self._alpha)
+        lower, upper = estimate.value * np.exp(np.clip(ends, -50, 50))
+        return lower, upper
+
+    def _table(
+        self, title: str, names: dict[str, str], arms: tuple, by_arm: list[dict[str, Estimate]]
+    ) -> Table:
+        rows: list[Row] = []
+        for name in (name for name in names if name in by_arm[0]):
+            # Differences share the decimals of the observed one.
+            alike = name if name not in ("predicted", "gap", "AUTOC") else "observed"
+            scale = 30 * np.fmin.reduce([each[alike].std_err for each in by_arm])
+            cells = [
+                with_interval(each[name].value, *self._ends(name, each[name]), scale)
+                for each in by_arm
+            ]
+            if name == "predicted":
+                cells = [number(each[name].value, scale) for each in by_arm]
+            if any(cells):
+                rows.append([names[name].format(level(self._alpha)), *cells])
+        return Table(f"{title}, with {level(self._alpha)} confidence intervals", ["", *arms], rows)
+
+    def _decision_table(self) -> Table:
+        header = ["Threshold", "treated", "follow the model", "treat everyone"]
+        if self.decision_curve is None:
+            return Table("", header, [])
+        curve = self.decision_curve.iloc[_PRINTED_THRESHOLDS]
+        scale = 10 * (curve["ci_upper"] - curve["ci_lower"]).max() or curve.index[-1]
+        rows = [
+            [
+                f"{threshold:g}",
+                f"{row['share_treated']:.0%}",
+                with_interval(row["rule"], row["ci_lower"], row["ci_upper"], scale),
+                number(row["everyone"], scale),
+            ]
+            for threshold, row in curve.iterrows()
+        ]
+        note = "The threshold is the least benefit worth treating for. Treating nobody gives 0."
+        return Table("Net benefit for each person", header, rows, note=note)
+
+
+def _stacked(frames: list[pd.DataFrame], labels: list) -> pd.DataFrame:
+    return frames[0] if len(frames) == 1 else pd.concat(frames, keys=labels, names=["arm"])

@@ -10,6 +10,7 @@ nav:
   - designs.md
   - decisions.md
   - sharing.md
+  - validation.md
   - outcomes.md
   - survival.md
   - files.md

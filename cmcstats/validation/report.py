@@ -221,7 +221,7 @@ class ValidationReport(Report):
         return Table(f"{title}, with {level(self._alpha)} confidence intervals", ["", *arms], rows)
 
     def _decision_table(self) -> Table:
-        header = ["Threshold", "treated", "follow the model", "treat everyone"]
+        header = ["Threshold", "share treated", "follow the model", "treat everyone"]
         if self.decision_curve is None:
             return Table("", header, [])
         curve = self.decision_curve.iloc[_PRINTED_THRESHOLDS]
@@ -235,7 +235,7 @@ class ValidationReport(Report):
             ]
             for threshold, row in curve.iterrows()
         ]
-        note = "The threshold is the least benefit worth treating for. Treating nobody gives 0."
+        note = "Threshold: the least benefit worth treating for. Treating nobody gives 0."
         return Table("Net benefit for each person", header, rows, note=note)
 
 

@@ -59,7 +59,7 @@ def test_real_trials_pass_with_their_clusters():
 
 def test_the_overlap_population_holds_up_where_the_ate_does_not():
     people = poor_overlap(4000, np.random.default_rng(0))[0]
-    with pytest.warns(OverlapWarning, match=r"average\('ATO'\)"):
+    with pytest.warns(OverlapWarning, match=r"with_population\('ATO'\)"):
         res = fit_once("y ~ a + b | w", people, estimator="linear", adaptive=False)
     overlap = res.average("ATO")
     assert abs(overlap["estimate"] - overlap_effect()) < 2.5 * overlap["std_err"]

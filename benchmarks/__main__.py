@@ -12,6 +12,7 @@ from benchmarks.extrapolation import extrapolation
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
 from benchmarks.person import person
+from benchmarks.ratios import ratios
 from benchmarks.replication import replication
 from benchmarks.runner import Settings
 from benchmarks.sharing import sharing
@@ -36,6 +37,7 @@ STUDIES = {
         dependence,
         inference,
         designs,
+        ratios,
         decisions,
         sharing,
         validation,

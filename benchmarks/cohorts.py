@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from benchmarks.runner import run_tasks, show
 from cmcstats import cmc, datasets
 from cmcstats.data.study import both_arms
-from cmcstats.reports.analyses.balance import balance_frame
+from cmcstats.reports.analyses.balance_frame import balance_frame
 
 _RHC_NOT_BASELINE = [
     *("ptid", "swang1", "dth30", "t3d30", "death", "adld3p", "urin1"),

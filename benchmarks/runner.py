@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 import cmcstats
 from cmcstats import CMCWarning, cmc
-from cmcstats.reports.text.methods import versions
+from cmcstats.reports.paper.methods import versions
 
 # For the studies of thousands of fits. `designs` and `cohorts` measure what repeats change.
 fit_once = partial(cmc, repeats=1)

@@ -20,6 +20,7 @@ from cmcstats.results.compare import compare
 from cmcstats.results.fitted_model import FittedModel, load
 from cmcstats.results.population_results import PopulationResults
 from cmcstats.results.prediction import Prediction
+from cmcstats.results.side_by_side import summary_col
 from cmcstats.validation.report import ValidationReport
 
 __version__ = version("cmcstats")
@@ -47,5 +48,6 @@ __all__ = [
     "conformal_meta",
     "datasets",
     "load",
+    "summary_col",
     "weighted_conformal",
 ]

@@ -88,6 +88,11 @@ class ExitHazards:
         """The inverse of each person's chance that their outcome is known, or 0 if it is not."""
         return np.concatenate([part._known(part._inverse_chances()) for part in self.parts()])
 
+    def weights_by_cell(self) -> Floats:
+        """People x cells, so in single precision: one over the chance of no censoring before."""
+        by_part = [part._inverse_chances()[:, :-1].astype(np.float32) for part in self.parts()]
+        return np.concatenate(by_part)
+
     def known_weights(self) -> Floats:
         """The same for plain weighting, in which no model makes up for what a cap takes away."""
         return replace(self, caps=self.caps.clip(_CAP_WITHOUT_MODEL)).capped_weights()

@@ -15,6 +15,7 @@ from cmcstats.data.read.reader import NewData, Reader
 from cmcstats.data.read.returning import NEW, Records, Register
 from cmcstats.data.read.rows import Rows
 from cmcstats.data.study import ARMS, Pair, Study
+from cmcstats.display.wording import as_heading
 from cmcstats.errors import CMCError, CMCWarning, listing, warn
 
 UNKNOWN_ARM = "unknown"
@@ -24,16 +25,17 @@ UNKNOWN_ARM = "unknown"
 class Flow:
     """Counts of rows. `repeats` copy another row.
 
-    `dropped`, and `missing` for each column with gaps, count by arm code and UNKNOWN_ARM. A
-    covariate's gaps are counted among the rows that nothing else leaves out.
+    `dropped` and `missing` have a row for each column with gaps, and count by arm code and
+    UNKNOWN_ARM. In `dropped`, each person counts under only one column. A covariate's gaps are
+    counted among the rows that nothing else leaves out. `subset` is its name, if it has one.
     """
 
-    given: int
+    subset: str
     outside_subset: int
     other_arms: int
     zero_weight: int
     repeats: int
-    dropped: pd.Series
+    dropped: pd.DataFrame
     missing: pd.DataFrame
 
 
@@ -76,7 +78,12 @@ class Cohort:
         treatment = self.reader.treatment
         names = self.label.arms(treatment.name, treatment.levels, treatment.n_coded)
         is_unnamed = names == treatment.arm_names and self.study.n_arms == len(ARMS)
-        return ARMS if is_unnamed else [names[code] for code in self.codes]
+        if is_unnamed:
+            return ARMS
+        is_label = treatment.name in self.label.labels and names != tuple(
+            treatment.levels[: len(names)]
+        )
+        return [as_heading(names[code]) if is_label else names[code] for code in self.codes]
 
     @property
     def feature_names(self) -> list[str]:

@@ -90,13 +90,13 @@ def select_rows(formula: Formula, frame: Frame, options: Options, data: Any) -> 
     sufficiency.check_arm_sizes(treatment, codes[seen], options)
 
     flow = Flow(
-        given=len(frame),
+        subset=_name_of(options.subset),
         outside_subset=int((~in_subset).sum()),
         other_arms=int(in_subset.sum()) - len(raw),
         zero_weight=int(weightless.sum()),
         repeats=0,
-        dropped=dropped.groupby(arm, observed=False).sum(),
-        missing=gaps.groupby(arm, observed=False).sum().T.astype(int),
+        dropped=_by_arm(_first_gaps(gaps[dropped], list(lacking)), arm),
+        missing=_by_arm(gaps, arm),
     )
     positions = raw.index[kept].to_numpy()
     return Selection(
@@ -111,6 +111,23 @@ def select_rows(formula: Formula, frame: Frame, options: Options, data: Any) -> 
         extras=extras.take(kept.to_numpy()),
         flow=flow,
     )
+
+
+def _name_of(subset: Any) -> str:
+    name = subset if isinstance(subset, str) else getattr(subset, "name", None)
+    return name if isinstance(name, str) else ""
+
+
+def _first_gaps(gaps: pd.DataFrame, first: list[str]) -> pd.DataFrame:
+    """Each row's gap in only one column: one of the `first`, or else that with the most gaps."""
+    by_size = gaps.sum().sort_values(ascending=False, kind="stable").index
+    ordered = gaps[sorted(by_size, key=lambda name: name not in first)]
+    only = ordered & (ordered.cumsum(axis=1) == 1)
+    return only.loc[:, only.any()]
+
+
+def _by_arm(flags: pd.DataFrame, arm: pd.Series) -> pd.DataFrame:
+    return flags.groupby(arm[flags.index], observed=False).sum().T.astype(int)
 
 
 def _read_outcomes(formula: Formula, raw: pd.DataFrame, options: Options) -> pd.DataFrame:

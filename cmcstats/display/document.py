@@ -25,6 +25,7 @@ img {display: block; max-width: 100%; width: 42em; margin: 0.4em auto; backgroun
 class Heading:
     text: str
     level: int = 1
+    starts_page: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,48 @@ class Picture:
 
 
 class Document:
-    """Every text and table is rendered as it is added, with its small counts masked."""
+    """Every text and table is rendered as it is added, with its small counts masked.
 
-    def __init__(self, title: str) -> None:
+    The `prefix` goes before each table's and figure's number.
+    """
+
+    def __init__(self, title: str, prefix: str = "") -> None:
         self.title = one_line(title)
+        self._prefix = prefix
         self.blocks: list[Heading | Paragraph | PrintedTable | Picture] = []
-        self._n_tables = 0
-        self._n_figures = 0
+        self.n_tables = 0
+        self.n_figures = 0
+        self.has_masked = False
+
+    @property
+    def next_table(self) -> str:
+        return f"Table {self._prefix}{self.n_tables + 1}"
+
+    @property
+    def next_figure(self) -> str:
+        return f"Figure {self._prefix}{self.n_figures + 1}"
+
+    def append(self, part: "Document") -> None:
+        """Add another document on a new page, under its title."""
+        self.blocks += [Heading(part.title, starts_page=True), *part.blocks]
 
     def heading(self, text: str, level: int = 1) -> None:
         self.blocks.append(Heading(one_line(text), level))
 
     def text(self, *texts: Text, is_note: bool = False) -> None:
         """Add a paragraph for each text that is not empty."""
-        self.blocks += [Paragraph(text, is_note) for text in paragraphs(texts, masked=True)]
+        printed = paragraphs(texts, masked=True)
+        self.has_masked |= printed != paragraphs(texts, masked=False)
+        self.blocks += [Paragraph(text, is_note) for text in printed]
 
     def table(self, table: Table, caption: str = "") -> None:
         """Add a table, unless it has no rows. The `caption` serves where it has no title."""
         printed = table.render(masked=True)
+        self.has_masked |= printed != table.render(masked=False)
         if not printed.rows:
             return
-        self._n_tables += 1
-        title = f"Table {self._n_tables}. {table.title or caption}"
+        title = f"{self.next_table}. {table.title or caption}"
+        self.n_tables += 1
         self.blocks.append(replace(printed, title=title))
 
     def figure(self, caption: str, draw: Callable[..., Figure]) -> None:
@@ -69,8 +90,8 @@ class Document:
 
         A picture cannot be masked afterwards, so one that prints counts must be drawn `masked`.
         """
-        self._n_figures += 1
-        caption = one_line(f"Figure {self._n_figures}. {caption}")
+        caption = one_line(f"{self.next_figure}. {caption}")
+        self.n_figures += 1
         self.blocks.append(Picture(caption, figures.as_png(draw, has_title=False)))
 
     def add(self, summary: Summary) -> None:

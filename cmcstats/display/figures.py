@@ -4,7 +4,8 @@ import base64
 import io
 import textwrap
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,28 @@ SERIES: dict[str, dict[str, Any]] = {
 }
 _ARM_COLOURS = [ORANGE, BLUE, "#009E73", "#CC79A7", "#D55E00", "#56B4E9", INK]
 _ARM_LINES = ["--", "-", "-.", ":"]
+# The roundest first.
+_RATIO_TICKS = [
+    0.01,
+    100,
+    0.1,
+    10,
+    0.5,
+    2,
+    0.2,
+    5,
+    0.25,
+    4,
+    1.5,
+    0.7,
+    0.8,
+    1.2,
+    0.9,
+    1.1,
+    0.95,
+    1.05,
+]
+_RATIO_TICKS += [0.98, 1.02, 0.99, 1.01]
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 
 
@@ -56,6 +79,41 @@ def axes(ax: Axes | None, height: float = 4.0, width: float = 6.4) -> Axes:
     return new_figure(width, height).add_subplot() if ax is None else ax
 
 
+def panels(ax: Axes | None, n_rows: int, n_columns: int, size: tuple[float, float]) -> list[Axes]:
+    """A grid of axes, by row: on a new figure of that `size` in inches, or within `ax`."""
+    if ax is None:
+        return list(new_figure(*size).subplots(n_rows, n_columns, squeeze=False).flat)
+    ax.set_axis_off()
+    corners = product(reversed(range(n_rows)), range(n_columns))
+    return [
+        ax.inset_axes(((x + 0.2) / n_columns, (y + 0.25) / n_rows, 0.75 / n_columns, 0.65 / n_rows))
+        for y, x in corners
+    ]
+
+
+def in_hundredths(axis: Any) -> None:
+    """Label an axis of shares in percentages or points."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{100 * value:z.6g}".replace("-", "\u2212"))
+
+
+def as_ratios(ax: Axes, name: str, low: float, high: float) -> None:
+    """Make the axis "x" or "y" logarithmic, over a range that holds 1, with round labels."""
+    from matplotlib.ticker import NullLocator
+
+    ax.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
+    width = np.log(high / low)
+    ticks = [1.0]
+    for tick in _RATIO_TICKS:
+        if low <= tick <= high and np.abs(np.log(np.divide(tick, ticks))).min() > width / 4.5:
+            ticks.append(tick)
+    axis = getattr(ax, f"{name}axis")
+    axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+    axis.set_minor_locator(NullLocator())
+
+
 def row_axes(ax: Axes | None, names: Sequence[Any], marks_per_row: int = 1) -> Axes:
     """Axes with a row for each name, from the top down, and room for the names."""
     labels = [_wrapped(str(name), 40) for name in names]
@@ -68,14 +126,17 @@ def row_axes(ax: Axes | None, names: Sequence[Any], marks_per_row: int = 1) -> A
     return ax
 
 
-def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2) -> Figure:
-    """Name the axes, and put the legend under them, where it can hide nothing."""
+def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2, width: int = 48) -> Figure:
+    """Name the axes, and put the legend under them, where it can hide nothing.
+
+    The title wraps at that `width`, in characters.
+    """
     from matplotlib.ticker import AutoLocator
     from matplotlib.transforms import offset_copy
 
-    ax.set_title(_wrapped(title, 48), loc="left", fontsize="medium", fontweight="bold")
-    ax.set_xlabel(_wrapped(x, 54))
-    ax.set_ylabel(_wrapped(y, 36))
+    ax.set_title(_wrapped(title, width), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_xlabel(_wrapped(x, width + 6))
+    ax.set_ylabel(_wrapped(y, min(width, 36)))
     ax.spines[["top", "right"]].set_visible(False)
     if isinstance(ax.xaxis.get_major_locator(), AutoLocator):
         ax.locator_params(axis="x", nbins=6)
@@ -93,7 +154,30 @@ def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2) -> Figure:
             fontsize="small",
             ncols=columns,
         )
+    _find_glyphs(figure)
     return figure
+
+
+def _find_glyphs(figure: Figure) -> None:
+    """Give any text in another script an installed font that has it."""
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():
+            families = dict.fromkeys([*text.get_fontfamily(), *map(_font_with, text.get_text())])
+            text.set_fontfamily([family for family in families if family])
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+
+    fonts: list[tuple[str | None, str]] = [(None, findfont(FontProperties()))]
+    # That one draws a box for every character.
+    fonts += sorted((f.name, f.fname) for f in fontManager.ttflist if "Last Resort" not in f.name)
+    return next(
+        (name for name, path in fonts if get_font(path).get_char_index(ord(character))), None
+    )
 
 
 def series(target: Any, label: str) -> dict[str, Any]:
@@ -106,6 +190,10 @@ def arm_line(arm: int) -> dict[str, Any]:
         "color": _ARM_COLOURS[arm % len(_ARM_COLOURS)],
         "linestyle": _ARM_LINES[arm % len(_ARM_LINES)],
     }
+
+
+def arm_marks(arm: int) -> dict[str, Any]:
+    return {"color": arm_line(arm)["color"], "marker": "soD^v"[arm % 5], "linestyle": ""}
 
 
 def within_view(lower: Floats, upper: Floats, centre: Floats) -> tuple[Floats, Floats, str]:
@@ -135,8 +223,8 @@ def as_png(draw: Callable[..., Figure], *, has_title: bool = True) -> bytes:
     with plt.ioff():
         figure = draw(ax=None)
         buffer = io.BytesIO()
-    for ax in () if has_title else figure.axes:
-        ax.set_title("", loc="left")
+    if not has_title and len(figure.axes) == 1:
+        figure.axes[0].set_title("", loc="left")
     figure.savefig(buffer, format="png", dpi=200)
     plt.close(figure)
     return buffer.getvalue()

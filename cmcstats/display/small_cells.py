@@ -11,14 +11,14 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Mask
-
 FEWEST = 5
 FEW = f"<{FEWEST}"
 HIDDEN = "*"
+_SMALL = 1, FEWEST - 1
+_UNKNOWN = 0, np.inf
 NOTE = (
-    f"Counts from 1 to {FEWEST - 1} are shown as {FEW}. A figure that would reveal one is left "
-    f"out, or shown as {HIDDEN}."
+    f"Counts from 1 to {FEWEST - 1} are shown as {FEW}. A figure that would reveal one is given as "
+    f"a range, shown as {HIDDEN} or left out."
 )
 
 
@@ -30,9 +30,20 @@ class _Maskable:
 
 @dataclass(frozen=True)
 class Count(_Maskable):
-    """A number of people."""
+    """A number of people. Masking shows only that it lies within any `limits`."""
 
     value: float
+    limits: tuple[float, float] | None = None
+
+    @property
+    def shown(self) -> tuple[float, float]:
+        """The least and the most that a reader of the masked text can know it to be."""
+        return self.limits or (_SMALL if is_small(self.value) else (self.value, self.value))
+
+    @property
+    def is_masked(self) -> bool:
+        low, high = self.shown
+        return low < high
 
 
 @dataclass(frozen=True)
@@ -52,12 +63,19 @@ Text = str | Count | _Revealing | _Phrase
 def render(text: Text, *, masked: bool) -> str:
     """The text as a string. If `masked`, it shows no small count and nothing that reveals one."""
     if isinstance(text, Count):
-        return FEW if masked and is_small(text.value) else f"{text.value:.0f}"
+        return _masked(text) if masked and text.is_masked else f"{text.value:.0f}"
     if isinstance(text, _Revealing):
         return render(text.instead if masked else text.text, masked=masked)
     if isinstance(text, _Phrase):
         return "".join(render(part, masked=masked) for part in text.parts)
     return text
+
+
+def _masked(count: Count) -> str:
+    low, high = count.shown
+    if np.isinf(high):
+        return HIDDEN
+    return FEW if count.shown == _SMALL else f"{low:.0f} to {high:.0f}"
 
 
 def is_small(count: float) -> bool:
@@ -88,25 +106,39 @@ def join_with_and(texts: Sequence[Text]) -> Text:
     return join(" and ", [join(", ", texts[:-1]), *texts[-1:]])
 
 
-def parts_to_hide(counts: Sequence[float]) -> Mask:
-    """Which counts to hide when their total is known.
+def total_of(counts: Iterable[Count]) -> Count:
+    """Their sum. Masking shows only as much of it as a reader could add up."""
+    value, low, high = sum((np.array([each.value, *each.shown]) for each in counts), np.zeros(3))
+    return Count(value, (low, high))
 
-    Those are the small ones and, if subtraction would give a small number, the next smallest.
+
+def parts_of_total(values: Iterable[float]) -> list[Count]:
+    """Counts whose total is known, so that masking must leave no small one to subtraction.
+
+    The last that is not small is then shown as the range that the others leave. To choose it by
+    its size would be a hint. If its range would reach the small counts, more are hidden.
     """
-    sizes = np.asarray(counts, dtype=float)
-    hidden = np.array([is_small(size) for size in sizes], dtype=bool)
-    others = np.flatnonzero(~hidden & (sizes > 0))
-    if is_small(sizes[hidden].sum()) and len(others):
-        hidden[others[sizes[others].argmin()]] = True
-    return hidden
+    counts = list(map(Count, values))
+    small = total_of(each for each in counts if each.is_masked)
+    if not small.value:
+        return counts
+    large = [place for place, each in enumerate(counts) if each.value >= FEWEST]
+    value = counts[large[-1]].value if large else 0
+    most, least = (value + small.value - end for end in small.shown)
+    if least >= FEWEST:
+        counts[large[-1]] = Count(value, (least, most))
+        return counts
+    for place in large[-2:] if len(large) > 1 else range(len(counts)):
+        counts[place] = Count(counts[place].value, _UNKNOWN)
+    return counts
 
 
-def parts_of_total(counts: Sequence[float]) -> list[Text]:
-    """Counts whose total is known, marked so that masking leaves no small one to subtraction."""
-    return [
-        revealing(Count(count), when=is_hidden and not is_small(count))
-        for count, is_hidden in zip(counts, parts_to_hide(counts), strict=True)
-    ]
+def events_in_parts(events: Sequence[float], people: Sequence[Count]) -> list[Count]:
+    """Some groups' events, all hidden if they would give away a small number without the event."""
+    without = [size.value - count for size, count in zip(people, events, strict=True)]
+    if any(map(is_small, without)):
+        return [Count(count, _UNKNOWN) for count in events]
+    return parts_of_total(events)
 
 
 def without_small_means(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

@@ -8,8 +8,10 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
@@ -18,6 +20,10 @@ from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.small_cells import Text, render
 
 _WIDTH = 78
+_SCREEN_COLUMNS = 80
+_SCREEN_LINES = 40
+# A column of words is not wrapped to less than this.
+_NARROWEST = 12
 # In points: the line of the article class, and a footnote-size digit.
 _LATEX_LINE = 345
 _LATEX_DIGIT = 4.4
@@ -111,7 +117,7 @@ class PrintedTable:
         return tabulate(rows, names, style, disable_numparse=True, colalign=self.alignment)
 
     def as_html(self) -> str:
-        body = self.tabulate("unsafehtml", html.escape, header=bool(self.header))
+        body = self.tabulate("unsafehtml", _indented_html, header=bool(self.header))
         # Notebooks align cells to the right unless each says otherwise.
         body = body.replace("<td>", '<td style="text-align: left;">')
         body = body.replace("<th>", '<th style="text-align: left;">')
@@ -158,14 +164,30 @@ class Summary:
 
     def as_text(self) -> str:
         """Plain text, for a terminal or a fixed-width font."""
-        width = max([_WIDTH, *(_span(_sizes(table)) for table in self.tables if table.header)])
-        lines = [self.title.center(width).rstrip(), *["=" * width][: len(self.lead)]]
+        spans = [_span(_wrapped_sizes(table)) for table in self.tables if table.header]
+        width = max([_WIDTH, *spans])
+        lines = [line.center(width).rstrip() for line in _wrap(self.title, width)]
+        lines += ["=" * width] * bool(self.lead)
         lines += [line for paragraph in self.lead for line in _wrap(paragraph, width)]
         for table in self.tables:
             lines += ["=" * width, *_wrap(table.title, width)]
             lines += [*_text_lines(table, width), *_wrap(table.note, width)]
         lines += ["=" * width, *(line for note in self.notes for line in _wrap(note, width))]
         return "\n".join(lines)
+
+    def on_one_screen(self, spare: Sequence[str | tuple[str, ...]]) -> "Summary":
+        """Without as many of the `spare` rows as it takes to fit 40 lines of 80 characters.
+
+        They are named by the start of their first cell, or of their table's title or header.
+        """
+        summary = self
+        for start in spare:
+            lines = summary.as_text().splitlines()
+            if len(lines) <= _SCREEN_LINES and max(map(len, lines)) <= _SCREEN_COLUMNS:
+                break
+            tables = [_without(table, start) for table in summary.content.tables]
+            summary = Summary(self.title, tables, self.content.notes, self.content.lead)
+        return summary
 
     def as_html(self) -> str:
         """An HTML fragment, which also pastes into Word."""
@@ -215,6 +237,18 @@ class Summary:
         return self.as_html()
 
 
+def _indented_html(text: str) -> str:
+    return re.sub("^  ", "&emsp;", html.escape(text))
+
+
+def _without(table: Table, start: str | tuple[str, ...]) -> Table:
+    printed = table.render(masked=False)
+    if (printed.title or "".join(printed.header)).startswith(start):
+        return replace(table, rows=[])
+    pairs = zip(table.rows, printed.rows, strict=True)
+    return replace(table, rows=[row for row, cells in pairs if not cells[0].startswith(start)])
+
+
 def _escape_title(table: PrintedTable, escape: Callable[[str], str]) -> str:
     return escape(wording.one_line(table.title))
 
@@ -253,6 +287,19 @@ def _sizes(table: PrintedTable) -> list[int]:
     return [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
 
+def _wrapped_sizes(table: PrintedTable) -> list[int]:
+    """The same, with the headers and then the words wrapped as far as a screen needs."""
+    header, rows = table.cells(str)
+    sizes = np.array(_sizes(table))
+    words = [max(map(len, text.split()), default=0) for text in header]
+    cells = np.maximum([max(map(len, column)) for column in zip(*rows, strict=True)], words)
+    is_label = np.arange(len(sizes)) < table.n_labels
+    for least in cells, np.where(is_label, cells.clip(max=_NARROWEST), cells):
+        while _span(sizes.tolist()) > _SCREEN_COLUMNS and (sizes > least).any():
+            sizes[(sizes - least).argmax()] -= 1
+    return sizes.tolist()
+
+
 def _span(sizes: list[int]) -> int:
     return sum(sizes) + 2 * (len(sizes) - 1)
 
@@ -265,14 +312,21 @@ def _text_lines(table: PrintedTable, width: int) -> list[str]:
             line for name, fact in rows for line in _wrap(fact, width, f"{name}:".ljust(margin))
         ]
     # Spread the columns over the full width, as statsmodels does.
-    sizes = _sizes(table)
+    sizes = _wrapped_sizes(table)
     extra = min((width - _span(sizes)) // (len(sizes) - table.n_labels), 6)
     sizes[table.n_labels :] = [size + extra for size in sizes[table.n_labels :]]
     sizes[table.n_labels - 1] += width - _span(sizes)
     specs = [
         f"{'<' if a == 'left' else '>'}{n}" for a, n in zip(table.alignment, sizes, strict=True)
     ]
-    return ["  ".join(map(format, row, specs)).rstrip() for row in (header, *rows)]
+    lines = []
+    for row in header, *rows:
+        cells = [
+            textwrap.wrap(text, size) if len(text) > size else [text]
+            for text, size in zip(row, sizes, strict=True)
+        ]
+        lines += ["  ".join(map(format, line, specs)) for line in zip_longest(*cells, fillvalue="")]
+    return [line.rstrip() for line in lines]
 
 
 class Report(Summary):

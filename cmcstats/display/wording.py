@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]\d+)?%?)")
@@ -54,9 +55,63 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def as_heading(text: str) -> str:
+    """Capitalised, unless its first word has a capital of its own, as tPA has."""
+    return capitalised(text) if text.partition(" ")[0].islower() else text
+
+
 def with_interval(value: float, lower: float, upper: float, scale: float) -> str:
     """As journals print it: "0.12 (0.05 to 0.19)". Empty for NaN."""
     return "" if math.isnan(value) else f"{number(value, scale)} ({span(lower, upper, scale)})"
+
+
+@dataclass(frozen=True)
+class Units:
+    """How means and their differences are written. Risks are percentages, and differ by points."""
+
+    scale: float
+    is_risk: bool
+
+    @classmethod
+    def of(cls, std_err: float, *, is_risk: bool) -> "Units":
+        """With the decimals that suit an effect's standard error."""
+        return cls(min(10_000 * std_err, 10) or 10 if is_risk else 10 * std_err, is_risk)
+
+    def number(self, value: float) -> str:
+        return number(100 * value if self.is_risk else value, self.scale)
+
+    def span(self, lower: float, upper: float) -> str:
+        return "" if math.isnan(lower) else f"{self.number(lower)} to {self.number(upper)}"
+
+    def effect(self, value: float, lower: float, upper: float) -> str:
+        return "" if math.isnan(value) else f"{self.number(value)} ({self.span(lower, upper)})"
+
+    def mean(self, value: float) -> str:
+        return "" if math.isnan(value) else self.number(value) + "%" * self.is_risk
+
+    def mean_with_interval(self, value: float, lower: float, upper: float) -> str:
+        return "" if math.isnan(value) else f"{self.mean(value)} ({self.span(lower, upper)})"
+
+    def amount(self, value: float) -> str:
+        """A difference within a sentence, as "-1.2 points"."""
+        return self.number(value) + " points" * self.is_risk
+
+    def in_sentence(self, value: float, lower: float, upper: float, alpha: float) -> str:
+        return f"{self.amount(value)} ({ci(alpha)} {self.span(lower, upper)})"
+
+
+def ratio(value: float, lower: float, upper: float) -> str:
+    """A ratio with its interval, as "0.81 (0.73 to 0.90)"."""
+    return with_interval(value, lower, upper, 0.5 if value < 0.05 else 1)
+
+
+def ratio_in_sentence(value: float, lower: float, upper: float, alpha: float) -> str:
+    return ratio(value, lower, upper).replace("(", f"({ci(alpha)} ")
+
+
+def rounded_people(people: float) -> str:
+    """To whole people, and to two significant digits."""
+    return "over 10,000" if people > 10_000 else f"{max(float(f'{people:.2g}'), 1):,.0f}"
 
 
 def joined(parts: Sequence[str], word: str = "and") -> str:
@@ -69,6 +124,11 @@ def highest_level(share: float) -> str:
 
 def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]+", " ", text)
+
+
+def with_minus(text: str) -> str:
+    """With true minus signs in the place of hyphens."""
+    return re.sub(r"(?<![^\s(\[])-(?=\d)", "\u2212", text)
 
 
 def markdown(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logit
 
 from cmcstats.arrays import Floats, Mask, effective_size
 from cmcstats.data.sampling import Sampling
@@ -34,6 +35,7 @@ class Contrast:
     means: list[Estimate]
     difference: Estimate
     log_ratio: Estimate
+    log_odds_ratio: Estimate = UNKNOWN
 
     def mean_rows(self, alpha: float) -> list[list[float]]:
         """Each arm's mean, with the ends of its interval."""
@@ -41,9 +43,7 @@ class Contrast:
 
     def ratio(self, alpha: float) -> tuple[float, float, float]:
         """The treated mean over the control mean, with the ends of its interval."""
-        with np.errstate(over="ignore"):
-            estimate, lower, upper = np.exp([self.log_ratio.value, *self.log_ratio.interval(alpha)])
-        return estimate, lower, upper
+        return self.log_ratio.exponentiated(alpha)
 
 
 def average_effect(scores: PooledScores, estimand: Estimand = everyone) -> Contrast:
@@ -65,7 +65,10 @@ def pool_contrasts(repeats: Sequence[Contrast], *, is_imputed: bool) -> Contrast
     log_ratio = pool([each.log_ratio for each in repeats], is_imputed=is_imputed)
     if not np.isnan(log_ratio.value):
         log_ratio = replace(log_ratio, value=np.log(treated.value / control.value))
-    return Contrast([control, treated], difference, log_ratio)
+    log_odds_ratio = pool([each.log_odds_ratio for each in repeats], is_imputed=is_imputed)
+    if not np.isnan(log_odds_ratio.value):
+        log_odds_ratio = replace(log_odds_ratio, value=logit(treated.value) - logit(control.value))
+    return Contrast([control, treated], difference, log_ratio, log_odds_ratio)
 
 
 def pooled_mean(
@@ -126,12 +129,17 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
         # The logarithm of a count of events is cautious enough about rare values already.
         added = extra if study.outcome.link.is_linear else for_extrapolation
         log_ratio = estimate(np.log(treated.value / control.value), signs / values, added, df)
+    log_odds_ratio = UNKNOWN
+    has_odds = study.outcome.is_binary and all(np.ptp(study.y[rows]) for rows in study.arms)
+    if has_odds and values.min() > 0 and values.max() < 1:
+        slopes = signs / (values * (1 - values))
+        log_odds_ratio = estimate(signs @ logit(values), slopes, for_extrapolation, df)
     by_arm = [
         estimate(value, slopes, extra, min(own_df, max(sampling.df, 1)))
         for value, slopes, own_df in zip(values, np.eye(len(means)), arm_df, strict=True)
     ]
     by_arm = [mean.within(support) for mean in by_arm]
-    return Contrast(by_arm, difference.within(support.differences), log_ratio)
+    return Contrast(by_arm, difference.within(support.differences), log_ratio, log_odds_ratio)
 
 
 def _satterthwaite(

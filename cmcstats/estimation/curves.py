@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmcstats.arrays import Floats, weighted_mean
+from cmcstats.arrays import Floats, Ints, weighted_mean
 from cmcstats.censoring.exit_hazards import ExitHazards
 from cmcstats.censoring.extrapolation import HazardInfluence
 from cmcstats.data.read.surv import TIME_SLACK
 from cmcstats.data.study import EVENT, Pair
 from cmcstats.estimation.averages import Contrast, one_average, pool_contrasts
+from cmcstats.estimation.estimates import Estimate, pool
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 
 
@@ -33,6 +34,21 @@ class OverTime:
             [pool_contrasts(repeats, is_imputed=self.scores.is_imputed) for repeats in by_time]
             for by_time in unpooled
         ]
+
+    def pooled(
+        self,
+        estimate: Callable[[RobustScores, ExitHazards], Estimate],
+        pair: Pair,
+        rows: Ints | list[Ints] | None,
+    ) -> Estimate:
+        """Of two arms, in everyone or in some `rows`. A list has each imputation's own."""
+        scores = self.scores.between(pair)
+        hazards = self.exit_hazards
+        if rows is not None:
+            scores = scores.take(rows)
+            by_repeat = rows if isinstance(rows, list) else [rows] * len(hazards)
+            hazards = list(map(ExitHazards.take, hazards, by_repeat))
+        return pool(list(map(estimate, scores.repeats, hazards)), is_imputed=scores.is_imputed)
 
 
 def _scores_at(

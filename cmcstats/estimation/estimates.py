@@ -51,6 +51,15 @@ class Estimate:
         lower, upper = np.clip([self.value - margin, self.value + margin], *self.limits)
         return float(lower), float(upper)
 
+    def with_ends(self, alpha: float) -> tuple[float, float, float]:
+        return self.value, *self.interval(alpha)
+
+    def exponentiated(self, alpha: float) -> tuple[float, float, float]:
+        """The ratio of which this is the logarithm, with the ends of its interval."""
+        with np.errstate(over="ignore"):
+            ratio, lower, upper = np.exp(self.with_ends(alpha))
+        return ratio, lower, upper
+
     def row(self, alpha: float) -> dict[str, float]:
         lower, upper = self.interval(alpha)
         return {

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Ends, Floats, Ints, weighted_mean
+from cmcstats.arrays import Ends, Floats, Ints
 from cmcstats.data.read.columns import is_categorical, read_column
 from cmcstats.data.read.numbers import MOST_EXACT
-from cmcstats.data.study import Study
 from cmcstats.errors import CMCError
 
 MOST_GROUPS = 200
@@ -30,11 +29,16 @@ def read_grouping(name: str, raw: pd.Series) -> pd.Series:
     return as_labels
 
 
-def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
-    """Each group's label and rows. A number with many values is cut at its quartiles."""
+def is_cut(column: pd.Series) -> bool:
+    """Whether a column from `read_grouping` is a number with too many values to be groups."""
+    return not is_categorical(column) and column.nunique() > MOST_UNCUT_VALUES
+
+
+def groups_of(name: str, raw: pd.Series, n_parts: int = 4) -> list[tuple[Any, Ints]]:
+    """Each group's label and rows. A number with many values is cut into equal parts."""
     column = read_grouping(name, raw)
-    if not is_categorical(column) and column.nunique() > MOST_UNCUT_VALUES:
-        column = _quarters(column)
+    if is_cut(column):
+        column = _cut(column, n_parts)
     if column.nunique() > MOST_GROUPS:
         raise CMCError(
             f"{name!r} has {column.nunique()} levels; the limit is {MOST_GROUPS}. Merge some."
@@ -48,11 +52,13 @@ def groups_of(name: str, raw: pd.Series) -> list[tuple[Any, Ints]]:
     return groups
 
 
-def imputed_groups(name: str, imputations: list[pd.Series]) -> list[tuple[Any, list[Ints]]]:
+def imputed_groups(
+    name: str, imputations: list[pd.Series], n_parts: int
+) -> list[tuple[Any, list[Ints]]]:
     """The same groups in every imputation, with each one's own rows."""
     n_people = len(imputations[0])
     groups = []
-    for label, stacked_rows in groups_of(name, pd.concat(imputations, ignore_index=True)):
+    for label, stacked_rows in groups_of(name, pd.concat(imputations, ignore_index=True), n_parts):
         imputation, rows = np.divmod(stacked_rows, n_people)
         groups.append((label, [rows[imputation == k] for k in range(len(imputations))]))
     return groups
@@ -85,17 +91,8 @@ def parts_within_folds(predicted: Floats, folds: Ints, n_parts: int) -> list[Int
     return [np.flatnonzero(parts == part) for part in np.unique(parts)]
 
 
-def baseline_quarters(study: Study, baseline: Floats, folds: Ints) -> list[tuple[Any, Ints]]:
-    if study.x.shape[1] == 0:
-        return [("everyone", np.arange(len(study)))]
-    return [
-        (f"Q{place} (mean {weighted_mean(baseline[rows], study.weights[rows]):.3g})", rows)
-        for place, rows in enumerate(parts_within_folds(baseline, folds, 4), start=1)
-    ]
-
-
-def _quarters(column: pd.Series) -> pd.Series:
-    cuts = np.unique(column.quantile([0.25, 0.5, 0.75], interpolation="lower"))
+def _cut(column: pd.Series, n_parts: int) -> pd.Series:
+    cuts = np.unique(column.quantile(np.arange(1, n_parts) / n_parts, interpolation="lower"))
     cuts = cuts[cuts < column.max()]
     if not len(cuts):
         cuts = np.array([column[column < column.max()].max()])

@@ -14,15 +14,13 @@ from cmcstats.data.sampling import Sampling
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
 from cmcstats.estimation.grouping import rank_ranges
 from cmcstats.estimation.slopes import natural_spline
-from cmcstats.regressions.newton import minimise
+from cmcstats.regressions.glm import regress
 
 # For a smooth curve: the quantiles of its knots, by whether there are many events, and its ends.
 _KNOT_LEVELS = {False: (0.1, 0.5, 0.9), True: (0.05, 0.35, 0.65, 0.95)}
 _MANY_EVENTS = 100
 _CURVE_ENDS = (0.02, 0.98)
 _CURVE_POINTS = 49
-# It keeps a logistic regression finite where the predictions part the events from the rest.
-_RIDGE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -124,29 +122,4 @@ class Predicted:
         return Estimate(float(value), variance**0.5, self._df)
 
     def _regress(self, design: Floats) -> tuple[Floats, Floats]:
-        """The coefficients, and each person's influence on them: columns x people."""
-        weights = self._shares * effective_size(self.weights)
-        ridge = _RIDGE * self.is_risk
-
-        def parts(coefficients: Floats) -> tuple[Floats, Floats, Floats]:
-            """People's weighted residuals and precisions, and the inverse of the information."""
-            fitted = expit(design @ coefficients) if self.is_risk else design @ coefficients
-            precisions = weights * fitted * (1 - fitted) if self.is_risk else weights
-            information = (design.T * precisions) @ design + ridge * np.eye(design.shape[1])
-            return weights * (self.y - fitted), precisions, np.asarray(np.linalg.pinv(information))
-
-        def step(coefficients: Floats) -> Floats:
-            residuals, _, inverse = parts(coefficients)
-            return inverse @ (residuals @ design - ridge * coefficients)
-
-        def deviance(coefficients: Floats) -> float:
-            index = design @ coefficients
-            penalty = ridge * coefficients @ coefficients / 2
-            return float(weights @ (np.logaddexp(0, index) - self.y * index) + penalty)
-
-        start = np.zeros(design.shape[1])
-        coefficients = minimise(deviance, step, start) if self.is_risk else step(start)
-        residuals, precisions, inverse = parts(coefficients)
-        directions = design @ inverse
-        leverage = precisions * np.einsum("ij,ij->i", directions, design)
-        return coefficients, directions.T * residuals / (1 - leverage).clip(1e-9)
+        return regress(design, self.y, self.weights, is_risk=self.is_risk)

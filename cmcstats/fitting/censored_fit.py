@@ -6,13 +6,15 @@ from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats
+from cmcstats.arrays import Floats, Ints, average
 from cmcstats.censoring.exit_hazards import ExitHazards
 from cmcstats.censoring.kaplan_meier import ProductLimit
 from cmcstats.data.study import CENSORED, EVENT, Pair, Study
 from cmcstats.effects.indices import Indexer
 from cmcstats.estimation.averages import Contrast, crude_effect
 from cmcstats.estimation.curves import OverTime
+from cmcstats.estimation.estimates import Estimate
+from cmcstats.estimation.ratios import crude_hazard_ratio, hazard_drift, hazard_ratio
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.hazard.risk_curves import RiskCurves
 from cmcstats.outcomes.censored import Censored
@@ -56,6 +58,25 @@ class CensoredFit(MonteCarloFit):
             events = np.column_stack([table.times, np.full(len(table.times), EVENT)])
             y[rows] = without + table.pseudo_values(self.outcome.values(events) - without)
         return crude_effect(replace(study, y=y))
+
+    def relative_in(self, contrast: Contrast, rows: Ints | list[Ints] | None) -> Estimate:
+        return self.over_time.pooled(hazard_ratio, self.pair, rows)
+
+    @property
+    def crude_relative(self) -> Estimate:
+        return crude_hazard_ratio(self.study, self.outcome.endpoint.horizon)
+
+    @cached_property
+    def proportional_pvalue(self) -> float:
+        """Of the test that the marginal hazard ratio stays the same over time."""
+        return self.over_time.pooled(hazard_drift, self.pair, None).pvalue
+
+    @property
+    def _risk_index(self) -> Floats:
+        """The log hazard, midway between the arms."""
+        model = self.exit_hazards.models[EVENT]
+        indices = self.exit_hazards.indices[EVENT]
+        return average(model.predictor(indices, np.full(len(indices), arm)) for arm in self.pair)
 
     def known_weights(self, people: Study) -> Floats:
         """New people's inverse probability of censoring weights, which are 0 for the censored.

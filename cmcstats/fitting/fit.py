@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from cmcstats.arrays import Floats, Ints, Mask, in_any, normalised
+from cmcstats.arrays import Floats, Ints, Mask, centre_within, in_any, normalised
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.formula.design import Design
 from cmcstats.data.options import Options
@@ -15,6 +15,8 @@ from cmcstats.data.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study
 from cmcstats.display.wording import joined
 from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
+from cmcstats.estimation.estimates import Estimate, pool
+from cmcstats.estimation.ratios import given_baseline
 from cmcstats.fitting.cautions import warn_of_overlap
 from cmcstats.heads.location_scale.effect_tables import draws_per_person
 from cmcstats.links import IDENTITY
@@ -66,6 +68,12 @@ class Analysis:
     def scores(self) -> PooledScores:
         """The doubly robust scores of the arms being compared."""
         return self.pooled
+
+    @cached_property
+    def effect_std_err(self) -> float:
+        """Of the average effect, or the least of several arms'. It sets the printed decimals."""
+        effects = (average_effect(self.scores.between(pair)) for pair in self.study.comparisons)
+        return min(each.difference.std_err for each in effects)
 
     @property
     def is_trial(self) -> bool:
@@ -154,6 +162,45 @@ class Fit(Analysis, ABC):
     @cached_property
     def overlap_average(self) -> Contrast:
         return average_effect(self.scores, ESTIMANDS["ATO"])
+
+    @cached_property
+    def relative(self) -> Estimate:
+        """The log of the marginal odds ratio, hazard ratio or ratio of means."""
+        return self.relative_in(self.averages["ATE"], None)
+
+    def relative_in(self, contrast: Contrast, rows: Ints | list[Ints] | None) -> Estimate:
+        """The same for some `rows`, whose `contrast` is known."""
+        return contrast.log_odds_ratio if self.outcome.is_binary else contrast.log_ratio
+
+    @property
+    def crude_relative(self) -> Estimate:
+        return self.relative_in(self.crude, None)
+
+    @cached_property
+    def conditional(self) -> Estimate:
+        """The log odds or hazard ratio among people with the same baseline."""
+        return self._given_baseline(interacts=False)
+
+    @cached_property
+    def risk_interaction(self) -> Estimate:
+        """How that changes with the baseline. For a number, how the difference does."""
+        return self._given_baseline(interacts=True)
+
+    def _given_baseline(self, *, interacts: bool) -> Estimate:
+        index = centre_within(self._risk_index, self.folds, self.study.weights)
+        index *= self.study.x.shape[1] > 0
+        horizon = self.outcome.endpoint.horizon if isinstance(self.outcome, Censored) else None
+        by_repeat = [
+            given_baseline(each, index, horizon, interacts=interacts)
+            for each in self.scores.repeats
+        ]
+        return pool(by_repeat, is_imputed=self.scores.is_imputed)
+
+    @property
+    def _risk_index(self) -> Floats:
+        """The `baseline`, on the scale of a regression."""
+        outcome = self.outcome
+        return outcome.link(self.baseline.clip(*outcome.mean_limits))
 
     @property
     @abstractmethod

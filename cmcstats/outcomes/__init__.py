@@ -28,7 +28,7 @@ def kind_of(
 
     The split and the methods `as_published` infer no limits for their predictions.
     """
-    name = names(outcome.name)
+    name = names.in_sentence(outcome.name)
     limits = options.limits
     arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded)
     if len(arm_names) > len(ARMS) and (as_published or options.is_split):
@@ -52,7 +52,7 @@ def kind_of(
         )
     if outcome.levels:
         event = outcome.levels[1]
-        return Binary(names.level(outcome.name, event), arm_names, Support(0.0, 1.0, 1.0))
+        return Binary(names.event(outcome.name, event), arm_names, Support(0.0, 1.0, 1.0))
     kind = Continuous if options.is_split or as_published else Limited
     return kind(name, arm_names, Support.inferred(y, limits), limits)
 

@@ -39,9 +39,9 @@ class Endpoint:
     @classmethod
     def of(cls, surv: Surv, names: Names) -> "Endpoint":
         status = surv.status
-        event = names.level(surv.status.name, surv.levels[0])
+        event = names.event(surv.status.name, surv.levels[0])
         if surv.levels_of(COMPETING):
-            event = f"{names(status.name)}: {surv.levels[0]}"
+            event = f"{names.in_sentence(status.name)}: {surv.levels[0]}"
         censoring = " or ".join(surv.levels_of(CENSORED)) or "nobody"
         coding = f"{names(status.name)} = {surv.levels[0]} is the event; {censoring} is censored"
         if surv.levels[0] == "1" and not status.expression.is_column:

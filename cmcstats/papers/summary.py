@@ -15,6 +15,7 @@ from cmcstats.reports.assumptions import causal_assumptions
 from cmcstats.reports.text.extrapolated import average_answer
 from cmcstats.reports.text.settings import facts_table
 from cmcstats.reports.text.summary import (
+    SPARE_ROWS,
     averages_table,
     checks_table,
     variation_sentence,
@@ -35,4 +36,4 @@ def interval_summary(fit: IntervalFit, title: str, intervals: Floats, alpha: flo
         + fit.model.guarantee(fit),
     ]
     lead = join(" ", [*average_answer(fit, alpha), variation_sentence(fit)])
-    return Summary(title, tables, notes, [lead])
+    return Summary(title, tables, notes, [lead]).on_one_screen(SPARE_ROWS)

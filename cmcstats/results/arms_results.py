@@ -15,8 +15,8 @@ from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.model.view import ModelView
 from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.paper.contents import PairAnalyses
 from cmcstats.reports.text.arms import arms_summary, draw_arms
-from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.results.calls import ArmCalls
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.model import Model

@@ -1,51 +1,54 @@
 """The results of `cmc()`: its summary, reports and plots."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from cmcstats.data.encoding.new_people import read_typed
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
-from cmcstats.display.small_cells import (
-    join,
-    render,
-)
 from cmcstats.display.tables import Summary
 from cmcstats.errors import (
     CMCError,
     check_alpha,
     check_choice,
+    check_count,
     check_gamma,
     check_rho,
     read_preference,
     refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
+from cmcstats.estimation.grouping import is_cut, read_grouping
 from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.nuisance.scores.estimands import ESTIMANDS
 from cmcstats.reports.analyses import plots
 from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.analyses.by_risk import RiskReport
 from cmcstats.reports.analyses.confounding import GAMMAS
 from cmcstats.reports.analyses.forest import ForestReport
 from cmcstats.reports.analyses.heterogeneity import HeterogeneityReport
 from cmcstats.reports.analyses.importance import ImportanceReport
 from cmcstats.reports.analyses.sensitivity import SensitivityReport
-from cmcstats.reports.analyses.subgroups import SubgroupReport, covariate_groups
+from cmcstats.reports.analyses.subgroups import ENDS, SubgroupReport, covariate_groups
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.page.explanation import Explanation, Person, is_row, only_one
+from cmcstats.reports.paper.contents import PairAnalyses
 from cmcstats.reports.text.follow_up import other_scale
+from cmcstats.reports.text.ratios import has_conditional
 from cmcstats.reports.text.summary import FitSummary
-from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.results.accessors import DistributionResults
 from cmcstats.results.base import as_list
 from cmcstats.results.checked_people import CheckedPeople
 from cmcstats.results.study_results import StudyResults
 
 _MOST_GROUPINGS = 30
+_QUARTERS = 4
+_MOST_PARTS = 20
 _PLOTTED_ALPHAS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
 
 
@@ -67,8 +70,7 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit on one screen. `alpha` sets both the confidence and the prediction intervals."""
         check_alpha(alpha)
-        sentences = [other_scale(fit, alpha) for fit in self._other_scales]
-        more = render(join(" ", sentences), masked=False)
+        more = " ".join(other_scale(fit, alpha) for fit in self._other_scales)
         return FitSummary(self._fit, alpha).printout(self.coverage(alpha=alpha), more)
 
     def risk_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -79,6 +81,43 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
                 f"A risk ratio needs a binary outcome, unlike {outcome.name!r}. Use ratio()."
             )
         return self.ratio(alpha)
+
+    def odds_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
+        """For an event: the odds under treatment, over those under the control.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `ci_lower`, `ci_upper` and `pvalue`. Row `marginal` compares everyone
+            treated with nobody. Row `conditional` compares people at the same baseline risk, as an
+            adjusted logistic regression does, and so lies further from 1.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("nie_wager_b", 300)
+        >>> res = cmc("I(y > 2) ~ x0 | w", df, estimator="linear")
+        >>> list(res.odds_ratio().index)
+        ['marginal', 'conditional']
+        """
+        return self._relative("odds ratio", alpha)
+
+    def hazard_ratio(self, alpha: float = 0.05) -> pd.DataFrame:
+        """As `odds_ratio`, for a censored time up to the horizon. It is cause-specific.
+
+        `proportional_pvalue` tests that the marginal ratio stays the same over time.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("cui_1", 400)
+        >>> res = cmc("Surv(time, status) ~ x0 | w", df, horizon=1, estimator="linear")
+        >>> list(res.hazard_ratio().index)
+        ['marginal', 'conditional']
+        """
+        frame = self._relative("hazard ratio", alpha)
+        fit = cast(CensoredFit, self._fit)
+        return frame.assign(proportional_pvalue=[fit.proportional_pvalue, np.nan])
 
     def balance(self, estimand: str = "ATE") -> BalanceReport:
         """Table 1 by arm, with standardised differences before and after weighting.
@@ -97,23 +136,27 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         check_choice("estimand", estimand, ESTIMANDS)
         return BalanceReport(self._fit, estimand)
 
-    def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05) -> Any:
+    def subgroups(self, by: Any = "baseline_risk", alpha: float = 0.05, *, parts: int = 4) -> Any:
         """Doubly robust average effects within groups, with a test of their difference.
 
         Parameters
         ----------
         by : str or Series, or a list of them
             A column measured before treatment. A number with more than ten values is cut into
-            quarters. ``"baseline_risk"`` is each person's held-out expected outcome as a control.
+            parts. ``"baseline_risk"`` is each person's held-out expected outcome as a control.
         alpha : float
+        parts : int
+            How many equal parts, from 2 to 20.
 
         Returns
         -------
         Report
             `frame` has `group`, `n`, `estimate`, `ci_lower` and `ci_upper`, and each arm's count,
             events and adjusted mean or risk. An outcome that cannot be negative adds their ratio.
-            The tests are `pvalue` and `ratio_pvalue`. A list adds the columns `by` and
-            `interaction_pvalue`, and its forest plot has the numbers beside it.
+            The tests are `pvalue` and `ratio_pvalue`. An event adds the `odds_ratio` or the
+            `hazard_ratio`, and their `relative_pvalue`. The baseline risk adds `trend_pvalue`, for
+            the continuous interaction. A list adds the columns `by` and `interaction_pvalue`, and
+            its forest plot has the numbers beside it.
 
         Examples
         --------
@@ -127,16 +170,18 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         check_alpha(alpha)
         # A list as long as the data holds each person's group.
         if not isinstance(by, list | tuple) or len(by) == len(self._cohort.rows.index):
-            return self._subgroups(by, alpha)[1]
+            self._check_parts([by], parts)
+            return self._subgroups(by, alpha, parts)[1]
         if not 0 < len(by) <= _MOST_GROUPINGS:
             raise CMCError(
                 f"by= is a list of {len(by)}. Give from 1 to {_MOST_GROUPINGS} columns, or one "
                 f"value for each of the {len(self._cohort.rows.index)} rows."
             )
-        parts = dict(self._subgroups(each, alpha) for each in by)
-        if len(parts) < len(by):
+        self._check_parts(by, parts)
+        reports = dict(self._subgroups(each, alpha, parts) for each in by)
+        if len(reports) < len(by):
             raise CMCError("Two groupings in by= have the same name. Rename or drop one.")
-        return ForestReport(self._fit, parts, alpha)
+        return ForestReport(self._fit, reports, alpha)
 
     def importance(self, alpha: float = 0.05) -> ImportanceReport:
         """Rank the covariates by how much of the variation in the effect needs each.
@@ -274,8 +319,13 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         """The average effect along a number or across levels, with its confidence band.
 
         Except for a binary outcome, a paler band shows the typical prediction interval.
+        ``"baseline_risk"`` has the distribution of that risk beneath it.
         """
         check_alpha(alpha)
+        if self._is_baseline_risk(covariate):
+            if not self._fit.study.x.shape[1]:
+                raise CMCError("With no covariates, everyone has the same baseline risk.")
+            return plots.profile_by_risk(self._fit, alpha, ax)
         people = CheckedPeople(self._cohort, None)
         name, column = people.grouping(covariate, "covariate")
         self._check_baseline(name)
@@ -319,14 +369,38 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         effects = self.predict(newdata)
         return pd.concat([0 * effects, effects], axis=1)
 
-    def _subgroups(self, by: Any, alpha: float) -> tuple[str, SubgroupReport]:
+    def _relative(self, name: str, alpha: float) -> pd.DataFrame:
+        check_alpha(alpha)
+        fit = self._fit
+        own = presenter_for(fit.outcome).words.relative
+        if own != name:
+            call = "ratio" if own == "ratio of means" else own.replace(" ", "_")
+            raise CMCError(f"{fit.outcome.name!r} has no {name}. Use {call}().")
+        conditional = fit.conditional if has_conditional(fit) else fit.relative
+        rows = [[*each.exponentiated(alpha), each.pvalue] for each in (fit.relative, conditional)]
+        return pd.DataFrame(rows, ["marginal", "conditional"], [*ENDS, "pvalue"])
+
+    def _is_baseline_risk(self, by: Any) -> bool:
+        return isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates
+
+    def _check_parts(self, groupings: Sequence[Any], parts: int) -> None:
+        check_count("parts", parts, least=2)
+        if parts > _MOST_PARTS:
+            raise CMCError(f"parts is at most {_MOST_PARTS}. For a curve, use plot_effect().")
+        if parts == _QUARTERS or any(map(self._is_baseline_risk, groupings)):
+            return
+        people = CheckedPeople(self._cohort, None)
+        if not any(is_cut(read_grouping(*people.grouping(by, "by"))) for by in groupings):
+            raise CMCError("parts= cuts a number with over ten values, and by= has none. Omit it.")
+
+    def _subgroups(self, by: Any, alpha: float, parts: int) -> tuple[str, SubgroupReport]:
         """The grouping's name, and its report."""
-        if isinstance(by, str) and by == "baseline_risk" and by not in self._cohort.covariates:
-            return by, SubgroupReport.by_baseline(self._fit, alpha)
+        if self._is_baseline_risk(by):
+            return by, RiskReport(self._fit, alpha, parts)
         people = CheckedPeople(self._cohort, None)
         name, column = people.grouping(by, "by")
         caveat = self._check_baseline(name)
-        groups = covariate_groups(self._fit, name, column)
+        groups = covariate_groups(self._fit, name, column, parts)
         if isinstance(groups[0][1], list):
             caveat = f"{self._cohort.label(name)} was imputed. The counts are of one imputation."
         elif self._fit.scores.is_imputed and column.hasnans:

@@ -67,10 +67,10 @@ def validated(
     """A model on one of its scales, judged on new `data`."""
     check_alpha(alpha)
     sign = None if prefer is None else read_preference(prefer)
-    site = Site.of(view, origin.inputs, data, confounders, design)
+    site = Site.of(view, origin.inputs, origin.cohorts, data, confounders, design)
     forecasts = [Forecasts.of(view, covariates) for covariates in site.imputations()]
     judged = Judged(view, site.analyses[scale], forecasts, None)
-    return ValidationReport(judged, origin, site.covariates, sign, alpha)
+    return ValidationReport(judged, origin, site.covariates, sign, alpha, site.cautions)
 
 
 class FittedModel(PairCalls, ArmCalls):
@@ -173,7 +173,7 @@ class FittedModel(PairCalls, ArmCalls):
         ValidationReport
         """
         saved = self._saved
-        origin = Origin(history(saved.card), saved.card.inputs, self._checksum)
+        origin = Origin(history(saved.card), saved.card.inputs, self._checksum, saved.card.cohorts)
         return validated(self._view, saved.scale, origin, data, prefer, alpha, confounders, design)
 
     def with_validation(self, check: ValidationReport) -> "FittedModel":
@@ -190,7 +190,8 @@ class FittedModel(PairCalls, ArmCalls):
         It may move the outcome's level and spread, the average effect, and how far the baseline
         and the effect differ between people. The arguments are those of `validate`.
         """
-        site = Site.of(self._view, self._saved.card.inputs, data, confounders, design)
+        card = self._saved.card
+        site = Site.of(self._view, card.inputs, card.cohorts, data, confounders, design)
         return FittedModel(updated(self._saved, site))
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
-from cmcstats.display.small_cells import join, render
+from cmcstats.display.reports import write_document
 from cmcstats.display.tables import Summary
 from cmcstats.errors import CMCError, check_alpha, check_choice
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.nuisance.scores.estimands import ESTIMANDS, Population
 from cmcstats.reports.analyses.balance import BalanceReport
-from cmcstats.validation.population import PopulationWriteUp, Whom
+from cmcstats.reports.paper.write_up import WriteUp
+from cmcstats.validation.population import Whom
 from cmcstats.validation.target import Target
 
 _WITHIN = {
@@ -31,7 +33,10 @@ _OF_MEANS = (
     "which were taken as exact."
 )
 # These come from the weighted scores.
-_AVERAGES = ("means", "subgroups", "curves", "adjusted_pvalues", "pvalue", "plot")
+_AVERAGES = (
+    *("means", "odds_ratio", "hazard_ratio", "subgroups", "curves"),
+    *("adjusted_pvalues", "pvalue", "plot"),
+)
 _OF_THE_FIT = ("model", "nobs", "levels", "scale")
 # One person's effect is the same, whichever population they are counted in.
 _OF_PEOPLE = (
@@ -62,7 +67,7 @@ def for_population(results: Any, population: Any) -> "PopulationResults":
             target = Target.of_rows(list(fits.values()), population)
         name = target.name
         method = _OF_MEANS if target.n_people is None else _OF_ROWS
-        whom = Whom(method, True, target.n_people, target.n_unsupported)
+        whom = Whom(method, True, target.n_people, target.n_unsupported, target.n_left_out)
         by_repeat = [target.population] * len(first.scores.repeats)
     weighted = {scale: _weighted(fit, by_repeat, name) for scale, fit in fits.items()}
     if isinstance(first, CensoredFit | JointCensoredFit):
@@ -80,7 +85,7 @@ def _weighted(fit: Any, by_repeat: list[Population], name: str) -> Any:
 class PopulationResults:
     """A fit whose averages are for another population, from `with_population`.
 
-    `params`, `bse`, `pvalues`, `conf_int`, `means`, `ratio`, `risk_ratio`, `curves`, `subgroups`,
+    `params`, `bse`, `pvalues`, `conf_int`, `means`, the ratios, `curves`, `subgroups`,
     `balance`, `summary` and `report` are for that population, whose effect is the row ``"ATE"``.
     Predictions for one person are the fit's own.
 
@@ -133,19 +138,24 @@ class PopulationResults:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The population's effect, and how far the study is from it."""
-        return self._write_up(alpha, ["baseline_risk"]).summary()
+        check_alpha(alpha)
+        return self._whom.summary(self._weighted._fit, alpha)
 
     def report(
-        self, path: str | PathLike[str], alpha: float = 0.05, *, subgroups: Any = None
+        self,
+        path: str | PathLike[str],
+        alpha: float = 0.05,
+        *,
+        subgroups: Any = None,
+        prefer: str | None = None,
+        title: str | None = None,
     ) -> None:
-        """Write the population's analysis as HTML or Word, as in `CMCResults.report`."""
-        groupings = ["baseline_risk"] if subgroups is None else subgroups
-        groupings = list(groupings) if isinstance(groupings, list | tuple) else [groupings]
-        self._write_up(alpha, groupings).write(path)
+        """Write the population's analysis as in `CMCResults.report`, but with no rule."""
+        write_document(path, partial(self._write_up(alpha, subgroups, prefer).document, title))
 
     def methods_text(self) -> str:
         """The report's methods."""
-        return render(join(" ", self._write_up(0.05, []).methods), masked=False)
+        return self._write_up().methods_text()
 
     def with_scale(self, scale: str) -> "PopulationResults":
         """For a censored time: the same population, on the other scale."""
@@ -175,15 +185,6 @@ class PopulationResults:
         fit = self._weighted._fit
         return f"<PopulationResults: {self.model.formula}, for {fit.whom}; see .summary()>"
 
-    def _write_up(self, alpha: float, groupings: list[Any]) -> PopulationWriteUp:
-        check_alpha(alpha)
+    def _write_up(self, *options: Any) -> WriteUp:
         weighted = self._weighted
-        return PopulationWriteUp(
-            weighted._fit,
-            weighted._pair_analyses,
-            weighted._risk_fit,
-            groupings,
-            None,
-            alpha,
-            self._whom,
-        )
+        return WriteUp(weighted._contents(*options), self._whom.for_report(weighted._fit))

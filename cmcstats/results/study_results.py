@@ -2,9 +2,10 @@
 
 import warnings
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.returning import NEW
 from cmcstats.data.read.subset import read_subset
 from cmcstats.display.files import replacing
+from cmcstats.display.reports import write_document
 from cmcstats.errors import (
     CMCError,
     CMCWarning,
@@ -21,8 +23,8 @@ from cmcstats.errors import (
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.analyses.policy import PolicyReport, read_goal
-from cmcstats.reports.text.methods import methods_paragraph
-from cmcstats.reports.text.write_up import PairAnalyses, WriteUp
+from cmcstats.reports.paper.contents import Contents, PairAnalyses
+from cmcstats.reports.paper.write_up import WriteUp
 from cmcstats.results.base import BaseResults
 from cmcstats.results.fitted_model import FittedModel, validated
 from cmcstats.results.population_results import PopulationResults, for_population
@@ -90,8 +92,10 @@ class StudyResults(BaseResults[AnyCMCFit]):
         *,
         subgroups: Any = None,
         prefer: str | None = None,
+        title: str | None = None,
+        threshold: float = 0,
     ) -> None:
-        """Write the whole analysis as one file, which holds no person's row.
+        """Write a paper and its supplement as one file, which holds no person's row.
 
         Counts from 1 to 4 are masked.
 
@@ -101,25 +105,21 @@ class StudyResults(BaseResults[AnyCMCFit]):
             Ending in ``.html``, or in ``.docx`` for Word, which needs the ``word`` extra.
         alpha : float
         subgroups : list, optional
-            The groupings of the forest plot, as in `subgroups`. By default, the baseline risk.
+            The groupings of a forest plot, as in `subgroups`. Baseline risk has its own section.
         prefer : {"lower", "higher"}, optional
-            Adds a section on whom to treat.
+            Says which arm each side of the forest plot favours, and adds whom to treat.
+        title : str, optional
+        threshold : float
+            That of the rule, as in `policy`. It needs `prefer`.
         """
-        check_alpha(alpha)
-        policy = None
+        contents = self._contents(alpha, subgroups, prefer)
         if prefer is not None:
-            read_preference(prefer)
-            policy = partial(self.policy, prefer, alpha=alpha)
-        groupings = ["baseline_risk"] if subgroups is None else subgroups
-        write_up = WriteUp(
-            fit=self._fit,
-            pairs=self._pair_analyses,
-            risk_fit=self._risk_fit,
-            groupings=list(groupings) if isinstance(groupings, list | tuple) else [groupings],
-            policy=policy,
-            alpha=alpha,
-        )
-        write_up.write(path)
+            read_goal(prefer, threshold, None)
+            policy = partial(self.policy, prefer, threshold=threshold, alpha=alpha)
+            contents = replace(contents, policy=policy)
+        elif threshold:
+            raise CMCError("threshold= is for the rule on whom to treat, which needs prefer=.")
+        write_document(path, partial(WriteUp(contents).document, title))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, which holds no person's row. `load` reads it.
@@ -201,13 +201,30 @@ class StudyResults(BaseResults[AnyCMCFit]):
         return for_population(self, population)
 
     def methods_text(self) -> str:
-        """The report's methods paragraph, from the settings that the fit really used."""
-        return methods_paragraph(self._fit, self._pairs)
+        """The methods of the default `report`, with their references."""
+        return WriteUp(self._contents()).methods_text()
 
     @property
     @abstractmethod
     def _pair_analyses(self) -> list[PairAnalyses]:
         """For the report: each other arm against the control."""
+
+    def _contents(
+        self, alpha: float = 0.05, subgroups: Any = None, prefer: str | None = None
+    ) -> Contents:
+        check_alpha(alpha)
+        sign = None if prefer is None else read_preference(prefer)
+        groupings = subgroups if isinstance(subgroups, list | tuple) else [subgroups]
+        _, *others = (each._fit for each in self._by_scale.values())
+        return Contents(
+            self._fit,
+            self._pair_analyses,
+            cast(list[CensoredFit], others),
+            self._risk_fit,
+            alpha,
+            () if subgroups is None else groupings,
+            sign,
+        )
 
     def _refuse_own_people(self, data: Any, design: dict[str, Any]) -> None:
         frame = Frame(data)

@@ -1,7 +1,7 @@
 """The model's card: what it predicts and from what, the study behind it, and its checks."""
 
 from cmcstats.display.tables import Summary, Table
-from cmcstats.display.wording import number, pvalue, with_interval
+from cmcstats.display.wording import number, pvalue
 from cmcstats.model.view import ModelView
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.sharing.saved import Card, Levels, Numbers, SavedModel
@@ -25,11 +25,11 @@ def card_summary(model: SavedModel) -> Summary:
     tables = [
         Table("", [], list(facts.items())),
         Table("Inputs in the study, with rounded ranges", [], inputs),
-        _main_result(view),
-        Table("", header, rows),
+        _main_result(view, is_updated=bool(card.updates)),
+        Table("In the first study" * bool(card.updates), header, rows),
     ]
     lead = [f"{history(card)} {validation(card)}"]
-    of_update = "The average effect is the last site's. The inputs and arms are the first study's."
+    of_update = "The average effect is the last site's. The inputs are the first study's."
     notes = [
         of_update if card.updates else "",
         stand_in(card),
@@ -82,16 +82,15 @@ def _values(described: Numbers | Levels) -> str:
     return ", ".join(parts) + "; others were too rare to name" * described.has_unnamed
 
 
-def _main_result(view: ModelView) -> Table:
+def _main_result(view: ModelView, *, is_updated: bool) -> Table:
     presenter = presenter_for(view.outcome)
     rows = []
     for control, treated in view.against_control:
         comparison = view.comparisons[control, treated]
         average = comparison.average
-        scale = average.std_err * presenter.printed_errors
-        estimate = with_interval(average.value, *average.interval(ALPHA), scale)
-        tests = map(pvalue, (average.pvalue, comparison.variation.pvalue))
-        rows.append((view.outcome.arm_names[treated], estimate, *tests))
+        estimate = presenter.units(average.std_err).effect(*average.with_ends(ALPHA))
+        varies = "" if is_updated else pvalue(comparison.variation.pvalue)
+        rows.append((view.outcome.arm_names[treated], estimate, pvalue(average.pvalue), varies))
     header = [
         "",
         presenter.words.estimate_header,

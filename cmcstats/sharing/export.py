@@ -12,7 +12,6 @@ from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.read.responses import Response
 from cmcstats.data.read.surv import Surv
 from cmcstats.display.small_cells import join, render
-from cmcstats.display.wording import with_interval
 from cmcstats.errors import CMCError
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.cells.tables import GridTables
@@ -21,13 +20,13 @@ from cmcstats.model.view import ModelView
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.reports.analyses.means import arm_means
 from cmcstats.reports.disclosure import has_small_event_count
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
+from cmcstats.reports.paper.contents import PairAnalyses
 from cmcstats.reports.text import settings
 from cmcstats.reports.text.summary import held_out_checks
-from cmcstats.reports.text.write_up import PairAnalyses
 from cmcstats.rounding import FEWEST_TO_NAME
 from cmcstats.sharing.card import ALPHA, RANDOMISED
-from cmcstats.sharing.inputs import describe_inputs
+from cmcstats.sharing.inputs import describe_inputs, fingerprint
 from cmcstats.sharing.rare_levels import without_rare_levels
 from cmcstats.sharing.saved import Card, Gap, Levels, SavedModel
 from cmcstats.sharing.stand_in import refuse_wide_gap, with_stand_ins
@@ -56,14 +55,16 @@ def export(scales: dict[str, Scale]) -> SavedModel:
     gap = Gap(max(g.effect for g in gaps), max(g.means for g in gaps)) if gaps else None
     if gap is not None:
         refuse_wide_gap(gap, _learners(fit))
+    inputs = describe_inputs(fit.cohort)
     card = Card(
         n_people=int(fit.nuisance.study.seen.sum()),
         facts=_facts(fit, views[in_use]),
-        inputs=describe_inputs(fit.cohort),
+        inputs=inputs,
         by_arm={name: _by_arm(scale) for name, scale in scales.items()},
         gap=gap,
         validations=[],
         updates=[],
+        cohorts=[fingerprint(fit.study, fit.cohort.covariates, inputs)],
         versions={name: version(name) for name in _LIBRARIES}
         | {"Python": platform.python_version()},
     )
@@ -141,9 +142,8 @@ def _by_arm(scale: Scale) -> list[list[str]]:
     fits = [pair.fit for pair in scale.pairs]
     presenter = presenter_for(fit.outcome)
     means = arm_means(fit.scores, ALPHA)
-    digits = means["std_err"].max() * 10
     ends = means[["estimate", "ci_lower", "ci_upper"]].to_numpy()
-    cells = [with_interval(mean, lower, upper, digits) for mean, lower, upper in ends]
+    cells = [units_of(fit).mean_with_interval(*own) for own in ends]
     rows = [
         ["By arm", *fit.outcome.arm_names],
         ["People with an outcome", *map(str, fit.study.sizes)],

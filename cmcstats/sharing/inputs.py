@@ -1,11 +1,14 @@
 """A study's inputs, described without anyone's own value."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.labels import label
+from cmcstats.data.study import Study
 from cmcstats.learners.scaling import rest_on_few
 from cmcstats.rounding import public_range, to_step
 from cmcstats.sharing.saved import Levels, Numbers
@@ -15,6 +18,13 @@ _LONGEST_SCALE = 10
 
 def describe_inputs(cohort: Cohort) -> dict[str, Numbers | Levels]:
     return {name: _described(cohort, name) for name in cohort.reader.design.dtypes}
+
+
+def fingerprint(study: Study, covariates: pd.DataFrame, inputs: dict[str, Numbers | Levels]) -> str:
+    """A short digest of a cohort's totals, by which a model knows it again."""
+    numbers = [name for name, each in inputs.items() if isinstance(each, Numbers)]
+    totals = [*study.sizes, *np.nansum(study.recorded, axis=0), *covariates[numbers].abs().sum()]
+    return f"{zlib.crc32(' '.join(f'{total:.6g}' for total in totals).encode()):08x}"
 
 
 def _described(cohort: Cohort, name: str) -> Numbers | Levels:

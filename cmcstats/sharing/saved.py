@@ -47,6 +47,7 @@ class Card:
     """The study behind a model. `by_arm` has a table of text for each scale, under its header.
 
     `validations` and `updates` have a sentence for each time that the model met other people.
+    `cohorts` has a fingerprint of the study, and of each cohort that updated the model.
     """
 
     n_people: int
@@ -56,6 +57,7 @@ class Card:
     gap: Gap | None
     validations: list[str]
     updates: list[str]
+    cohorts: list[str]
     versions: dict[str, str]
 
 

@@ -6,7 +6,7 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, GREY, INK, REFERENCE, Axes, Figure
 from cmcstats.display.wording import plot_label
 from cmcstats.outcomes.outcome import Outcome
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import Presenter, presenter_for
 
 
 def calibration(curves: list[pd.DataFrame], outcome: Outcome, ax: Axes | None) -> Figure:
@@ -20,7 +20,7 @@ def calibration(curves: list[pd.DataFrame], outcome: Outcome, ax: Axes | None) -
         )
         ax.plot(x, curve["estimate"], label=plot_label(outcome.arm_names[arm]), **look)
     _equality(ax, pd.concat(curves)["predicted"])
-    axis = presenter_for(outcome).words.mean_axis.format(outcome.name)
+    axis = _scaled(ax, outcome).mean_axis
     return figures.finish(ax, "Calibration of each arm", f"Predicted {axis}", "Observed")
 
 
@@ -30,14 +30,11 @@ def benefit(quarters: list[pd.DataFrame], outcome: Outcome, ax: Axes | None) -> 
     for arm, frame in enumerate(quarters, start=1):
         name = plot_label(outcome.arm_names[arm]) if len(quarters) > 1 else None
         bars = figures.error_bars(frame, "estimate")
-        colour = figures.arm_line(arm)["color"]
-        marker = "osD^v"[(arm - 1) % 5]
-        ax.errorbar(
-            frame["predicted"], frame["estimate"], bars, fmt=marker, color=colour, label=name
-        )
+        look = figures.arm_marks(arm)
+        ax.errorbar(frame["predicted"], frame["estimate"], bars, label=name, **look)
     _equality(ax, pd.concat(quarters)["predicted"])
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-    what = presenter_for(outcome).words.effect
+    what = _scaled(ax, outcome).words.estimate_header
     return figures.finish(
         ax, "Effects, by quarter of the prediction", f"Predicted {what}", "Observed"
     )
@@ -54,9 +51,17 @@ def decision_curve(curve: pd.DataFrame, outcome: Outcome, ax: Axes | None) -> Fi
     bottom = min(curve["ci_lower"].min(), curve["everyone"].iloc[0], 0)
     if top > bottom:
         ax.set_ylim(bottom - 0.3 * (top - bottom), top + 0.05 * (top - bottom))
-    what = presenter_for(outcome).words.effect
-    x = f"Least benefit that is worth treating for, as a {what}".replace("a effect", "an effect")
-    return figures.finish(ax, "Decision curve", x, "Net benefit", columns=3)
+    _scaled(ax, outcome)
+    unit = "" if outcome.has_intervals else " (points)"
+    x = f"Least benefit that is worth treating for{unit}"
+    return figures.finish(ax, "Decision curve", x, f"Net benefit{unit}", columns=3)
+
+
+def _scaled(ax: Axes, outcome: Outcome) -> Presenter:
+    presenter = presenter_for(outcome)
+    presenter.scale(ax.xaxis)
+    presenter.scale(ax.yaxis)
+    return presenter
 
 
 def _equality(ax: Axes, predicted: pd.Series) -> None:

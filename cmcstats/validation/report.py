@@ -1,6 +1,7 @@
 """The result of `validate`: its verdict, its numbers, its pictures and its report."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 
 import numpy as np
@@ -11,11 +12,11 @@ from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.reports import write_document
 from cmcstats.display.tables import Report, Row, Table
-from cmcstats.display.wording import level, number, with_interval
+from cmcstats.display.wording import Units, level
 from cmcstats.errors import CMCError
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.reports.assumptions import causal_assumptions
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.reports.text.extrapolated import cautions
 from cmcstats.sharing.saved import Levels, Numbers
 from cmcstats.validation import plots, verdict
@@ -31,6 +32,7 @@ _EFFECT = {
     "slope": "Slope (1 is ideal)",
     "AUTOC": "Ranking: AUTOC (0 is useless)",
 }
+_DIFFERENCES = "predicted", "observed", "gap", "AUTOC"
 _IN_FRAME = "predicted", "observed", "slope", "AUTOC"
 _OF_ARMS = {
     "observed_over_expected": "Observed over expected",
@@ -48,12 +50,13 @@ _PRINTED_THRESHOLDS = slice(0, None, 5)
 class Origin:
     """The study that a model came from: a `sentence` on it, and its `inputs`.
 
-    A saved model has a `checksum`.
+    A saved model has a `checksum`, and the fingerprints of the `cohorts` that made it.
     """
 
     sentence: str
     inputs: dict[str, Numbers | Levels]
     checksum: str | None = None
+    cohorts: list[str] = field(default_factory=list)
 
 
 class ValidationReport(Report):
@@ -95,6 +98,7 @@ class ValidationReport(Report):
         covariates: pd.DataFrame,
         sign: int | None,
         alpha: float,
+        unlikeness: Sequence[str] = (),
     ) -> None:
         view = judged.view
         fit = judged.fit
@@ -105,6 +109,8 @@ class ValidationReport(Report):
         labels = list(ARMS) if len(pairs) == 1 else view.levels
         self._outcome = outcome
         self._alpha = alpha
+        self._units = units_of(fit)
+        in_units = ", in points" * self._units.is_risk
         self._checksum = origin.checksum
 
         effects = [judged.effect(pair, sign or 1) for pair in pairs]
@@ -124,19 +130,23 @@ class ValidationReport(Report):
 
         kind = "a randomised trial" if fit.options.trial else "an observational study"
         tested = f"It was validated on {len(fit.study):,} other people, in {kind}."
-        self._for_card = f"{tested} {self.verdict.replace('these people', 'them')}"
+        faults = verdict.arms_faults(by_arm, outcome, alpha)
+        self._for_card = " ".join([tested, self.verdict.replace("these people", "them"), *faults])
 
         findings = []
         for (_, arm), each in zip(pairs, effects, strict=True):
-            sentences = [f"Take {outcome.arm_names[arm]}." * (len(pairs) > 1)]
+            sentences = [f"For {outcome.arm_names[arm]}:" * (len(pairs) > 1)]
             sentences.append(verdict.on_average(each, outcome, alpha) if is_external else "")
             sentences.append(verdict.on_slope(each["slope"], alpha))
             findings.append(" ".join(filter(None, sentences)))
-        findings.append(verdict.on_arms(by_arm, outcome, alpha))
+        what = "outcomes" if outcome.has_intervals else "risks"
+        findings.append(" ".join(faults) or f"No clear fault was found in the predicted {what}.")
         presenter = presenter_for(outcome)
         self._account = Account.of(fit, origin.sentence, alpha, is_external=is_external)
         self._tables = {
-            "effects": self._table("The effect", _EFFECT, outcome.arm_names[1:], effects),
+            "effects": self._table(
+                f"The effect{in_units}", _EFFECT, outcome.arm_names[1:], effects
+            ),
             "arms": self._table("Each arm's outcome", _OF_ARMS, outcome.arm_names, by_arm),
             "decisions": self._decision_table(),
         }
@@ -147,7 +157,7 @@ class ValidationReport(Report):
             "" if sign is None else presenter.preference(sign),
             presenter.caution,
         ]
-        lead = [self.verdict, *findings, *cautions(fit)]
+        lead = [self.verdict, *unlikeness, *findings, *cautions(fit)]
         title = f"{'External' if is_external else 'Internal'} validation: {outcome.name}"
         super().__init__(title, list(self._tables.values()), notes, lead)
 
@@ -155,14 +165,7 @@ class ValidationReport(Report):
         """The calibration of each arm and of the effect, and any decision curve, side by side."""
         panels = [self.plot_calibration, self.plot_benefit]
         panels += [self.plot_decision_curve] * (self.decision_curve is not None)
-        count = len(panels)
-        if ax is None:
-            places = list(figures.new_figure(4.8 * count, 4.4).subplots(1, count))
-        else:
-            ax.set_axis_off()
-            places = [
-                ax.inset_axes(((k + 0.2) / count, 0.2, 0.75 / count, 0.7)) for k in range(count)
-            ]
+        places = figures.panels(ax, 1, len(panels), (4.8 * len(panels), 4.4))
         return [draw(place) for draw, place in zip(panels, places, strict=True)][-1]
 
     def plot_calibration(self, ax: Axes | None = None) -> Figure:
@@ -207,15 +210,14 @@ class ValidationReport(Report):
     ) -> Table:
         rows: list[Row] = []
         for name in (name for name in names if name in by_arm[0]):
-            # Differences share the decimals of the observed one.
-            alike = name if name not in ("predicted", "gap", "AUTOC") else "observed"
-            scale = 30 * np.fmin.reduce([each[alike].std_err for each in by_arm])
+            units = self._units
+            if name not in _DIFFERENCES:
+                units = Units(30 * np.fmin.reduce([each[name].std_err for each in by_arm]), False)
             cells = [
-                with_interval(each[name].value, *self._ends(name, each[name]), scale)
-                for each in by_arm
+                units.effect(each[name].value, *self._ends(name, each[name])) for each in by_arm
             ]
             if name == "predicted":
-                cells = [number(each[name].value, scale) for each in by_arm]
+                cells = [units.number(each[name].value) for each in by_arm]
             if any(cells):
                 rows.append([names[name].format(level(self._alpha)), *cells])
         return Table(f"{title}, with {level(self._alpha)} confidence intervals", ["", *arms], rows)
@@ -225,18 +227,18 @@ class ValidationReport(Report):
         if self.decision_curve is None:
             return Table("", header, [])
         curve = self.decision_curve.iloc[_PRINTED_THRESHOLDS]
-        scale = 10 * (curve["ci_upper"] - curve["ci_lower"]).max() or curve.index[-1]
+        units = self._units
         rows = [
             [
-                f"{threshold:g}",
+                f"{threshold * (100 if units.is_risk else 1):.6g}",
                 f"{row['share_treated']:.0%}",
-                with_interval(row["rule"], row["ci_lower"], row["ci_upper"], scale),
-                number(row["everyone"], scale),
+                units.effect(row["rule"], row["ci_lower"], row["ci_upper"]),
+                units.number(row["everyone"]),
             ]
             for threshold, row in curve.iterrows()
         ]
         note = "Threshold: the least benefit worth treating for. Treating nobody gives 0."
-        return Table("Net benefit for each person", header, rows, note=note)
+        return Table("Net benefit" + ", in points" * units.is_risk, header, rows, note=note)
 
 
 def _stacked(frames: list[pd.DataFrame], labels: list) -> pd.DataFrame:

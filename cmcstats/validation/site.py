@@ -1,5 +1,6 @@
 """Another cohort: read as the model's own was, with nuisance models fitted in it."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from cmcstats.data.read.reader import NewData
 from cmcstats.data.read.subset import read_subset
 from cmcstats.data.read.surv import Surv
 from cmcstats.data.study import ARMS, CENSORED, CONTROL, EVENT, TREATED
-from cmcstats.errors import CMCError, echo, listing
+from cmcstats.errors import CMCError, CMCWarning, echo, listing
 from cmcstats.fitting.censored import CensoredNuisance
 from cmcstats.fitting.driver import fit_nuisance
 from cmcstats.fitting.fit import Analysis
@@ -29,10 +30,13 @@ from cmcstats.learners.workers import start_workers
 from cmcstats.model.view import ModelView
 from cmcstats.nuisance.models import fit_repeat
 from cmcstats.outcomes import kind_of
+from cmcstats.outcomes.censored import Censored
 from cmcstats.outcomes.horizon import ShortFollowUpError
 from cmcstats.outcomes.limited import Limited
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.sharing.inputs import fingerprint
 from cmcstats.sharing.saved import ONLY_SCALE, Levels, Numbers
+from cmcstats.validation import likeness
 
 _DESIGN = "trial", "propensity", "groups", "weights", "strata", "subset", "missing", "random_state"
 _OF_RUNNING = "repeats", "n_jobs", "progress"
@@ -50,20 +54,27 @@ class _CensoredAnalysis(Analysis):
 
 @dataclass(frozen=True)
 class Site:
-    """The `analyses` on each of the model's scales, and the model's `covariates` in their order."""
+    """The `analyses` on each of the model's scales, and the model's `covariates` in their order.
+
+    `cautions` are sentences on how these people are unlike the model's own.
+    """
 
     analyses: dict[str, Analysis]
     covariates: pd.DataFrame
+    fingerprint: str
+    cautions: list[str]
 
     @classmethod
     def of(
         cls,
         view: ModelView,
         inputs: dict[str, Numbers | Levels],
+        known_cohorts: list[str],
         data: Any,
         confounders: str | None,
         design: dict[str, Any],
     ) -> "Site":
+        """`known_cohorts` are the fingerprints of those that made the model."""
         if unknown := [name for name in design if name not in (*_DESIGN, *_OF_RUNNING)]:
             raise CMCError(
                 f"Unknown option {listing(unknown)}. The model sets that, and the new data take "
@@ -77,8 +88,22 @@ class Site:
         covariates = _read_covariates(view, frame, in_subset)
         cohort, options = _cohort(view, inputs, frame, covariates, confounders, options)
         covariates = covariates.loc[cohort.rows.positions].reset_index(drop=True)
-        encode_new(view.reader.design, covariates, clip=True)  # Any refusal comes before the work.
-        return cls(_analyses(cohort, options), covariates)
+        # Any refusal comes before the work.
+        encode_new(view.reader.design, covariates, clip=True)
+        on_inputs = likeness.inputs_caution(inputs, covariates)
+        own = fingerprint(cohort.study, covariates, inputs)
+        if own in known_cohorts:
+            raise CMCError(
+                "The model was fitted or updated on these very people, so they would flatter it. "
+                "Use others."
+            )
+        analyses = _analyses(cohort, options)
+        fit = analyses.get(ONLY_SCALE) or analyses["time" if view.outcome.has_intervals else "risk"]
+        with warnings.catch_warnings(action="ignore", category=CMCWarning):
+            sample = read_everyone(view, covariates.iloc[likeness.sample_of(fit)])
+            forecast = view.forecast(sample, for_effect=False)
+        cautions = [each for each in (on_inputs, likeness.outcomes_caution(fit, forecast)) if each]
+        return cls(analyses, covariates, own, cautions)
 
     def imputations(self) -> list[pd.DataFrame]:
         """The covariates as each repeat has them, or only once if none were drawn."""
@@ -192,7 +217,7 @@ def _with_coding(view: ModelView, options: Options, levels: list[str]) -> Option
 
 def _as_in_model(outcome: Outcome, *arguments: Any) -> Outcome:
     """The model's own outcome, except that a number may run further here."""
-    if not isinstance(outcome, Limited):
+    if not isinstance(outcome, Limited) or isinstance(outcome, Censored):
         return outcome
     found = kind_of(*arguments)
     return Limited(outcome.name, outcome.arm_names, found.support)

@@ -12,9 +12,17 @@ from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample, weigh
 from cmcstats.data.cohort import Cohort
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.frames import suggestion
-from cmcstats.data.read.labels import key, unseen_levels
+from cmcstats.data.read.labels import key, label, unseen_levels
 from cmcstats.data.sampling import Sampling
-from cmcstats.errors import CMCError, OverlapWarning, echo, is_number, listing, warn
+from cmcstats.errors import (
+    CMCError,
+    MissingDataWarning,
+    OverlapWarning,
+    echo,
+    is_number,
+    listing,
+    warn,
+)
 from cmcstats.estimation.tilting import tilt_to_zero
 from cmcstats.fitting.cautions import are_many
 from cmcstats.fitting.montecarlo import ForecastFit
@@ -30,6 +38,7 @@ from cmcstats.sizes import LARGE_SAMPLE
 _RARER = 50
 _MOST_UNSUPPORTED = 1 / 3
 _LEAST_EFFECTIVE = 10
+_FEWEST_ROWS = 10
 _PEOPLE_PER_FEATURE = 25
 _N_FOLDS = 3
 _BEYOND = "The target is beyond the study's reach"
@@ -37,12 +46,16 @@ _BEYOND = "The target is beyond the study's reach"
 
 @dataclass(frozen=True)
 class Target:
-    """A `population`, under its `name`. One given as rows has `n_people` and `n_unsupported`."""
+    """A `population`, under its `name`. One given as rows has `n_people` that were used.
+
+    Of those, `n_unsupported` have no counterparts. `n_left_out` lacked a covariate or a weight.
+    """
 
     name: str
     population: Population
     n_people: int | None = None
     n_unsupported: int = 0
+    n_left_out: int = 0
 
     @classmethod
     def of_rows(cls, fits: list[ForecastFit], data: Any) -> "Target":
@@ -54,8 +67,15 @@ class Target:
         study = fit.study
         people = fit.model.read(data, for_effect=False)
         sampling = fit.model.reader.sampling(people.frame).take(people.rows.positions)
-        if not sampling.weights.any():
-            raise CMCError("The target has no complete row.")
+        n_used = int(np.count_nonzero(sampling.weights))
+        if n_used < _FEWEST_ROWS:
+            raise CMCError(
+                f"The target has {n_used} complete rows, and needs {_FEWEST_ROWS}. For single "
+                "people, use predict()."
+            )
+        n_left_out = len(people.frame) - n_used
+        if n_weightless := len(sampling.weights) - n_used:
+            warn(f"{n_weightless} of the target's rows have no weight.", MissingDataWarning)
         forecasts = [each.forecast(people, for_effect=False) for each in fits]
         x = people.study.x
         odds, target_odds = _odds_of_target(study.x, study.sampling, x, sampling, fit.options.seed)
@@ -83,7 +103,9 @@ class Target:
         variances, axes = np.linalg.eigh(sampling.covariance(np.array(influences)))
         matched = Matched(scaler(own) - means, axes * np.sqrt(variances.clip(0)))
         population = _tilted(fit, odds.clip(max=_RARER), matched, share)
-        return cls("the target population", population, len(x), int(is_unsupported.sum()))
+        return cls(
+            "the target population", population, n_used, int(is_unsupported.sum()), n_left_out
+        )
 
     @classmethod
     def of_means(cls, fit: ForecastFit, published: Mapping) -> "Target":
@@ -169,7 +191,7 @@ def _gaps(cohort: Cohort, name: Any, published: Any) -> list[Floats]:
             _has_level(name, column, level) - share / total for level, share in published.items()
         ]
     if is_categorical(column) or cohort.is_code(name):
-        level = column.dropna().iloc[0]
+        level = label(column.dropna().iloc[0])
         raise CMCError(f"{name!r} has levels. Give each one's share, as in {{{level!r}: 0.4}}.")
     values = column.to_numpy()
     match published:

@@ -15,6 +15,7 @@ from scipy.special import ndtri, softmax
 
 from cmcstats.arrays import Floats, effective_size, subsample, weighted_mean, weighted_sd
 from cmcstats.data.study import CONTROL, TREATED, Pair
+from cmcstats.errors import CMCError, CMCWarning, warn
 from cmcstats.fitting.fit import Analysis
 from cmcstats.heads.location_scale.location import Location
 from cmcstats.heads.system import Forecast
@@ -22,7 +23,7 @@ from cmcstats.model.forecaster import AnyForecaster, Between, Forecaster
 from cmcstats.model.pair_model import PairModel
 from cmcstats.model.view import ModelView
 from cmcstats.outcomes.censored import Censored
-from cmcstats.sharing.saved import SavedModel
+from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
 from cmcstats.sizes import FINE_SAMPLE
 from cmcstats.validation.measures import known_outcomes, precisions
 from cmcstats.validation.recalibration import Recalibration
@@ -37,6 +38,11 @@ _SPREAD_SD = 0.4
 # The prior chance that anything is off. Each parameter then is, with a chance of a half.
 _ANY_OFF = 0.2
 _STEPS = 8
+# In prior standard deviations. After a longer one, the parameters are not yet found.
+_LAST_STEP = 0.5
+_MOST_IMPOSSIBLE = 0.01
+_TOO_FAR = "The new outcomes are too unlike the model's for an update"
+_REMEDY = "Check their units and coding, or fit afresh."
 _SPREAD_STEPS = 3
 _NUDGE = 1e-4
 # A censored time is shifted on the normal scale, and its doubt is in log hazards. About this many.
@@ -44,6 +50,7 @@ _HAZARD_PER_PROBIT = 1.6
 
 
 def updated(model: SavedModel, site: Site) -> SavedModel:
+    _refuse_impossible(model.view, site)
     full = _Fitted.of(_problems(model, site, for_effect=False))
     if model.view.outcome.has_intervals and not isinstance(model.view.outcome, Censored):
         spread = _spread(model.view, site, full)
@@ -60,11 +67,24 @@ def updated(model: SavedModel, site: Site) -> SavedModel:
     sentence = f"It was then recalibrated on {len(fit.study):,} other people, from {kind}."
     # What was found of the old predictions says nothing of these.
     card = replace(model.card, updates=[*model.card.updates, sentence], validations=[])
+    card = replace(card, cohorts=[*card.cohorts, site.fingerprint])
+    for caution in site.cautions:
+        warn(caution, CMCWarning)
     views = {
         scale: replace(view, is_trial=view.is_trial and fit.options.trial)
         for scale, view in views.items()
     }
     return replace(model, views=views, card=card)
+
+
+def _refuse_impossible(view: ModelView, site: Site) -> None:
+    """An update keeps the outcome's limits."""
+    if (fit := site.analyses.get(ONLY_SCALE)) is None:
+        return
+    support = view.outcome.support
+    y = fit.study.observed.y
+    if np.mean((y < support.low) | (y > support.high)) > _MOST_IMPOSSIBLE:
+        raise CMCError(f"{_TOO_FAR}: it allows only outcomes that are {support}. {_REMEDY}")
 
 
 def _design(view: ModelView, covariates: pd.DataFrame, *, for_effect: bool) -> Floats:
@@ -225,6 +245,8 @@ def _solve(problems: list[_Problem], sds: Floats, spread: float) -> tuple[Floats
         parameters = parameters + step.clip(-2 * sds, 2 * sds)
         if np.abs(step / sds).max() < 0.01:
             break
+    if np.abs(step / sds).max() > _LAST_STEP:
+        raise CMCError(f"{_TOO_FAR}. {_REMEDY}")
     faint = 1e-6 * ridge
     inverse = np.linalg.inv(information + faint)
     noise = sampling.covariance(np.array(list(map(sampling.by_unit, scores))))
@@ -255,7 +277,8 @@ def _spread(view: ModelView, site: Site, fitted: _Fitted) -> float:
             outcomes = arms.outcome(forecast.take(own).between(pair), pair.index(code))
             below, at_most = (outcomes.ecdf(y[rows][own], inclusive=at) for at in (False, True))
             levels[own] = below + across[own] * (at_most - below)
-        log_spread += np.log(weighted_sd(ndtri(levels.clip(1e-4, 1 - 1e-4)), weights))
+        # About 0, so that any bias which is left widens the spread and cannot narrow it.
+        log_spread += np.log(weighted_mean(ndtri(levels.clip(1e-4, 1 - 1e-4)) ** 2, weights)) / 2
     size = effective_size(fit.study.sampling.take(rows).by_unit(weights))
     information = np.array([[2 * size]])
     [shrunk] = _Posterior.of(information[0] * log_spread, information, np.array([_SPREAD_SD])).means

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from cmcstats.display.wording import ci, number, percent_span, span
+from cmcstats.display import wording
+from cmcstats.display.wording import ci, joined, span
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.outcomes.outcome import Outcome
+from cmcstats.reports.kinds import presenter_for
 
 # The effect's measures, as in `Judged.effect`.
 Measures = dict[str, Estimate]
@@ -39,12 +41,10 @@ def headline(by_arm: list[Measures], alpha: float, *, is_external: bool) -> str:
 def on_average(measures: Measures, outcome: Outcome, alpha: float) -> str:
     predicted, observed, gap = (measures[name] for name in ("predicted", "observed", "gap"))
 
+    units = presenter_for(outcome).units(observed.std_err)
+
     def told(estimate: Estimate) -> tuple[str, str]:
-        ends = estimate.interval(alpha)
-        if outcome.has_intervals:
-            scale = 10 * observed.std_err
-            return number(estimate.value, scale), span(*ends, scale)
-        return f"{100 * estimate.value:z.1f} points", percent_span(*ends)
+        return units.amount(estimate.value), units.span(*estimate.interval(alpha))
 
     value, ends = told(observed)
     finding = "which fits that" if observed.pvalue < alpha else "which fits that, and no effect too"
@@ -78,10 +78,10 @@ def on_slope(slope: Estimate, alpha: float) -> str:
     )
 
 
-def on_arms(by_arm: list[Measures], outcome: Outcome, alpha: float) -> str:
-    """Whether each arm's predictions are too high, too low, too extreme or too cautious."""
-    what = "outcomes" if outcome.has_intervals else "risks"
+def arms_faults(by_arm: list[Measures], outcome: Outcome, alpha: float) -> list[str]:
+    """A sentence on any faults in the arms' predictions, and one on any in their intervals."""
     faults = []
+    narrow = []
     for name, measures in zip(outcome.arm_names, by_arm, strict=True):
         level = measures.get("bias") or measures["observed_over_expected"]
         ideal = 0 if outcome.has_intervals else 1
@@ -93,9 +93,13 @@ def on_arms(by_arm: list[Measures], outcome: Outcome, alpha: float) -> str:
             own.append("too extreme" if measures["slope"].value < 1 else "too alike")
         if own:
             faults.append(f"{' and '.join(own)} with {name}")
-    if not faults:
-        return f"No clear fault was found in the predicted {what} themselves."
-    return f"The predicted {what} themselves are {'; and '.join(faults)}."
+        if "coverage" in measures and measures["coverage"].interval(alpha)[1] < 1 - alpha:
+            narrow.append(f"{measures['coverage'].value:.0%} with {name}")
+    what = "outcomes" if outcome.has_intervals else "risks"
+    sentences = [f"The predicted {what} themselves are {'; and '.join(faults)}."] * bool(faults)
+    if narrow:
+        sentences.append(f"The {wording.level(alpha)} intervals hold only {joined(narrow)}.")
+    return sentences
 
 
 def _differs(estimate: Estimate, ideal: float) -> float:

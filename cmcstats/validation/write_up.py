@@ -1,6 +1,7 @@
 """A validation as a report, under the headings of TRIPOD+AI."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 
 from cmcstats.display import small_cells
@@ -10,13 +11,13 @@ from cmcstats.display.small_cells import Text, join, join_with_and, phrase
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import joined, level
 from cmcstats.fitting.fit import Analysis
-from cmcstats.reports.analyses.means import arm_means
 from cmcstats.reports.disclosure import has_small_event_count
 from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.paper.methods import covariate_names, missing_data, versions
+from cmcstats.reports.paper.references import References
 from cmcstats.reports.text import settings
 from cmcstats.reports.text.flow import flow_paragraph
 from cmcstats.reports.text.follow_up import outcomes_table
-from cmcstats.reports.text.methods import imputation_sentences, versions
 
 _CAPTIONS = {
     "arms": "Observed against predicted outcomes in each arm, with pointwise bands",
@@ -34,13 +35,6 @@ _FOR_THE_AUTHORS = [
     ("Open science", "Ethics, funding, conflicts, protocol, registration, data and code"),
     ("Patients and the public", "Any part that they had"),
 ]
-_REFERENCES = [
-    "Collins GS, Moons KGM, Dhiman P, et al. (2024). TRIPOD+AI statement. BMJ 385:e078378.",
-    "Yadlowsky S, Fleming S, Shah N, Brunskill E, Wager S (2021). Evaluating treatment "
-    "prioritization rules via rank-weighted average treatment effects. arXiv:2111.07966.",
-    "Vickers AJ, Kattan MW, Sargent DJ (2007). Method for evaluating prediction models that apply "
-    "the results of randomized trials to individual patients. Trials 8:14.",
-]
 
 
 @dataclass(frozen=True)
@@ -55,6 +49,7 @@ class Account:
     flow: Text
     outcomes: Table
     methods: list[Text]
+    cite: References
     has_few_events: bool
 
     @classmethod
@@ -66,14 +61,16 @@ class Account:
                 "Each of them was predicted by models that did not see them. The average effect "
                 "agrees by design, and other people would be a harder test."
             )
+        cite = References()
         outcome = fit.outcome
         contrast = presenter_for(outcome).contrast
         return cls(
             model=f"The model predicts {outcome.name} with {contrast}.",
             people=f"{origin} {people}",
             flow=flow_paragraph(fit.cohort),
-            outcomes=outcomes_table(fit, arm_means(fit.scores, alpha), alpha),
-            methods=[_on_scores(fit), _on_measures(fit, alpha)],
+            outcomes=outcomes_table(fit, alpha),
+            methods=[_on_scores(fit, cite), _on_measures(fit, alpha, cite)],
+            cite=cite,
             has_few_events=has_small_event_count(fit),
         )
 
@@ -84,7 +81,11 @@ class Account:
         document.heading("Abstract")
         document.text(f"{self.model} {self.people}", join(" ", check.content.lead))
         document.heading("Methods")
-        document.text(*self.methods, " ".join(check.notes[1:]))
+        cite = deepcopy(self.cite)
+        on_use = ""
+        if "decisions" in pictures:
+            on_use = f"Clinical use was judged by the net benefit {cite('net benefit')}."
+        document.text(*self.methods, " ".join([on_use, *check.notes[1:]]).strip())
         document.heading("Results")
         document.heading("Participants", 2)
         document.text(self.flow)
@@ -100,17 +101,16 @@ class Account:
             document.table(tables[name])
             document.figure(_CAPTIONS[name], draw)
         document.heading("For the authors to add")
-        document.text("TRIPOD+AI [1] also asks for what the data cannot say.")
+        document.text(f"TRIPOD+AI {cite('tripod')} also asks for what the data cannot say.")
         document.table(Table("", [], _FOR_THE_AUTHORS), "Items still to be written")
         document.text(f"{small_cells.NOTE} Software: {versions()}.", is_note=True)
         document.heading("References")
-        for place, reference in enumerate(_REFERENCES[: len(pictures)], start=1):
-            document.text(f"{place}. {reference}", is_note=True)
+        document.text(*cite.entries, is_note=True)
         return document
 
 
-def _on_scores(fit: Analysis) -> Text:
-    covariates = joined(list(map(fit.cohort.label, fit.cohort.covariates)))
+def _on_scores(fit: Analysis, cite: References) -> Text:
+    covariates = covariate_names(fit)
     study = fit.study
     modelled = ["the outcome"]
     modelled += ["the treatment"] * (settings.propensity(fit.options) == "estimated")
@@ -118,17 +118,17 @@ def _on_scores(fit: Analysis) -> Text:
     modelled += ["censoring"] * (study.censored_times is not None)
     sentences: list[Text] = [
         "The model's predictions were frozen, and judged against doubly robust (augmented inverse",
-        f"probability weighted) scores, from cross-fitted models of {joined(modelled)} in these",
-        f"people. Those used {covariates or 'no covariates'}.",
+        f"probability weighted) scores {cite('aipw')}, from cross-fitted models of",
+        f"{joined(modelled)} in these people. Those used {covariates or 'no covariates'}.",
         f"The propensity was {settings.propensity(fit.options)}.",
-        *imputation_sentences(fit),
+        *missing_data(fit, cite),
     ]
     if design := settings.design(fit.cohort, fit.options):
         sentences.append(phrase("The analysis used ", join_with_and(design), "."))
     return join(" ", sentences)
 
 
-def _on_measures(fit: Analysis, alpha: float) -> str:
+def _on_measures(fit: Analysis, alpha: float, cite: References) -> str:
     of_arms = "its bias, calibration slope, R squared and the coverage of its prediction intervals"
     if not fit.outcome.has_intervals:
         of_arms = "observed over expected events, the calibration slope, C and the Brier score"
@@ -136,6 +136,6 @@ def _on_measures(fit: Analysis, alpha: float) -> str:
         f"For each arm, weighted to resemble everyone, we report {of_arms}, with a natural spline "
         "for the calibration curve. For the effect, we compared the mean score with the mean "
         "prediction, regressed the scores on the predictions with precision weights, and measured "
-        "the ranking by the area under the targeting operator characteristic curve (AUTOC) [2]. "
-        f"Intervals are at {level(alpha)}, from influence functions."
+        "the ranking by the area under the targeting operator characteristic curve (AUTOC) "
+        f"{cite('rate')}. Intervals are at {level(alpha)}, from influence functions."
     )

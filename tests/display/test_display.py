@@ -53,19 +53,18 @@ def test_the_summary_fits_one_screen_and_says_what_matters(default_fit, binary_f
         (binary_fit, ["risk ratio", "Events"]),
     ):
         text = res.summary(alpha=0.1).as_text()
-        assert len(text.splitlines()) <= 44
+        assert len(text.splitlines()) <= 40
         assert max(map(len, text.splitlines())) <= 80
         shared = [
             "90% confidence",
             "Crude",
-            "ATC",
-            "Range of propensities",
             "independent noise",
             "seed 0",
-            "rho = 0.5",
+            "rho = 0 (assumed)",
         ]
         assert all(word in " ".join(text.split()) for word in shared + words)
-        assert f"{res.params['ATE']:.3f}"[:4] in text
+        ate = res.params["ATE"]
+        assert (f"{100 * ate:.1f} points" if res is binary_fit else f"{ate:.3f}"[:4]) in text
 
 
 def test_user_text_stays_text(awkward):

@@ -13,7 +13,7 @@ from cmcstats import CMCError, datasets
 from cmcstats.data.sampling import Sampling
 from cmcstats.estimation.averages import crude_effect, one_average
 from cmcstats.estimation.estimates import Estimate
-from cmcstats.estimation.grouping import baseline_quarters
+from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.estimation.slopes import regress_scores
 from cmcstats.links import IDENTITY
 from cmcstats.reports.analyses.sensitivity import e_values
@@ -39,7 +39,7 @@ def test_nhefs_matches_the_published_analysis():
     assert res.nobs == 1566
     assert res.params["ATE"] == pytest.approx(3.45, abs=0.25)
     assert res.bse["ATE"] == pytest.approx(0.5, abs=0.05)
-    assert "2.541" in str(res.summary())
+    assert "2.54 " in str(res.summary())
 
 
 def test_crude_contrasts_match_statsmodels(df):
@@ -258,7 +258,7 @@ def test_baseline_risk_invents_no_gradient():
         x, noise, coin = np.random.default_rng(seed).standard_normal((3, 300))
         w = coin > 0
         analysis = Analysis.of(study_of(x[:, None], noise + w, w, 0.5))
-        quarters = baseline_quarters(analysis.study, analysis.means[:, 0], analysis.folds)
+        quarters = list(enumerate(parts_within_folds(analysis.means[:, 0], analysis.folds, 4)))
         lowest = one_average(analysis.scores.take(quarters[0][1])).difference
         highest = one_average(analysis.scores.take(quarters[3][1])).difference
         gaps.append(highest.value - lowest.value)

@@ -132,7 +132,7 @@ def test_a_censored_time_gets_the_two_curves():
 
 def test_the_page_names_the_arm_that_it_speaks_of(df):
     page = quick(df, treated=0, control=1, labels={"w": "Surgery"}).explain(PERSON, "higher")
-    assert "lower with No surgery" in words(page)
+    assert "lower with no surgery" in words(page)
     assert "with treatment" not in words(page)
 
 
@@ -147,7 +147,7 @@ def test_competing_events_are_named_wherever_people_decide():
     people["status"] *= 1 + (people.index % 3 == 0)
     options = {"event": 1, "horizon": 1, "labels": {"status": "Death", "time": "Follow-up (years)"}}
     res = quick(people, "Surv(time, status) ~ x0 | w", **options)
-    assert "risk of Death: 1 by 1 years" in words(res.summary())
+    assert "risk of death: 1 by 1 years" in words(res.summary())
     for fit in (res, res.with_scale("time")):
         for report in (fit.explain(0, "lower"), fit.policy("lower"), fit.subgroups(["x0"])):
             assert "A competing event (" in words(report)

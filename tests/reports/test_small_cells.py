@@ -44,7 +44,6 @@ def test_one_persons_category_is_not_told(df, tmp_path):
     res = quick(df, "y ~ age + hiv | w", missing="impute")
     _, rows = report_rows(res, tmp_path)
     assert rows["hiv: Negative"][1] == rows["hiv: Positive"][1] == "*"
-    assert rows["Imputed"] == ["hiv (*)"]
     assert "*" in str(res.balance()).split("hiv: Positive")[1].splitlines()[0]
 
 
@@ -54,11 +53,11 @@ def test_a_few_gaps_do_not_hide_a_weighted_share(df):
     res = quick(df, "y ~ age + smokes | w", missing="impute", weights="weight")
     report = BalanceReport(res._fit, masked=True)
     plain = BalanceReport(quick(df, "y ~ 1 | w", weights="weight")._fit, masked=True)
-    rows = {row[0]: row[2] for row in report.tables[0].rows}
+    rows = {row[0]: row[2] for row in report.content.tables[0].render(masked=True).rows}
     recorded = df[df["w"] == 1].dropna(subset="smokes")
     share = np.average(recorded["smokes"] == "Yes", weights=recorded["weight"])
     assert (rows["smokes: Yes"], rows["smokes: No"]) == (f"{share:.1%}", f"{1 - share:.1%}")
-    assert rows["smokes: (missing)"] == "*"
+    assert rows["smokes: (missing)"] == "<5"
     assert "of those who have one" in " ".join(str(report).split())
     assert "those who have one" not in " ".join(f"{plain} {res.balance()}".split())
 
@@ -78,12 +77,10 @@ def test_the_report_masks_small_counts_and_their_complements(df, tmp_path):
     df.loc[treated[:3], "site"], df.loc[treated[-2:], "age"] = "Island", np.nan
     res = quick(df, "y ~ age + site + nearly_all | w")
     page, rows = report_rows(res, tmp_path)
-    assert rows["site: Island"] == ["0 (0.0%)", "<5", "", ""]
-    assert [rows[f"site: {s}"][1] for s in ("East", "North", "South")].count("*") == 1
-    assert rows["nearly_all: 1"][1:] == ["*", "", ""]
-    assert "Of about 300 people" in page
-    assert rows["Dropped"] == ["<5 (<5 treated, 0 control); missing age (<5)"]
-    assert "dropped fewer than 5 people" in page
+    assert rows["site: Island"] == ["0 (0.0%)", "<5", "<5", "", ""]
+    assert [" to " in rows[f"site: {s}"][1] for s in ("East", "North", "South")].count(True) == 1
+    assert rows["nearly_all: 1"][1:3] == [f"{n - 6} to {n - 3}" for n in (len(treated), 300)]
+    assert "Of 299 to 302 people in the data, we excluded <5 with no value for age" in page
     assert "3 (" in str(res.balance()).split("Island")[1].splitlines()[0]
 
 
@@ -93,7 +90,8 @@ def test_the_report_does_not_reveal_a_few_events(df, tmp_path):
         res = quick(df.assign(y=events))
     _, rows = report_rows(res, tmp_path)
     assert rows["Events"] == ["*", "<5"]
-    assert not {"Crude", "treated"} & rows.keys()
+    assert not {"Adjusted risk (95% CI)", "treated"} & rows.keys()
+    assert len(rows["Risk ratio"]) == 2
     assert "Crude" in str(res.summary())
 
 
@@ -104,4 +102,5 @@ def test_no_other_figure_gives_away_a_few_lost_people(df, tmp_path):
     assert "%" not in "".join(rows["Events"])
     assert "events/n" not in page
     boxes = " ".join(text.get_text() for text in draw_flow(res._cohort, masked=True).axes[0].texts)
-    assert re.findall(r"No outcome: (\S+)", boxes) == ["*", "<5"]
+    assert re.findall(r"Outcome missing: (\S+)", boxes) == ["40", "<5"]
+    assert re.search(r"With an outcome: \d+ to \d+", boxes)

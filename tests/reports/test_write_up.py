@@ -62,7 +62,7 @@ def test_a_summary_fits_one_screen_and_opens_with_the_answer(kind):
     people, outcome, options = outcome_of_kind(kind, make_cohort(500))
     res = quick(people, f"{outcome} ~ age + site | w", **options)
     lines = str(res.summary()).splitlines()
-    assert len(lines) <= 46
+    assert len(lines) <= 40
     assert max(map(len, lines)) <= 80
     lead = flat("\n".join(lines[2:]).split("====")[0])
     ends = re.search(r"95% CI (-?[\d.]+) to (-?[\d.]+)", lead).groups()
@@ -91,7 +91,7 @@ def test_labels_reach_every_printout_and_plot_but_no_frame(people, labelled):
     shown = [*map(flat, reports), flat(res.summary()), res.methods_text()]
     shown += [text for figure in figures for text in texts_of(figure)]
     assert [text for text in shown if re.search("|".join(LABELS), text)] == []
-    assert all(label in " ".join(shown) for label in LABELS.values())
+    assert all(label.lower() in " ".join(shown).lower() for label in LABELS.values())
     pd.testing.assert_frame_equal(res.balance().frame, plain.balance().frame)
     assert set(res.importance().frame.index) == {"age_71", "site_id"}
 
@@ -131,14 +131,14 @@ def test_word_gets_the_same_report_as_real_tables(labelled, tmp_path):
     page = re.sub(
         r"<style>.*?</style>", "", (tmp_path / "study.html").read_text("utf-8"), flags=re.S
     )
-    assert len(file.inline_shapes) == page.count("<img") >= 8
+    assert len(file.inline_shapes) == page.count("<img") >= 7
     cells = [cell.text.strip() for t in file.tables for row in t.rows for cell in row.cells]
     on_page = [html.unescape(c).strip() for c in re.findall(r"<t[dh](?: [^>]*)?>(.*?)</t", page)]
-    assert [cell.replace("\u2212", "-") for cell in cells] == on_page
+    assert [cell.replace("\u2212", "-").replace("\xa0", " ") for cell in cells] == on_page
     assert not re.search(r"[ (]-\d", " ".join(cells))
     headings = [each.text for each in file.paragraphs if each.style.name == "Heading 1"]
-    assert headings[:4] == ["Summary", "Participants", "Main results", "Other analyses"]
-    assert f"{labelled.params['ATE']:.2f}" in file.paragraphs[2].text
+    assert headings == ["Abstract", "Methods", "Results", "References", "Supplement"]
+    assert f"{labelled.params['ATE']:.2f}" in file.paragraphs[4].text
     everything = " ".join([*cells, *(each.text for each in file.paragraphs)])
     assert not re.search("|".join([*LABELS, r"\[T\.", r"\[0\.025", "nan"]) + r"\b", everything)
 
@@ -163,11 +163,11 @@ def test_a_label_says_no_or_yes_only_of_a_real_flag(df):
     df["y"] += 4 * (df["arm"] == 1) * (df["male"] - 0.5)
     labels = {"male": "Male", "arm": "Regimen"}
     res = quick(df, "y ~ age + male | arm", treated=1, control=0, labels=labels)
-    assert "Regimen 1 (treated) against Regimen 0" in flat(res.summary())
-    assert "Male is yes Regimen 1" in flat(res.policy("higher", max_depth=1))
+    assert "regimen 1 (treated) against regimen 0" in flat(res.summary())
+    assert "Male is yes regimen 1" in flat(res.policy("higher", max_depth=1))
     assert {"no", "yes"} <= set(texts_of(res.plot_effect("male")))
-    assert re.search(r"Male [\d.<]+ no .* yes", flat(res.subgroups(["male"])))
-    assert re.search(r"condition on Male .* False .* True", flat(res.subgroups([df["male"] == 0])))
+    assert re.search(r"Male p [=<] .* no .* yes", flat(res.subgroups(["male"])))
+    assert re.search(r"condition on Male .* no .* yes", flat(res.subgroups([df["male"] == 0])))
 
 
 def test_the_forest_counts_events_among_those_with_an_outcome(df):
@@ -193,8 +193,8 @@ def test_a_failed_write_keeps_the_old_report(clean, tmp_path, monkeypatch):
         path.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("cmcstats.reports.text.write_up.write_word", fail_midway)
-    monkeypatch.setattr("cmcstats.reports.text.write_up.WriteUp.document", lambda *given: None)
+    monkeypatch.setattr("cmcstats.display.reports.write_word", fail_midway)
+    monkeypatch.setattr("cmcstats.reports.paper.write_up.WriteUp.document", lambda *given: None)
     path = tmp_path / "study.docx"
     path.write_text("old")
     with pytest.raises(OSError, match="No space"):

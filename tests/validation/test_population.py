@@ -57,6 +57,11 @@ def test_a_registry_gets_its_own_effect_and_subgroups():
     assert pickle.loads(pickle.dumps(other)).params.equals(other.params)
 
 
+def test_a_group_that_the_target_lacks_has_no_effect():
+    frame = fitted().with_population(REGISTRY[REGISTRY["site"] == "East"]).subgroups("site").frame
+    assert frame["estimate"].isna().tolist() == [False, True]
+
+
 def test_a_small_registry_adds_its_own_doubt():
     assert fitted().with_population(REGISTRY[:25]).bse["ATE"] > 0.8 * 0.8 / 25**0.5
 
@@ -88,6 +93,7 @@ def test_people_without_counterparts_are_counted():
         ({"site": 0.4}, "Give each one's share"),
         ({"site": {"East": 40}}, "from 0 to 1"),
         ({}, "empty"),
+        (REGISTRY[:3], "has 3 complete rows"),
         ("treated", "ATT"),
     ],
 )

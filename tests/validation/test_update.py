@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from cmcstats import CMCError
 from tests.conftest import binomial_margin, covered
 from tests.sharing import cases as kinds
 from tests.validation.cases import TRIAL, fitted, people, saved, through_file
@@ -31,6 +32,12 @@ def test_many_people_mend_a_wrong_model(slope):
     treated = later[later["w"] == 1]
     outcomes = local.get_prediction(treated, which="treated").interval(0.1)
     assert abs(covered(outcomes, treated["y"]) - 0.9) < binomial_margin(0.9, 1000)
+
+
+def test_outcomes_in_other_units_are_refused():
+    there = people(300, 3)
+    with pytest.raises(CMCError, match="Check their units"):
+        saved().update(there.assign(y=there["y"] + 40), **TRIAL)
 
 
 def test_a_risk_is_moved_to_the_new_sites():

@@ -208,6 +208,30 @@ def test_every_kind_of_file_passes_on_people_like_its_own(kind):
     assert check.arms.index.get_level_values("arm").nunique() == len(model.levels)
 
 
+def test_a_file_knows_the_cohorts_that_made_it():
+    with pytest.raises(CMCError, match="these very people"):
+        saved().validate(people(1500, 0)[::-1], **TRIAL)
+    local = through_file(saved().update(FEW, **TRIAL))
+    with pytest.raises(CMCError, match="these very people"):
+        local.validate(FEW, **TRIAL)
+
+
+def test_other_units_are_named():
+    with pytest.raises(CMCError, match="'a' lies beyond the range"):
+        saved().validate(FEW.assign(a=FEW["a"] / 10 + 4.5), **TRIAL)
+    check = saved().validate(FEW.assign(y=FEW["y"] + 10), **TRIAL)
+    assert "have its units and coding" in " ".join(str(check).split())
+    card = " ".join(str(saved().with_validation(check).summary()).split())
+    assert "too low with w = 0" in card
+    assert "intervals hold only 0% with w = 0" in card
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.CMCWarning")
+def test_time_free_of_the_event_is_validated_too():
+    check = kinds.frozen("censored").with_scale("time").validate(kinds.people(500, 8), repeats=1)
+    assert holds(check.frame.loc["observed"], check.frame["estimate"]["predicted"])
+
+
 def test_case_mix_compares_the_two_cohorts():
     older = FEW.assign(a=FEW["a"] + 2)
     row = saved().validate(older, **TRIAL).case_mix.set_index("variable").loc["a"]

@@ -1,50 +1,45 @@
 """Table 1, and how far weighting by the propensity evens out the arms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import (
-    Floats,
-    Ints,
     effective_size,
-    subsample,
-    weighted_quantiles,
 )
-from cmcstats.data.cohort import Cohort
-from cmcstats.data.read.columns import is_categorical
-from cmcstats.data.read.labels import label, to_number
-from cmcstats.data.study import ARMS, CONTROL, TREATED
+from cmcstats.data.read.labels import to_number
+from cmcstats.data.study import ARMS
 from cmcstats.display import figures
 from cmcstats.display.figures import REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import (
-    FEW,
     FEWEST,
     HIDDEN,
+    Count,
     Text,
     is_small,
     join,
     parts_of_total,
-    parts_to_hide,
     revealing,
+    total_of,
 )
 from cmcstats.display.tables import Report, Table, revealing_row
 from cmcstats.display.wording import joined, number, percent
 from cmcstats.estimation.grouping import MISSING
 from cmcstats.fitting.fit import Analysis
 from cmcstats.nuisance.scores.estimands import ESTIMANDS
+from cmcstats.reports.analyses.balance_frame import (
+    OVERALL,
+    RATIOS,
+    SMDS,
+    balance_frame,
+    sample_sizes,
+)
 from cmcstats.reports.disclosure import has_small_loss
-from cmcstats.sizes import NEARLY_ALL
 
-_SMDS = ["smd_before", "smd_after"]
-_RATIOS = ["variance_ratio_before", "variance_ratio_after"]
-_BY_ARM = ["{}", "{}_sd", "{}_median", "{}_q1", "{}_q3", "{}_weighted", "missing_{}", "n_{}"]
 _MOST_PLOTTED_ROWS = 40
-# Beyond this skewness, a mean and a standard deviation mislead.
-_SKEWED = 1.0
 
 
 class BalanceReport(Report):
@@ -67,12 +62,17 @@ class BalanceReport(Report):
         weighted = fit.study.sampling.is_weighted
         if weighted and masked:
             frame = _among_recorded(frame, self._arms)
-        hidden_by_arm = {
-            arm: _hidden(frame, arm, sizes["n"][arm], weighted=weighted, masked=masked)
-            for arm in self._arms
+        self._counts = {
+            arm: _counts(frame, arm, sizes["n"][arm], weighted=weighted) for arm in self._arms
         }
-        hidden = pd.DataFrame(hidden_by_arm, dtype=bool)
-        compared = {name: frame[name].mask(hidden.any(axis=1)) for name in (*_SMDS, *_RATIOS)}
+        hidden = pd.DataFrame(
+            {
+                arm: [n is None or (masked and n.is_masked) for n in counts]
+                for arm, counts in self._counts.items()
+            },
+            dtype=bool,
+        )
+        compared = {name: frame[name].mask(hidden.any(axis=1)) for name in (*SMDS, *RATIOS)}
         self._shown = frame.assign(**compared)
         self._rows = list(
             zip(self._shown.to_dict("records"), hidden.to_dict("records"), strict=True)
@@ -82,16 +82,16 @@ class BalanceReport(Report):
         is_unmoved = np.allclose(frame["smd_before"], frame["smd_after"], atol=0.005)
         if not (fit.options.trial and is_unmoved and self._whom is None):
             tables.append(self._weighted_table())
-        note = ""
-        if hidden.to_numpy().any():
-            note = f"{HIDDEN} would reveal fewer than {FEWEST} people."
+        is_secret = any(None in counts for counts in self._counts.values())
+        note = f"{HIDDEN} would reveal fewer than {FEWEST} people." * is_secret
         if not frame.equals(self.frame):
-            note += " Where so few lack a value, its levels' shares are of those who have one."
+            among = " Where very few lack a value, its levels' shares are of those who have one."
+            tables[0] = replace(tables[0], note=tables[0].note + among)
         super().__init__("Baseline characteristics by arm", tables, [note])
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        frame = self._shown.dropna(subset=_SMDS, how="all")
-        gaps = frame[_SMDS].abs()
+        frame = self._shown.dropna(subset=SMDS, how="all")
+        gaps = frame[SMDS].abs()
         kept = gaps.max(axis=1).nlargest(_MOST_PLOTTED_ROWS).index
         order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
         ax = figures.row_axes(ax, self._names[order].tolist())
@@ -111,17 +111,28 @@ class BalanceReport(Report):
         arms = self._arms
         sizes = self.sample_sizes
         weighted = fit.study.sampling.is_weighted
-        has_gaps = self.frame[[f"missing_{arm}" for arm in arms]].to_numpy().any()
-        header = ["", *fit.cohort.arm_headings, *(["missing"] if has_gaps else []), "SMD"]
-        rows: list[list[Text]] = [["People", *map(str, sizes["n"])]]
+        # A variable with levels has a row of its own for those who lack it, if it has counts.
+        has_row = self.frame["variable"].isin(
+            self.frame["variable"][self.frame["level"] == MISSING]
+        )
+        is_last = ~self.frame["variable"].duplicated(keep="last") & (weighted | ~has_row)
+        has_gaps = self.frame.loc[is_last, [f"missing_{arm}" for arm in arms]].to_numpy().any()
+        header = ["", *fit.cohort.arm_headings, "Overall", *["Missing"] * int(has_gaps), "SMD"]
+        rows: list[list[Text]] = [["People", *map(str, sizes["n"]), str(sizes["n"].sum())]]
         if weighted:
-            rows.append(["Effective size", *(f"{size:.0f}" for size in sizes["effective_before"])])
+            everyone = effective_size(fit.study.weights[fit.study.arm < fit.study.n_arms])
+            effective = [*sizes["effective_before"], everyone]
+            rows.append(["Effective size", *(f"{size:.0f}" for size in effective)])
         rows = [row + [""] * (len(header) - len(row)) for row in rows]
-        # A variable's missing values are counted on its last row.
-        has_later_row = self.frame["variable"].duplicated(keep="last")
-        for (row, hides), has_more in zip(self._rows, has_later_row, strict=True):
-            cells = [_cell(row, arm, arms, hidden=hides[arm], weighted=weighted) for arm in arms]
-            gaps = ["" if has_more else _missing(row, sizes["n"])] if has_gaps else []
+        for place, (row, _) in enumerate(self._rows):
+            counts = {arm: self._counts[arm][place] for arm in arms}
+            known = [count for count in counts.values() if count is not None]
+            counts[OVERALL] = total_of(known) if len(known) == len(arms) else None
+            cells = [_cell(row, arm, n, arms, weighted=weighted) for arm, n in counts.items()]
+            missing = _missing(row, sizes["n"])
+            if row["level"] == MISSING:
+                missing = join(" / ", known)
+            gaps = [missing if is_last.iloc[place] else ""] if has_gaps else []
             rows.append([self._name(row), *cells, *gaps, number(row["smd_before"], 1)])
         kinds = ["mean (SD)", *(["median [quartiles]"] if self.frame["is_skewed"].any() else [])]
         note = f"Figures are {joined([*kinds, 'per cent' if weighted else 'n (%)'], 'or')}"
@@ -129,7 +140,11 @@ class BalanceReport(Report):
         largest = "" if len(arms) == len(ARMS) else ", the largest between two arms"
         note += f" SMD: standardised mean difference{largest}."
         if has_gaps:
-            whom = "whose value was imputed" if fit.options.keeps_gaps else "who were dropped"
+            whom = (
+                "whose value was imputed"
+                if fit.options.keeps_gaps
+                else "who were excluded for that"
+            )
             note += f" Missing: people in each arm, in the same order, {whom}."
         return Table("", header, rows, note=note)
 
@@ -172,136 +187,6 @@ class BalanceReport(Report):
         return f"{cohort.label(name)}: {words.get(to_number(level), level)}"
 
 
-def balance_frame(cohort: Cohort, balancing: Floats) -> pd.DataFrame:
-    """A row for each number, with means, and for each level, with shares and no spread.
-
-    The `n_` columns count the people who have the number, or the level. `balancing` has each
-    person's weight after weighting.
-    """
-    members = [np.flatnonzero(rows) for rows in cohort.study.assigned]
-    records = [
-        _record(cohort, balancing, members, name, level, values)
-        for name, level, values in variables(cohort)
-    ]
-    by_arm = [pattern.format(arm) for pattern in _BY_ARM for arm in cohort.arm_labels]
-    columns = ["variable", "level", *by_arm, *_SMDS, *_RATIOS, "is_skewed"]
-    return pd.DataFrame(records, columns=columns).astype(dict.fromkeys([*_SMDS, *_RATIOS], float))
-
-
-def _record(
-    cohort: Cohort,
-    balancing: Floats,
-    members: Sequence[Ints],
-    name: str,
-    level: str,
-    values: Floats,
-) -> dict[str, Any]:
-    """One row of `balance_frame`. `members` has the rows of each arm's people."""
-    weights = cohort.study.weights
-    arms = [rows[~np.isnan(values[rows])] for rows in members]
-    means, sds = np.transpose([_moments(values[rows], weights[rows]) for rows in arms])
-    means_after, sds_after = np.transpose(
-        [_moments(values[rows], balancing[rows]) for rows in arms]
-    )
-    record: dict[str, Any] = {"variable": name, "level": level, "is_skewed": False}
-    if level:
-        counts = [int(values[rows].sum()) for rows in arms]
-        spreads = np.full((4, len(arms)), np.nan)
-    else:
-        counts = [len(rows) for rows in arms]
-        record["variance_ratio_before"] = _variance_ratio(sds**2)
-        record["variance_ratio_after"] = _variance_ratio(sds_after**2)
-        record["is_skewed"] = _is_skewed(values[subsample(np.concatenate(arms), NEARLY_ALL)])
-        # Bessel's correction, by the effective sizes.
-        sizes = np.array([effective_size(weights[rows]) if len(rows) else 1 for rows in arms])
-        sds = sds * np.sqrt(sizes / (sizes - 1).clip(1))
-        quartiles = np.transpose([_quartiles(values, weights, rows) for rows in arms])
-        spreads = np.vstack([sds, quartiles])
-    pooled_sd = np.sqrt((sds**2).mean())
-    record["smd_before"] = _standardised_difference(means, pooled_sd)
-    record["smd_after"] = _standardised_difference(means_after, pooled_sd)
-    missing = cohort.flow.missing.reindex([name], fill_value=0).iloc[0].loc[list(cohort.codes)]
-    statistics = (means, *spreads, means_after, missing, counts)
-    for pattern, by_arm in zip(_BY_ARM, statistics, strict=True):
-        for arm, value in zip(cohort.arm_labels, by_arm, strict=True):
-            record[pattern.format(arm)] = value
-    return record
-
-
-def sample_sizes(fit: Analysis, balancing: Floats) -> pd.DataFrame:
-    """A row for each arm: its people, and their effective number before and after weighting.
-
-    `largest_weight` is the most that one person has of the arm's total, over treatment, loss and
-    censoring together.
-    """
-    study = fit.study
-    combined = balancing * fit.censoring_weights
-    records = [
-        {
-            "n": rows.sum(),
-            "effective_before": effective_size(study.weights[rows]),
-            "effective_after": effective_size(balancing[rows]),
-            "largest_weight": combined[rows].max() / balancing[rows].sum(),
-        }
-        for rows in study.assigned
-    ]
-    return pd.DataFrame(records)
-
-
-def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
-    """The weighted mean and standard deviation."""
-    if not (total := weights.sum()):
-        return np.nan, np.nan
-    mean = weights @ values / total
-    return mean, np.sqrt(weights @ (values - mean) ** 2 / total)
-
-
-def _quartiles(values: Floats, weights: Floats, rows: Ints) -> Floats:
-    """The median, the lower quartile and the upper quartile of the values at `rows`."""
-    levels = [0.5, 0.25, 0.75]
-    if not len(rows):
-        return np.full(len(levels), np.nan)
-    if not np.ptp(weights[rows]):
-        return np.quantile(values[rows], levels)
-    rows = subsample(rows, NEARLY_ALL)
-    return weighted_quantiles(values[rows], weights[rows], levels)
-
-
-def _is_skewed(values: Floats) -> bool:
-    """Whether to show quartiles in place of the mean. Never where the quartiles are equal."""
-    centred = values - values.mean()
-    has_spread = np.ptp(np.quantile(values, [0.25, 0.75])) > 0
-    return bool(has_spread and abs((centred**3).mean()) > _SKEWED * centred.std() ** 3)
-
-
-def _variance_ratio(variances: Floats) -> float:
-    """The treated over the control variance; or, of several, the largest over the smallest."""
-    low, high = variances if len(variances) == len(ARMS) else (variances.min(), variances.max())
-    return high / low if low > 0 else np.nan
-
-
-def _standardised_difference(means: Floats, pooled: float) -> float:
-    """The difference in means, or the range of several, over the `pooled` deviation."""
-    gap = means[TREATED] - means[CONTROL] if len(means) == len(ARMS) else np.ptp(means)
-    if abs(gap) <= 1e-12 * np.abs(means).max():
-        return 0.0
-    return gap / pooled if pooled > 0 else np.sign(gap) * np.inf
-
-
-def variables(cohort: Cohort) -> Iterator[tuple[str, str, Floats]]:
-    """Each row's covariate, level and people's values. A number's level is empty."""
-    for name, column in cohort.covariates.items():
-        levels = column.dropna().drop_duplicates().sort_values()
-        is_flag = not is_categorical(column) and set(levels.iloc[:3]) == {0, 1} and len(levels) == 2
-        if not (is_flag or is_categorical(column) or name in cohort.formula.labelled):
-            yield str(name), "", column.to_numpy()
-            continue
-        for level in levels.iloc[1:] if len(levels) == 2 and not column.hasnans else levels:
-            yield str(name), label(level), (column == level).to_numpy(float)
-        if column.hasnans:
-            yield str(name), MISSING, column.isna().to_numpy(float)
-
-
 def _among_recorded(frame: pd.DataFrame, arms: Sequence[str]) -> pd.DataFrame:
     """The frame with shares among those with a value, wherever a small number lack one."""
     frame = frame.copy()
@@ -310,45 +195,46 @@ def _among_recorded(frame: pd.DataFrame, arms: Sequence[str]) -> pd.DataFrame:
         few = gaps.loc[[is_small(count) for count in gaps[f"n_{arm}"]]]
         for column in arm, f"{arm}_weighted":
             frame[column] /= 1 - few[column].reindex(frame["variable"], fill_value=0).to_numpy()
+    few = gaps[gaps[[f"n_{arm}" for arm in arms]].map(is_small).any(axis=1)]
+    frame[OVERALL] /= 1 - few[OVERALL].reindex(frame["variable"], fill_value=0).to_numpy()
     return frame
 
 
-def _hidden(frame: pd.DataFrame, arm: str, size: int, *, weighted: bool, masked: bool) -> pd.Series:
-    """Whether each row's cell is hidden, in an arm of that `size`.
+def _counts(frame: pd.DataFrame, arm: str, size: int, *, weighted: bool) -> list[Count | None]:
+    """The people behind each row's cell, in an arm of that `size`.
 
-    Figures for too few people always are. If `masked`, so are small counts of a level, and any
-    counts that would reveal those.
+    It is None where so few have any value that a figure would tell theirs.
     """
-    counts = frame[f"n_{arm}"]
-    hidden = (frame["level"] == "") & counts.between(1, FEWEST - 1)
-    for _, levels in counts[frame["level"] != ""].groupby(frame["variable"]):
-        is_missing = frame["level"][levels.index] == MISSING
-        n_missing = levels[is_missing].sum()
-        recorded = levels[~is_missing]
-        if masked:
-            # Of two levels, only one has a row.
-            hidden[levels.index] = parts_to_hide([*levels, size - levels.sum()])[:-1]
-            if weighted and is_small(n_missing):
-                hidden[recorded.index] = parts_to_hide(list(recorded))
+    counts: list[Count | None] = []
+    for _, rows in frame.groupby("variable", sort=False):
+        values = rows[f"n_{arm}"]
+        if not rows["level"].iloc[0]:
+            counts += [None if is_small(n) else Count(n) for n in values]
+            continue
+        n_missing = values[rows["level"] == MISSING].sum()
+        # Of two levels, only one has a row. Any row for the missing comes last.
+        own: list[Count | None] = [*parts_of_total([*values, size - values.sum()])[:-1]]
+        if weighted and is_small(n_missing):
+            own = [*parts_of_total(values[:-1]), Count(n_missing)]
         if is_small(size - n_missing):
-            hidden[recorded.index] = True
-    return hidden
+            own[:-1] = [None] * (len(own) - 1)
+        counts += own
+    return counts
 
 
-def _cell(row: dict, arm: str, arms: Sequence[str], *, hidden: bool, weighted: bool) -> Text:
-    count = row[f"n_{arm}"]
-    if hidden:
-        # Where hardly anyone has a value, even "<5" would tell theirs.
-        is_count = row["level"] and not row[f"missing_{arm}"]
-        return revealing(HIDDEN, when=bool(is_count) and is_small(count), instead=FEW)
+def _cell(row: dict, arm: str, count: Count | None, arms: Sequence[str], *, weighted: bool) -> Text:
+    if count is None:
+        return HIDDEN
     if row["level"]:
-        return percent(row[arm]) if weighted else f"{count} ({percent(row[arm])})"
+        cell = percent(row[arm]) if weighted else f"{count.value:.0f} ({percent(row[arm])})"
+        instead = HIDDEN if weighted and not is_small(count.value) else count
+        return revealing(cell, when=count.is_masked, instead=instead)
     scale = _scale(row, arms)
-    if count and row["is_skewed"]:
+    if count.value and row["is_skewed"]:
         median, low, high = (number(row[f"{arm}_{part}"], scale) for part in ("median", "q1", "q3"))
         return f"{median} [{low}, {high}]"
     mean, spread = (number(row[name], scale) for name in (arm, f"{arm}_sd"))
-    return f"{mean} ({spread})" if count else ""
+    return f"{mean} ({spread})" if count.value else ""
 
 
 def _scale(row: dict, arms: Sequence[str]) -> float:
@@ -363,7 +249,7 @@ def _missing(row: dict, sizes: pd.Series) -> Text:
         return ""
     # Where nearly everyone lacks the value, the count reveals how many have it.
     cells = [
-        revealing(cell, when=is_small(size - n_missing))
-        for cell, size, n_missing in zip(parts_of_total(gaps), sizes, gaps, strict=True)
+        revealing(Count(n_missing), when=is_small(size - n_missing))
+        for size, n_missing in zip(sizes, gaps, strict=True)
     ]
     return join(" / ", cells)

@@ -10,12 +10,12 @@ from cmcstats.data.study import TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import level, number
+from cmcstats.display.wording import level
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.confounding import MOST_GAMMA, ConfoundingBounds, measured_strengths
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.learners.workers import on_one_thread
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.sizes import MANY_COLUMNS
 
 GAMMAS = (1, 1.25, 1.5, 2, 3)
@@ -28,7 +28,7 @@ class HiddenConfounding:
     def __init__(self, fit: MonteCarloFit, gammas: Sequence[float], alpha: float) -> None:
         self._outcome = fit.outcome
         self._label = fit.cohort.label
-        self._scale = 10 * fit.averages["ATE"].difference.std_err
+        self._units = units_of(fit)
         self._alpha = alpha
         forecast = fit.of_outcomes.people.forecast
 
@@ -50,14 +50,14 @@ class HiddenConfounding:
     @property
     def verdict(self) -> str:
         if self.breakdown == 1:
-            return "The confidence interval of the ATE holds 0 even with no hidden confounder."
+            return "The average effect's interval holds 0 even with no hidden confounder."
         strength = f"over {MOST_GAMMA:g}" if np.isinf(self.breakdown) else f"{self.breakdown:.2f}"
         verdict = (
             "To overturn the finding, a hidden confounder would have to multiply or divide the "
             f"odds of treatment by {strength}."
         )
         if len(self.strengths):
-            name = self._label(self.strengths.index[0])
+            name = self._label.in_sentence(self.strengths.index[0])
             verdict += (
                 f" The strongest measured one, {name}, does so by {self.strengths.iloc[0]:.2f}."
             )
@@ -67,9 +67,10 @@ class HiddenConfounding:
     def tables(self) -> list[Table]:
         rows = []
         for gamma, *ends in self.frame.to_numpy():
-            lower, upper, ci_lower, ci_upper = (number(end, self._scale) for end in ends)
+            lower, upper, ci_lower, ci_upper = map(self._units.number, ends)
             rows.append((f"{gamma:g}", f"{lower} to {upper}", f"{ci_lower} to {ci_upper}"))
-        header = ["Strength (gamma)", "ATE", f"with {level(self._alpha)} confidence"]
+        effect = presenter_for(self._outcome).words.estimate_header
+        header = ["Strength (gamma)", effect, f"with {level(self._alpha)} confidence"]
         strongest = self.strengths[:_MOST_SHOWN].items()
         measured = [(self._label(name), f"{gamma:.2f}") for name, gamma in strongest]
         return [
@@ -87,6 +88,7 @@ class HiddenConfounding:
         ax.axhline(0, **REFERENCE | {"zorder": 3})
         if 1 < self.breakdown <= gammas.max():
             ax.axvline(self.breakdown, color=INK, linestyle=":", label="Finding overturned")
+        presenter_for(self._outcome).scale(ax.yaxis)
         x = "Factor by which it changes the odds of treatment (gamma)"
         return figures.finish(
             ax,

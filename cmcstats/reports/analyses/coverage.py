@@ -1,7 +1,7 @@
 """Check intervals and predicted means against what was observed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ from cmcstats.arrays import Floats, Ints, Mask, weighted_mean
 from cmcstats.data.sampling import Sampling
 from cmcstats.data.study import ARMS
 from cmcstats.display import figures, small_cells
+from cmcstats.display.document import Document
 from cmcstats.display.figures import REFERENCE, Axes, Figure
 from cmcstats.display.small_cells import (
     Count,
+    events_in_parts,
+    revealing,
 )
 from cmcstats.display.tables import Report, Row, Table
-from cmcstats.display.wording import ci, level, number, percent, percent_span, span
+from cmcstats.display.wording import ci, level, number, percent, percent_span
 from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import CMCError
 from cmcstats.estimation.averages import share_interval
@@ -30,7 +33,6 @@ from cmcstats.reports.analyses.probabilities import (
     probabilities_table,
 )
 from cmcstats.reports.analyses.subgroups import Groups
-from cmcstats.reports.disclosure import has_small_loss
 from cmcstats.reports.kinds import presenter_for
 
 SHARE_COLUMNS = ["coverage", "ci_lower", "ci_upper"]
@@ -133,9 +135,6 @@ class CoverageReport(Report):
             notes.append(
                 "Overall coverage is near nominal almost by design: groups and new data test more."
             )
-        if held_out and has_small_loss(fit.study):
-            # Each table's last column counts people with an outcome.
-            tables = [replace(table, revealing_columns=[len(table.header) - 1]) for table in tables]
         title = f"Coverage for {outcome.name}, on {'held-out people' if held_out else 'new data'}"
         super().__init__(title, tables, [*notes, small_cells.note_on_means(*printed)])
 
@@ -153,10 +152,23 @@ class CoverageReport(Report):
         title = f"Coverage for {self._outcome.name}"
         return figures.finish(ax, title, "Nominal coverage", _COVERAGE_AXIS, columns=3)
 
+    def add_to(self, document: Document) -> None:
+        """For an event, only the calibration: intervals on 0 and 1 would look like a failure."""
+        if not self._leads_with_means:
+            document.add(self)
+            document.figure("Coverage of held-out prediction intervals", self.plot)
+            return
+        document.table(self.content.tables[0])
+        if not any(self._reveals):
+            document.figure("Observed against held-out predicted risks, by fifth", self.plot)
+
     def plot_calibration(self, ax: Axes | None = None) -> Figure:
         """Observed against predicted means, in each arm."""
         ax = self._draw_observed(ax, self._means, self._means["predicted"].median(), size=5)
-        x = f"Predicted {presenter_for(self._outcome).words.mean_axis.format(self._outcome.name)}"
+        presenter = presenter_for(self._outcome)
+        presenter.scale(ax.xaxis)
+        presenter.scale(ax.yaxis)
+        x = f"Predicted {presenter.mean_axis}"
         return figures.finish(ax, "Calibration of each arm", x, "Observed, 95% interval")
 
     def plot_probabilities(self, ax: Axes | None = None) -> Figure:
@@ -216,11 +228,24 @@ class CoverageReport(Report):
         header = [*labels.values(), "nominal", "coverage", ci(0.05), "width", "n"]
         return Table("Share of values inside their prediction intervals", header, rows, len(labels))
 
+    @property
+    def _reveals(self) -> list[bool]:
+        """Whether each observed risk, times its n, would give a small count or its companion."""
+        reveals = pd.Series(False, self.calibration.index)
+        for _, part in self.calibration.groupby("target"):
+            events = (part["observed"] * part["n"]).round().tolist()
+            counts = events_in_parts(events, list(map(Count, part["n"])))
+            reveals[part.index] = [count.is_masked for count in counts]
+        return reveals.tolist()
+
     def _calibration_table(self) -> Table:
         rows: list[Row] = []
-        for row in self._named(self._means).to_dict("records"):
-            means = [number(row["predicted"]), number(row["observed"])]
-            means.append(span(row["ci_lower"], row["ci_upper"]))
+        for row, reveals in zip(
+            self._named(self._means).to_dict("records"), self._reveals, strict=True
+        ):
+            ends = percent_span(row["ci_lower"], row["ci_upper"])
+            observed = (revealing(cell, when=reveals) for cell in (percent(row["observed"]), ends))
+            means = [percent(row["predicted"]), *observed]
             rows.append([row["target"], str(row["group"]), *means, Count(row["n"])])
         header = ["arm", self._by or "fifth of risk", "predicted", "observed", ci(0.05), "n"]
         return Table("Calibration of the risks", header, rows, 2)

@@ -19,8 +19,8 @@ from cmcstats.display.small_cells import (
     render,
     revealing,
 )
-from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table
-from cmcstats.display.wording import level, percent, plot_label
+from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Table, revealing_row
+from cmcstats.display.wording import level, plot_label
 from cmcstats.errors import CMCError, echo, is_number
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
@@ -32,7 +32,7 @@ from cmcstats.outcomes.censored import Censored, Endpoint
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.regressions.timeline import Timeline
 from cmcstats.reports.disclosure import has_small_exit_count, has_small_loss
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 
 _EVEN_STEPS = 60
 _MOST_TIMES = 2_000
@@ -48,6 +48,8 @@ class CurvesReport(Report):
         timeline = fit.curves.timeline
         self._outcome = outcome
         self._alpha = alpha
+        self._sizes = fit.study.sizes
+        self._units = units_of(fit)
         self._arms = fit.cohort.arm_labels
         self._headings = dict(zip(self._arms, fit.cohort.arm_headings, strict=True))
         self._at_risk_reveals = has_small_exit_count(fit) or has_small_loss(fit.study)
@@ -115,13 +117,19 @@ class CurvesReport(Report):
         names = [*self._arms, "difference"] if self._arms == ARMS else self._arms
         for arm in names:
             part = self._every[self._every["arm"] == arm].loc[times]
-            ends = 100 * part[["ci_lower", "ci_upper"]].to_numpy()
-            pairs = zip(part["estimate"], ends, strict=True)
+            show = self._units.effect if arm == "difference" else self._units.mean_with_interval
             columns.append(
-                [f"{percent(v)} ({low:z.1f} to {high:z.1f})" for v, (low, high) in pairs]
+                [show(*ends) for ends in part[["estimate", "ci_lower", "ci_upper"]].to_numpy()]
             )
-        header = [self._outcome.endpoint.time, *(self._headings.get(name, name) for name in names)]
-        return Table("", header, list(zip(*columns, strict=True)))
+        titles = self._headings | {"difference": "difference, points"}
+        header = [self._outcome.endpoint.time, *(titles[name] for name in names)]
+        rows = zip(zip(*columns, strict=True), times, strict=True)
+        return Table("", header, [revealing_row(*row, when=self._reveals(t)) for row, t in rows])
+
+    def _reveals(self, time: float) -> bool:
+        """Whether an arm's risk by then, times its people, is a small count."""
+        risks = self._every.loc[[time], "estimate"].to_numpy()[: len(self._arms)]
+        return any(map(is_small, (risks * self._sizes).round()))
 
 
 def read_times(times: Any, horizon: float) -> list[float] | None:

@@ -1,5 +1,7 @@
 """Does the effect vary, is the predicted variation real, and what does it vary with?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -12,7 +14,7 @@ from cmcstats.display.small_cells import (
     Count,
 )
 from cmcstats.display.tables import ESTIMATE_COLUMNS, Report, Row, Table
-from cmcstats.display.wording import ci, level, number, pvalue, span
+from cmcstats.display.wording import Units, ci, level, pvalue
 from cmcstats.estimation.estimates import UNKNOWN, Estimate, pool
 from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.estimation.rate import rate
@@ -22,7 +24,7 @@ from cmcstats.learners.scaling import Scaler
 from cmcstats.nuisance.scores.doubly_robust import PooledScores, RobustScores
 from cmcstats.outcomes import Outcome
 from cmcstats.reports.analyses.subgroups import LEAST_IN_GROUP_ARM, subgroup_effects
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.sizes import MANY_COLUMNS
 
 _PEOPLE_PER_TERM = 5
@@ -35,6 +37,7 @@ class HeterogeneityReport(Report):
     def __init__(self, fit: Fit, alpha: float) -> None:
         self._outcome = fit.outcome
         self._alpha = alpha
+        self._units = units_of(fit)
         variation = fit.variation
         self._label = fit.cohort.label
         effects = fit.effects
@@ -84,35 +87,44 @@ class HeterogeneityReport(Report):
             (f"One {name} for everyone", pvalue(p)) for name, p in tests if not np.isnan(p)
         ]
         slope = self.frame.iloc[0]
-        slope_row = "Calibration slope", *_cells(slope, 1), pvalue(slope["pvalue"])
+        slope_row = (
+            "Calibration slope",
+            *_cells(slope, Units(1, is_risk=False)),
+            pvalue(slope["pvalue"]),
+        )
         against = "Observed against predicted effects, held out"
         fifths = small_cells.without_small_means(self.fifths, ["predicted"])
-        scale = fifths["std_err"].min()
+        units = self._units
+        in_units = ", in points" * units.is_risk
         by_fifth: list[Row] = []
         for row in fifths.to_dict("records"):
-            cells = number(row["predicted"], scale), *_cells(row, scale)
+            cells = units.number(row["predicted"]), *_cells(row, units)
             by_fifth.append((str(row["group"]), Count(row["n"]), *cells))
         strongest = self.projection.dropna().nsmallest(_MOST_PRINTED, "pvalue").sort_index()
         terms = [
-            (self._label.term(row["term"]), *_cells(row, row["std_err"]), pvalue(row["pvalue"]))
+            (
+                self._label.term(row["term"]),
+                *_cells(row, _per_unit(row, units)),
+                pvalue(row["pvalue"]),
+            )
             for row in strongest.to_dict("records")
         ]
         header = ["fifth", "n", "predicted", "observed", *spread]
-        projected = "Best linear projection of the effect, per unit"
+        projected = f"Best linear projection of the effect{in_units}, per unit"
         has_levels = any("[T." in term for term in self.projection["term"])
         reference = "Each level is compared with its column's first." if has_levels else ""
         areas = [
-            (name, *_cells(row, scale), pvalue(row["pvalue"])) for name, row in self.rate.iterrows()
+            (name, *_cells(row, units), pvalue(row["pvalue"])) for name, row in self.rate.iterrows()
         ]
         return [
             Table("Tests of variation", ["Test", "P"], test_rows),
             Table(
-                "Rank-weighted average treatment effect (RATE)",
+                f"Rank-weighted average treatment effect (RATE){in_units}",
                 ["", "estimate", *spread, "P"],
                 areas,
             ),
             Table(against, ["", "estimate", *spread, "P (one-sided)"], [slope_row]),
-            Table("By fifth of the predicted effect", header, by_fifth),
+            Table(f"By fifth of the predicted effect{in_units}", header, by_fifth),
             Table(projected, ["", "estimate", *spread, "P"], terms, note=reference),
         ]
 
@@ -139,15 +151,21 @@ def draw_fifths(frame: pd.DataFrame, outcome: Outcome, alpha: float, ax: Axes | 
     ax.errorbar(frame["group"], frame["estimate"], bars, fmt="o", color=BLUE, label=label)
     ax.plot(frame["group"], frame["predicted"], "x:", color=INK, label="Predicted")
     ax.set_xticks(frame["group"])
+    presenter_for(outcome).scale(ax.yaxis)
     title = "Predicted and observed effects"
     return figures.finish(
         ax, title, "Fifth of the predicted effect", presenter_for(outcome).effect_axis
     )
 
 
-def _cells(row: dict | pd.Series, scale: float) -> list[str]:
-    values = [number(row[name], scale) for name in ("estimate", "std_err")]
-    return [*values, span(row["ci_lower"], row["ci_upper"], scale)]
+def _cells(row: dict | pd.Series, units: Units) -> list[str]:
+    values = [units.number(row[name]) for name in ("estimate", "std_err")]
+    return [*values, units.span(row["ci_lower"], row["ci_upper"])]
+
+
+def _per_unit(row: dict, units: Units) -> Units:
+    """With two digits of this slope's own standard error."""
+    return replace(units, scale=10 * row["std_err"] * (100 if units.is_risk else 1))
 
 
 def _projection(scores: PooledScores, names: list[str], alpha: float) -> pd.DataFrame:

@@ -46,7 +46,10 @@ class ImportanceReport(Report):
         frame["ci_lower"] = frame["ci_lower"].clip(0) * (self.pvalue < SIGNIFICANT)
         self.frame = frame.sort_values("estimate", ascending=False, kind="stable")
 
-        names = [fit.cohort.label(name) for name in self.frame.index[self.frame["ci_lower"] > 0]]
+        names = [
+            fit.cohort.label.in_sentence(name)
+            for name in self.frame.index[self.frame["ci_lower"] > 0]
+        ]
         effect = presenter_for(fit.outcome).words.effect
         test = p_equals(self.pvalue)
         lead = f"The {effect} varies with {joined(names)}."
@@ -76,9 +79,13 @@ class ImportanceReport(Report):
         return figures.finish(ax, "Importance of each covariate", x, "")
 
     def _table(self) -> Table:
-        scale = self.frame["ci_upper"].max()
+        is_risk = not self._outcome.has_intervals
+        frame = self.frame[:_MOST_SHOWN] * (100**2 if is_risk else 1)
+        scale = frame["ci_upper"].max()
         rows = []
-        for name, row in self.frame[:_MOST_SHOWN].iterrows():
+        for name, row in frame.iterrows():
             cell = with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
             rows.append((self._label(name), cell, number(row["estimate"] ** 0.5, scale**0.5)))
-        return Table("", ["", f"importance ({ci(self._alpha)})", "its root"], rows)
+        return Table(
+            "", ["", f"importance ({ci(self._alpha)})", "its root" + ", points" * is_risk], rows
+        )

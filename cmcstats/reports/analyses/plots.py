@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ends, Floats, Ints, subsample, weighted_mean, weighted_quantiles
-from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, SERIES, Axes, Figure
-from cmcstats.display.wording import level
+from cmcstats.display.small_cells import FEWEST
+from cmcstats.display.wording import capitalised, level, plot_label
 from cmcstats.distributions.basic import interval
-from cmcstats.estimation.grouping import MOST_UNCUT_VALUES, groups_of, read_grouping
+from cmcstats.estimation.grouping import groups_of, is_cut, read_grouping
 from cmcstats.estimation.slopes import effect_along
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.heads.system import Forecast
+from cmcstats.reports.analyses.by_risk import Histogram, RiskReport
 from cmcstats.reports.analyses.coverage import CoverageReport
 from cmcstats.reports.analyses.heterogeneity import draw_fifths, effect_by_fifths
 from cmcstats.reports.analyses.subgroups import (
@@ -33,6 +34,7 @@ _MOST_DRAWN = 150
 _POINTS_OF_BARS = 250
 _PEOPLE_PER_BIN = 50
 _BIN_LIMITS = (4, 20)
+_HISTOGRAM_HEIGHT = 0.18
 _BAND = "#6FB1DC"
 _AVERAGE: dict[str, Any] = {"color": INK, "label": "Average effect"}
 _PREDICTED: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
@@ -55,13 +57,14 @@ def intervals(fit: MonteCarloFit, people: Forecast, alpha: float, ax: Axes | Non
     shown = f"{len(ranks)} of {n_people}" if len(ranks) < n_people else str(n_people)
     title = f"Individual effects of {shown} people"
     x = "People, ranked by expected effect (%)"
+    presenter.scale(ax.yaxis)
     return figures.finish(ax, title, x, presenter.effect_axis, columns=3)
 
 
 def profile(fit: MonteCarloFit, name: str, raw: pd.Series, alpha: float, ax: Axes | None) -> Figure:
     """The average effect in each level of a covariate, or along a number."""
     column = read_grouping(name, raw)
-    if is_categorical(column) or column.nunique() <= MOST_UNCUT_VALUES:
+    if not is_cut(column):
         return _profile_by_level(fit, name, raw, alpha, ax)
     return _profile_along(fit, name, column, alpha, ax)
 
@@ -87,8 +90,10 @@ def _profile_by_level(
     ax.plot(predicted, rows, **_PREDICTED)
     ax.axvline(0, **REFERENCE)
     printed = fit.cohort.label(name)
-    effect_axis = presenter_for(fit.outcome).effect_axis
-    return figures.finish(ax, f"Effects by {printed}", effect_axis, printed)
+    presenter = presenter_for(fit.outcome)
+    presenter.scale(ax.xaxis)
+    title = f"Effects by {fit.cohort.label.in_sentence(name)}"
+    return figures.finish(ax, title, presenter.effect_axis, printed)
 
 
 def _profile_along(
@@ -108,9 +113,30 @@ def _profile_along(
     ax.plot(grid, frame["estimate"], **_AVERAGE)
     ax.plot(places, predicted, **_PREDICTED)
     ax.axhline(0, **REFERENCE)
-    printed = fit.cohort.label(name)
-    effect_axis = presenter_for(fit.outcome).effect_axis
-    return figures.finish(ax, f"Effects by {printed}", printed, effect_axis)
+    presenter = presenter_for(fit.outcome)
+    presenter.scale(ax.yaxis)
+    title = f"Effects by {fit.cohort.label.in_sentence(name)}"
+    return figures.finish(ax, title, fit.cohort.label(name), presenter.effect_axis)
+
+
+def profile_by_risk(fit: MonteCarloFit, alpha: float, ax: Axes | None) -> Figure:
+    """The average effect along the expected outcome as a control, over that one's distribution."""
+    presenter = presenter_for(fit.outcome)
+    ax = figures.axes(ax, 4.8)
+    histogram = Histogram.of(fit.baseline, fit.study.weights)
+    heights = _HISTOGRAM_HEIGHT * histogram.shares / (histogram.shares.max() or 1)
+    beneath = ax.get_xaxis_transform()
+    ax.stairs(
+        heights, histogram.edges, fill=True, color="#CCCCCC", transform=beneath, label="People"
+    )
+    figure = _profile_along(fit, presenter.baseline, pd.Series(fit.baseline), alpha, ax)
+    low, high = ax.get_ylim()
+    ax.set_ylim(high - (high - low) / (1 - _HISTOGRAM_HEIGHT), high)
+    presenter.scale(ax.xaxis)
+    ax.set_xlabel(
+        plot_label(capitalised(presenter.baseline) + " (%)" * (not fit.outcome.has_intervals))
+    )
+    return figure
 
 
 def _mean_predictions(fit: MonteCarloFit, parts: Sequence[Ints]) -> Floats:
@@ -148,20 +174,18 @@ def _bins(column: pd.Series) -> list[tuple[Any, Any]]:
 
 
 def histogram(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
-    """Draw people's expected effects. It shows no one person, so a report can hold it."""
+    """Draw people's expected effects."""
     ax = figures.axes(ax, 3.2)
-    effects = fit.held_out.effect
-    weights = fit.study.weights
-    low, high = weighted_quantiles(effects, weights, [0.005, 0.995])
-    percents = 100 * weights / weights.sum()
-    ax.hist(effects, 30, range=(low, high), weights=percents, color=BLUE, rwidth=0.9)
+    bars = Histogram.of(fit.held_out.effect, fit.study.weights)
+    ax.stairs(100 * bars.shares, bars.edges, fill=True, color=BLUE)
+    presenter_for(fit.outcome).scale(ax.xaxis)
     ax.axvline(0, **REFERENCE)
     title = "Expected effects of the middle 99% of people"
     return figures.finish(ax, title, presenter_for(fit.outcome).effect_axis, "People (%)")
 
 
-def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
-    """Draw the two arms' propensities, as mirrored histograms."""
+def overlap(fit: MonteCarloFit, ax: Axes | None = None, *, masked: bool = False) -> Figure:
+    """Draw the two arms' propensities, as mirrored histograms. Masking drops bars of a few."""
     ax = figures.axes(ax)
     propensity = fit.propensity[:, TREATED]
     # Zoom in on a rare treatment.
@@ -169,6 +193,8 @@ def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
     for target, rows, sign in zip(ARMS, fit.study.assigned, (-1, 1), strict=True):
         weights = fit.study.weights[rows]
         shares, edges = np.histogram(propensity[rows], 40, (0, top), weights=weights)
+        if masked:
+            shares *= np.histogram(propensity[rows], edges)[0] >= FEWEST
         look = figures.series(target, presenter_for(fit.outcome).label(target))
         heights = sign * 100 * shares / weights.sum()
         ax.stairs(heights, edges, fill=True, color=SERIES[target]["color"], label=look["label"])
@@ -185,17 +211,13 @@ def overlap(fit: MonteCarloFit, ax: Axes | None = None) -> Figure:
 
 def diagnostics(fit: MonteCarloFit, coverage: CoverageReport, ax: Axes | None) -> Figure:
     """Draw the four panels of `plot_diagnostics`."""
-    if ax is None:
-        places = list(figures.new_figure(10.5, 8).subplots(2, 2).flat)
-    else:
-        ax.set_axis_off()
-        places = [ax.inset_axes((x, y, 0.4, 0.32)) for y in (0.66, 0.1) for x in (0.06, 0.6)]
+    places = figures.panels(ax, 2, 2, (10.5, 8))
     coverage.plot_calibration(places[0])
     if fit.outcome.has_intervals:
         coverage.plot(places[1])
     elif fit.shows_variation:
         histogram(fit, places[1])
     else:
-        SubgroupReport.by_baseline(fit, 0.05).plot(places[1])
+        SubgroupReport.plot(RiskReport(fit, 0.05), places[1])
     overlap(fit, places[2])
     return draw_fifths(effect_by_fifths(fit, 0.05), fit.outcome, 0.05, places[3])

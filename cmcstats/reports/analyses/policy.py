@@ -16,8 +16,9 @@ from cmcstats.data.read.labels import label
 from cmcstats.data.study import ARMS, CONTROL, against_control
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, Axes, Figure
+from cmcstats.display.small_cells import revealing
 from cmcstats.display.tables import Report, Table
-from cmcstats.display.wording import ci, joined, level, percent, with_interval
+from cmcstats.display.wording import ci, joined, level, percent
 from cmcstats.errors import CMCError, check_count, echo, is_number, read_preference
 from cmcstats.estimation.averages import pooled_mean
 from cmcstats.estimation.estimates import Estimate
@@ -27,7 +28,8 @@ from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.learners.folds import assign_folds
 from cmcstats.learners.policy_tree import MOST_DEPTH, Split, Tree, fit_tree
 from cmcstats.reports.assumptions import causal_assumptions
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.disclosure import has_small_event_count
+from cmcstats.reports.kinds import presenter_for, units_of
 
 _ESTIMATE = ["estimate", "ci_lower", "ci_upper"]
 _TREE_FOLDS = 5
@@ -51,6 +53,7 @@ class PolicyReport(Report):
         self._fit = fit
         self._outcome = fit.outcome
         self._reader = fit.cohort.reader
+        self._units = units_of(fit)
         self._goal = goal
         self._alpha = alpha
         self._effects_of = effects_of
@@ -126,7 +129,9 @@ class PolicyReport(Report):
         )
         ax.axhline(0, **REFERENCE)
         title = f"Whom to treat, for {self._outcome.name}"
+        presenter_for(self._outcome).scale(ax.yaxis)
         y_label = f"Gain per person over {self._outcome.arm_names[CONTROL]}"
+        y_label += " (points)" * self._units.is_risk
         return figures.finish(ax, title, "Share treated (%)", y_label)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -223,13 +228,7 @@ class PolicyReport(Report):
 
     def _verdict(self) -> list[str]:
         names = self._outcome.arm_names
-        goal = self._goal
         gains = self.gain_by_arm
-        presenter = presenter_for(self._outcome)
-        better = presenter.preference(goal.sign)
-        if goal.threshold:
-            costly = joined(names[1:], "or")
-            better += f" To be worth it, {costly} must gain over {goal.threshold:g}."
         unbeaten = [name for name, low in zip(names, gains["ci_lower"], strict=True) if not low > 0]
         if not np.ptp(self._picks):
             arm = int(self._picks[0])
@@ -244,7 +243,7 @@ class PolicyReport(Report):
         else:
             given = [f"{names[arm]} to {share:.0%}" for arm, share in self._shares.items()]
             verdict = f"The rule gives {joined(given)} of people, and beats one arm for all."
-        return [f"{better} {verdict}", presenter.caution]
+        return [f"{self._aim} {verdict}", presenter_for(self._outcome).caution]
 
     def _rule_table(self) -> list[Table]:
         cohort = self._fit.cohort
@@ -263,16 +262,42 @@ class PolicyReport(Report):
         return [Table("The rule", ["If", "give", "share"], rows, n_labels=2)]
 
     @property
-    def _scale(self) -> float:
-        return self.frame["std_err"].max() * 10
+    def finding(self) -> str:
+        """The result, for a paper."""
+        names = self._outcome.arm_names
+        if not np.ptp(self._picks):
+            return f"{self._aim} No rule did better than giving everyone {names[self._picks[0]]}."
+        given = joined([f"{names[arm]} to {share:.0%}" for arm, share in self._shares.items()])
+        arm = int(self.gain_by_arm["estimate"].to_numpy().argmin())
+        value, lower, upper = self.gain_by_arm.iloc[arm][_ESTIMATE]
+        gain = self._units.in_sentence(value, lower, upper, self._alpha)
+        return (
+            f"{self._aim} The rule gave {given} of participants. Over the best single arm, "
+            f"{names[arm]}, it gained {gain}{'' if lower > 0 else ', which is no clear gain'}."
+        )
+
+    @property
+    def _aim(self) -> str:
+        """What counts as better, and any threshold."""
+        goal = self._goal
+        better = presenter_for(self._outcome).preference(goal.sign)
+        if not goal.threshold:
+            return better
+        least = (
+            f"{100 * goal.threshold:.12g} points" if self._units.is_risk else f"{goal.threshold:g}"
+        )
+        costly = joined(self._outcome.arm_names[1:], "or")
+        return f"{better} To be worth it, {costly} must gain over {least}."
 
     def _values_table(self, best: int) -> Table:
         outcome = self._outcome
         rows = []
+        reveals = has_small_event_count(self._fit)
         names = [f"Everyone gets {outcome.arm_names[arm]}" for arm in (CONTROL, best)]
         names += ["As observed", "The rule"]
         for name, (_, row) in zip(names, self.frame.iterrows(), strict=True):
-            rows.append((name, percent(row["share_treated"]), _cell(row, self._scale)))
+            cell = revealing(self._units.mean_with_interval(*row[_ESTIMATE]), when=reveals)
+            rows.append((name, percent(row["share_treated"]), cell))
         control, treated, *others = outcome.arm_names
         given = f"not given {control}" if others else f"given {treated}"
         header = ["", given, f"{presenter_for(outcome).words.mean} ({ci(self._alpha)})"]
@@ -281,12 +306,12 @@ class PolicyReport(Report):
     def _gains_table(self) -> Table:
         pairs = zip(self._outcome.arm_names, self.gain_by_arm.iterrows(), strict=True)
         rows = [
-            (f"Everyone gets {name}", _cell(row, self._scale))
+            (f"Everyone gets {name}", self._units.effect(*row[_ESTIMATE]))
             for name, (_, row) in pairs
             if row.any()
         ]
         net = ", net of the threshold" if self._goal.threshold else ""
-        header = ["Over", f"gain ({ci(self._alpha)})"]
+        header = ["Over", f"gain{', points' * self._units.is_risk} ({ci(self._alpha)})"]
         return Table(f"The rule's gain per person{net}; above 0 is better", header, rows)
 
 
@@ -304,10 +329,6 @@ def read_goal(prefer: Any, threshold: Any, max_depth: Any) -> Goal:
 def _frame(estimates: dict[Any, Estimate], alpha: float) -> pd.DataFrame:
     rows = [each.row(alpha) for each in estimates.values()]
     return pd.DataFrame(rows, list(estimates))[[*_ESTIMATE, "std_err"]]
-
-
-def _cell(row: pd.Series, scale: float) -> str:
-    return with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)
 
 
 def _range_words(steps: list[tuple[Split, bool]]) -> str:

@@ -1,6 +1,6 @@
 """Average effects within groups, a test of whether they differ, and a forest plot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, cast
@@ -20,65 +20,96 @@ from cmcstats.display.small_cells import (
     render,
 )
 from cmcstats.display.tables import Report, Row, Table
-from cmcstats.display.wording import level, number, p_equals, with_interval
+from cmcstats.display.wording import level, p_equals, ratio
 from cmcstats.estimation.averages import Contrast, average_effect
 from cmcstats.estimation.estimates import UNKNOWN, Estimate
-from cmcstats.estimation.grouping import MISSING, baseline_quarters, groups_of, imputed_groups
+from cmcstats.estimation.grouping import MISSING, groups_of, imputed_groups
 from cmcstats.fitting.fit import Fit
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes import Outcome
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.outcomes.binary import Binary
+from cmcstats.outcomes.censored import Censored
+from cmcstats.reports.kinds import presenter_for, units_of
 
 # Each group's label and rows. For an imputed covariate, the rows are a list by imputation.
 Groups = Sequence[tuple[Any, Any]]
 
+ENDS = ["estimate", "ci_lower", "ci_upper"]
 LEAST_IN_GROUP_ARM = 5
+_LEAST_SHARE = 0.01
 _TOO_SMALL = Contrast([UNKNOWN, UNKNOWN], UNKNOWN, UNKNOWN)
 
 
 class SubgroupReport(Report):
-    """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios."""
+    """`pvalue` tests equal differences, and `ratio_pvalue` equal ratios of the means or risks.
+
+    `relative_pvalue` tests equal odds or hazard ratios, where the outcome has those.
+    """
 
     def __init__(self, fit: Fit, by: str, groups: Groups, alpha: float, caveat: str = "") -> None:
         self._words = fit.cohort.label.flag_words(by, {group for group, _ in groups} - {MISSING})
         self._outcome = fit.outcome
+        self._units = units_of(fit)
         self.by = fit.cohort.label(by)
+        self.by_in_sentence = fit.cohort.label.in_sentence(by)
         self._alpha = alpha
         self._overall = fit.averages["ATE"].difference.value
         # The folds' models each learn from the people whom the others predict.
         is_own = by not in fit.cohort.covariates and _are_cut_from(fit.effects.reported, groups)
         self.frame, contrasts = subgroup_effects(fit.scores, groups, alpha, by_prediction=is_own)
-        tested = [c for c, (label, _) in zip(contrasts, groups, strict=True) if label != MISSING]
         inflation = CROSS_FIT_INFLATION if is_own else 1.0
-        sampling = fit.study.sampling
-        self.pvalue = _test_equality([c.difference for c in tested], sampling, inflation)
-        log_ratios = [_log_ratio_to_test(contrast) for contrast in tested]
-        self.ratio_pvalue = _test_equality(log_ratios, sampling, inflation)
+
+        def test(estimates: Iterable[Estimate]) -> float:
+            pairs = zip(estimates, groups, strict=True)
+            tested = [estimate for estimate, (label, _) in pairs if label != MISSING]
+            return _test_equality(tested, fit.study.sampling, inflation)
+
+        self.pvalue = test(contrast.difference for contrast in contrasts)
+        self.ratio_pvalue = test(map(_log_ratio_to_test, contrasts))
+        self.relative_pvalue = self.ratio_pvalue
+        if "events_treated" in self.frame:
+            relatives = [
+                UNKNOWN if contrast is _TOO_SMALL else fit.relative_in(contrast, rows)
+                for contrast, (_, rows) in zip(contrasts, groups, strict=True)
+            ]
+            self.relative_pvalue = test(relatives)
+            if is_own:
+                relatives = [replace(each, std_err=inflation * each.std_err) for each in relatives]
+            self.frame[relative_columns(fit.outcome)] = [r.exponentiated(alpha) for r in relatives]
         presenter = presenter_for(fit.outcome)
-        test = f"Test of equal {presenter.words.effect}s: {p_equals(self.pvalue)}."
-        if fit.outcome.has_ratio:
-            test += f" Of equal {presenter.words.ratio}s: {p_equals(self.ratio_pvalue)}."
         self.cautions = [caveat, presenter.caution]
         if is_own:
             self.cautions.append(
                 "These groups follow the fit's own predictions, so the intervals and the tests "
                 "allow for that."
             )
+        if fit.whom is not None:
+            self.cautions.append(f"Effects are for {fit.whom}. Counts and cuts are the study's.")
         if self.frame["estimate"].hasnans:
             self.cautions.append(
                 f"A row is empty unless each arm has {LEAST_IN_GROUP_ARM} people, someone who was "
-                "followed to any horizon, and two of any clusters."
+                "followed to any horizon, and two of any clusters"
+                + ("." if fit.whom is None else "; or if the population has hardly any of them.")
             )
-        notes = [test, f"Contrast: {presenter.contrast}.", *self.cautions]
-        super().__init__(f"{presenter.effect_axis}, by {self.by}", [self._table()], notes)
+        notes = [self.tests, f"Contrast: {presenter.contrast}.", *self.cautions]
+        title = f"{presenter.effect_title}, by {self.by_in_sentence}"
+        super().__init__(title, [self._table()], notes)
 
     @classmethod
-    def by_baseline(cls, fit: Fit, alpha: float) -> "SubgroupReport":
-        baseline = fit.baseline
-        folds = fit.folds
-        groups = baseline_quarters(fit.study, baseline, folds)
-        return cls(fit, presenter_for(fit.outcome).baseline, groups, alpha)
+    def of_everyone(cls, fit: Fit, alpha: float) -> "SubgroupReport":
+        return cls(fit, "", [("Everyone", np.arange(len(fit.study)))], alpha)
+
+    @property
+    def tests(self) -> str:
+        words = presenter_for(self._outcome).words
+        pvalues = {f"{words.effect}s": self.pvalue}
+        if self._outcome.has_ratio:
+            pvalues[f"{words.ratio}s"] = self.ratio_pvalue
+        if "events_treated" in self.frame:
+            pvalues[f"{words.relative}s"] = self.relative_pvalue
+        tests = [f"equal {name}: {p_equals(p)}." for name, p in pvalues.items()]
+        return "Test of " + " Of ".join(tests)
 
     def group_name(self, group: Any) -> str:
         return self._words.get(group, str(group))
@@ -96,25 +127,23 @@ class SubgroupReport(Report):
         ax.errorbar(frame["estimate"], frame.index, xerr=bars, fmt="s", color=BLUE, label=label)
         ax.axvline(self._overall, color=INK, linestyle=":", label="Everyone")
         ax.axvline(0, **REFERENCE)
-        return figures.finish(
-            ax, f"Average effects by {self.by}", presenter_for(self._outcome).effect_axis, ""
-        )
+        presenter = presenter_for(self._outcome)
+        presenter.scale(ax.xaxis)
+        title = f"Average effects by {self.by_in_sentence}"
+        return figures.finish(ax, title, presenter.effect_axis, "")
 
     def _table(self) -> Table:
         outcome = self._outcome
+        words = presenter_for(outcome).words
         rows: list[Row] = []
-        presenter = presenter_for(outcome)
-        scale = self.frame["std_err"].min() * presenter.printed_errors
-        header = [self.by, "n", presenter.words.estimate_header, "SE"]
-        for row in self.frame.to_dict("records"):
-            cells = [with_interval(row["estimate"], row["ci_lower"], row["ci_upper"], scale)]
-            cells.append(number(row["std_err"], scale))
+        header = [self.by, "n", words.estimate_header, "SE", *[words.ratio] * outcome.has_ratio]
+        for group, (_, row) in zip(self.frame["group"], self.frame.iterrows(), strict=True):
+            cells = [self._units.effect(*row[ENDS]), self._units.number(row["std_err"])]
             if outcome.has_ratio:
-                ratio, lower, upper = (row[name] for name in _ratio_columns(outcome))
-                cells.append(with_interval(ratio, lower, upper, 1))
-            rows.append((self.group_name(row["group"]), Count(row["n"]), *cells))
+                cells.append(ratio(*row[_ratio_columns(outcome)]))
+            rows.append((self.group_name(group), Count(row["n"]), *cells))
         title = f"Average effects, with {level(self._alpha)} confidence intervals"
-        return Table(title, [*header, presenter.words.ratio] if outcome.has_ratio else header, rows)
+        return Table(title, header, rows)
 
 
 def subgroup_effects(
@@ -130,7 +159,7 @@ def subgroup_effects(
     for label, rows in groups:
         part = scores.take(rows)
         contrast = _TOO_SMALL
-        if _is_estimable(part):
+        if _is_estimable(part) and not _is_absent(part, scores):
             contrast = _effect_in(scores.subgroup(rows), scores.study)
         record = {"group": label, "n": len(part.study)}
         events = outcome.events(part.study)
@@ -158,12 +187,14 @@ def subgroup_effects(
     return pd.DataFrame(records), contrasts
 
 
-def covariate_groups(fit: Fit, name: str, column: pd.Series) -> Groups:
+def covariate_groups(fit: Fit, name: str, column: pd.Series, n_parts: int = 4) -> Groups:
     """The groups by a column. An imputed covariate has each imputation's groups."""
     imputations = _imputations(fit, name, column)
     if imputations and fit.cohort.is_code(name):
         imputations = [each.astype("category") for each in imputations]
-    return imputed_groups(name, imputations) if imputations else groups_of(name, column)
+    if imputations:
+        return imputed_groups(name, imputations, n_parts)
+    return groups_of(name, column, n_parts)
 
 
 def covariate_values(fit: Fit, name: str, column: pd.Series) -> list[Floats]:
@@ -185,6 +216,14 @@ def _imputations(fit: Fit, name: str, column: pd.Series) -> list[pd.Series]:
         for each in (fit.cohort.covariates[name], column)
     )
     return imputations if own.equals(given) else []
+
+
+def relative_columns(outcome: Outcome) -> list[str]:
+    """Those of the odds ratio, the hazard ratio or the ratio of means, and of its limits."""
+    if not isinstance(outcome, Binary | Censored):
+        return _ratio_columns(outcome)
+    name = presenter_for(outcome).words.relative.replace(" ", "_")
+    return [name, f"{name}_ci_lower", f"{name}_ci_upper"]
 
 
 def _ratio_columns(outcome: Outcome) -> list[str]:
@@ -239,6 +278,15 @@ def _is_estimable(part: PooledScores) -> bool:
     arms = [study.sampling.take(rows) for study in studies for rows in study.arms]
     is_large = all(arm.n_people >= LEAST_IN_GROUP_ARM and arm.n_units > 1 for arm in arms)
     return is_large and cast(Outcome, part.study.outcome).is_estimable(part.study.observed)
+
+
+def _is_absent(part: PooledScores, everyone: PooledScores) -> bool:
+    """Whether another population, to which the scores are weighted, has hardly any such people."""
+    own, whole = (each.repeats[0].population for each in (part, everyone))
+    if own is None or whole is None:
+        return False
+    in_study = part.study.weights.sum() / everyone.study.weights.sum()
+    return own.members.sum() / whole.members.sum() < min(_LEAST_SHARE, in_study / 10)
 
 
 def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: float) -> float:

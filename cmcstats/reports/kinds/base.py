@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from cmcstats.arrays import Floats
 from cmcstats.data.options import Options
 from cmcstats.data.study import ARMS, CONTROL, Study
-from cmcstats.display.figures import Axes, Figure
+from cmcstats.display.figures import Axes, Figure, in_hundredths
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import percent
+from cmcstats.display.wording import Units, percent
 from cmcstats.distributions.basic import Distribution
 from cmcstats.estimation.averages import Contrast
 from cmcstats.outcomes.outcome import Outcome
@@ -40,6 +40,8 @@ class Words:
     # An arm's mean, and the ratio of two: "risk" and "risk ratio".
     mean: str
     ratio: str
+    # The ratio that papers give: "odds ratio".
+    relative: str
 
 
 class Presenter(ABC):
@@ -51,8 +53,6 @@ class Presenter(ABC):
     words: ClassVar[Words]
     # Whether ratios stand beside the differences in the summary's table.
     tabulates_ratio: ClassVar[bool] = False
-    # Estimates get the decimals that show three digits of their standard error times this.
-    printed_errors: ClassVar[float] = 1
     # Follows the note on the E-value, where that is not for a risk ratio.
     e_value_caveat: ClassVar[str] = ""
 
@@ -73,8 +73,57 @@ class Presenter(ABC):
         return "Crude"
 
     @property
-    def effect_axis(self) -> str:
+    def effect_title(self) -> str:
         return self.words.effect_axis.format(self.outcome.name)
+
+    @property
+    def effect_axis(self) -> str:
+        return self.effect_title + " (points)" * self._is_risk
+
+    @property
+    def mean_axis(self) -> str:
+        return self.words.mean_axis.format(self.outcome.name) + " (%)" * self._is_risk
+
+    @property
+    def subject(self) -> str:
+        """The outcome, whatever its scale."""
+        return self.outcome.name
+
+    @property
+    def primary(self) -> str:
+        """The primary estimate, for the methods."""
+        return f"difference in the {self.words.mean} of {self.outcome.name}"
+
+    @property
+    def difference_title(self) -> str:
+        """The title of its row, in a table of several measures."""
+        return self.words.estimate_header
+
+    def units(self, std_err: float) -> Units:
+        """How to write means and effects, where an effect has that standard error."""
+        return Units.of(std_err, is_risk=self._is_risk)
+
+    def scale(self, axis: Any) -> None:
+        """Label an axis of means or effects in those units."""
+        if self._is_risk:
+            in_hundredths(axis)
+
+    def sides(self, sign: int | None) -> tuple[str, str]:
+        """What a difference below and above 0 means. A `sign` of 1 says that higher is better."""
+        control, treated = self.outcome.arm_names
+        if sign is not None:
+            left, right = (control, treated)[::sign]
+            return f"Favours {left}", f"Favours {right}"
+        lower = f"Lower {self.words.mean} with"
+        return f"{lower} {treated}", f"{lower} {control}"
+
+    def ratio_sides(self, sign: int | None) -> tuple[str, str]:
+        """The same, for the `relative` effect."""
+        return self.sides(sign)
+
+    @property
+    def _is_risk(self) -> bool:
+        return not self.outcome.has_intervals
 
     def label(self, target: str) -> str:
         """An arm's name, given "control" or "treated". Any other target is only capitalised."""
@@ -86,9 +135,16 @@ class Presenter(ABC):
         """Lines to add to, or replace in, the head of the summary."""
         return {}
 
-    @abstractmethod
     def answer(self, everyone: Contrast, alpha: float) -> str:
         """The average effect in `everyone`, as a sentence."""
+        control, treated = self.outcome.arm_names
+        units = self.units(everyone.difference.std_err)
+        control_mean, treated_mean = (units.mean(mean.value) for mean in everyone.means)
+        gap = units.in_sentence(*everyone.difference.with_ends(alpha), alpha)
+        return (
+            f"The adjusted {self.words.mean} of {self.outcome.name} is {treated_mean} with "
+            f"{treated}, and {control_mean} with {control}: a difference of {gap}."
+        )
 
     def preference(self, sign: int) -> str:
         """A sentence on what counts as better, where a `sign` of 1 means a higher outcome."""

@@ -10,7 +10,6 @@ from cmcstats.reports.kinds.base import Presenter
 from cmcstats.reports.kinds.event import EventPresenter
 from cmcstats.reports.kinds.measurement import GridPresenter
 
-_INDEPENDENT = "censoring that depends only on the covariates and the arm"
 _TIME_LOST = (
     "With competing events, an effect on time is that on the time lost to the event of interest, "
     "with the sign reversed. Time after a competing event is not lost to it, so this is no gain "
@@ -27,6 +26,10 @@ class CensoredPresenter(Presenter):
     def crude_name(self) -> str:
         return "Aalen-Johansen" if self.outcome.endpoint.competing else "Kaplan-Meier"
 
+    @property
+    def subject(self) -> str:
+        return self.outcome.endpoint.event
+
     def facts(self, study: Study) -> dict[str, str]:
         facts = {"Outcome": self.outcome.name, "Status": self.outcome.endpoint.coding}
         if competing := self.outcome.endpoint.competing:
@@ -34,19 +37,11 @@ class CensoredPresenter(Presenter):
         return facts
 
     def calibration_sentence(self, options: Options) -> str:
-        competing = ""
-        if self.outcome.endpoint.competing:
-            competing = (
-                " Competing events had their own hazard, so risks are cumulative incidences."
-                f" {_TIME_LOST}"
-            )
+        on_competing = f" {_TIME_LOST}" if self.outcome.endpoint.competing else ""
         return (
-            "We compared risks by the horizon, and restricted mean times up to it. "
-            f"We assumed {_INDEPENDENT}. The learners and the averages used doubly robust "
-            "pseudo-outcomes, from discrete-time hazard models of the event and of censoring."
-            f"{competing} Each person's curves came from a hazard model of held-out predictions, "
+            "Each person's curves came from a discrete-time hazard model of held-out predictions, "
             "were conformally recalibrated under censoring weights, and were joined across the "
-            "arms by a Gaussian copula."
+            f"arms by a Gaussian copula.{on_competing}"
         )
 
     def summary_notes(self, causal: str, dependence: str, coverage: str) -> list[str]:
@@ -65,20 +60,37 @@ class CensoredPresenter(Presenter):
 
 
 class RiskPresenter(CensoredPresenter, EventPresenter):
-    words = replace(EventPresenter.words, linked_effect="hazard ratio")
+    words = replace(EventPresenter.words, linked_effect="hazard ratio", relative="hazard ratio")
+
+    @property
+    def difference_title(self) -> str:
+        return f"risk difference {self.outcome.endpoint.by_horizon}, points"
 
 
 class TimeFreePresenter(CensoredPresenter, GridPresenter):
     outcome: TimeFree
 
-    e_value_caveat = " This one is for the ratio of time lost."
+    e_value_caveat = " This is for the ratio of time lost."
     words = replace(
         GridPresenter.words,
         effect="time difference",
         linked_effect="hazard ratio",
+        relative="hazard ratio",
         estimate_header="time gained",
         baseline="expected time with {}",
     )
+
+    @property
+    def difference_title(self) -> str:
+        unit = self.outcome.endpoint.unit
+        return "difference in restricted mean time" + f", {unit}" * bool(unit)
+
+    def ratio_sides(self, sign: int | None) -> tuple[str, str]:
+        """A lower hazard gives a longer time."""
+        control, treated = self.outcome.arm_names
+        if sign is None:
+            return f"Lower hazard with {treated}", f"Lower hazard with {control}"
+        return self.sides(-sign)
 
     @property
     def directions(self) -> tuple[str, str]:

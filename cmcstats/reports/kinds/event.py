@@ -14,46 +14,35 @@ from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, ORANGE, PALE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import FEWEST
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import ci, percent, percent_span, plot_label
+from cmcstats.display.wording import percent, plot_label
 from cmcstats.distributions.basic import Distribution, signs
-from cmcstats.estimation.averages import Contrast
 from cmcstats.reports.kinds.base import Presenter, ShareBounds, Words
 
 
 class EventPresenter(Presenter):
     tabulates_ratio = True
-    printed_errors = 10
     words = Words(
         effect="risk difference",
         linked_effect="odds ratio",
-        expected_effect="Risk difference",
-        estimate_header="risk difference",
+        expected_effect="Risk difference, points",
+        estimate_header="risk difference, points",
         baseline="baseline risk",
         effect_axis="Risk difference for {}",
         mean_axis="risk of {}",
         mean="risk",
         ratio="risk ratio",
+        relative="odds ratio",
     )
 
     def facts(self, study: Study) -> dict[str, str]:
         return {"Outcome": f"{self.outcome.name} (binary)"}
-
-    def answer(self, everyone: Contrast, alpha: float) -> str:
-        control, treated = self.outcome.arm_names
-        control_risk, treated_risk = (percent(mean.value) for mean in everyone.means)
-        gap = everyone.difference
-        return (
-            f"The adjusted risk of {self.outcome.name} is {treated_risk} with {treated}, and "
-            f"{control_risk} with {control}: a difference of {100 * gap.value:z.1f} "
-            f"points ({ci(alpha)} {percent_span(*gap.interval(alpha))})."
-        )
 
     def preference(self, sign: int) -> str:
         side = "higher" if sign > 0 else "lower"
         return f"A {side} {risk_word(sign)} of {self.outcome.name} counts as better."
 
     def calibration_sentence(self, options: Options) -> str:
-        return "Risks were calibrated on held-out rows and joined by a Gaussian copula."
+        return "Each person's two risks were joined by a Gaussian copula."
 
     def rho_table(self, by_rho: pd.DataFrame, bounds: ShareBounds, alpha: float) -> Table:
         control, treated = self.outcome.arm_names
@@ -118,4 +107,4 @@ def risk_word(sign: int | None) -> str:
 def _risks(fifth: pd.Series) -> str:
     if fifth["n"] < FEWEST:
         return "too few"
-    return f"{fifth['predicted']:.3f} / {fifth['observed']:.3f}"
+    return f"{percent(fifth['predicted'])} / {percent(fifth['observed'])}"

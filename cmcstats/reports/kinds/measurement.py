@@ -12,9 +12,8 @@ from cmcstats.data.support import Support
 from cmcstats.display import figures
 from cmcstats.display.figures import PALE, REFERENCE, Axes, Figure
 from cmcstats.display.tables import Table
-from cmcstats.display.wording import ci, level, number, percent, span
+from cmcstats.display.wording import level, percent, span
 from cmcstats.distributions.basic import Distribution, interval
-from cmcstats.estimation.averages import Contrast
 from cmcstats.outcomes.continuous import Continuous
 from cmcstats.outcomes.limited import Ordered
 from cmcstats.reports.kinds.base import Presenter, ShareBounds, Words, rho_rows, share_cells
@@ -26,7 +25,7 @@ _TIES_TO_SHOW = 0.0005
 class MeasurementPresenter(Presenter):
     outcome: Continuous
 
-    e_value_caveat = " This one is approximate, from the standardised difference."
+    e_value_caveat = " This is approximate, from the standardised difference."
     words = Words(
         effect="effect",
         linked_effect="effect",
@@ -37,6 +36,7 @@ class MeasurementPresenter(Presenter):
         mean_axis="{}",
         mean="mean",
         ratio="ratio",
+        relative="ratio of means",
     )
 
     def facts(self, study: Study) -> dict[str, str]:
@@ -44,17 +44,6 @@ class MeasurementPresenter(Presenter):
             return {}
         source = "inferred" if self.outcome.limits is None else "limits as given"
         return {"Outcome": f"{self.outcome.name}: {self.outcome.enforced} ({source})"}
-
-    def answer(self, everyone: Contrast, alpha: float) -> str:
-        control, treated = self.outcome.arm_names
-        gap = everyone.difference
-        scale = 10 * gap.std_err
-        control_mean, treated_mean = (number(mean.value, scale) for mean in everyone.means)
-        return (
-            f"The adjusted mean of {self.outcome.name} is {treated_mean} with {treated}, and "
-            f"{control_mean} with {control}: a difference of {number(gap.value, scale)} "
-            f"({ci(alpha)} {span(*gap.interval(alpha), scale)})."
-        )
 
     def calibration_sentence(self, options: Options) -> str:
         spread = "covariate-dependent" if options.adaptive else "constant"

@@ -9,7 +9,7 @@ from cmcstats.arrays import Floats
 from cmcstats.data.study import CONTROL, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import Axes, Figure
-from cmcstats.display.wording import plot_label
+from cmcstats.display.wording import plot_label, rounded_people
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.reports.kinds.event import risk_word
 from cmcstats.reports.page.difference import Difference
@@ -69,7 +69,7 @@ class Frequencies:
 
     def if_clear(self) -> str:
         effect = self.difference.estimate
-        needed, fewest, most = map(_rounded, self.difference.number_needed)
+        needed, fewest, most = map(rounded_people, self.difference.number_needed)
         kind = "harm" if self.sign is not None and self.sign * effect < 0 else "treat"
         control, treated = self.outcome.arm_names
         return (
@@ -107,8 +107,3 @@ class Frequencies:
 
 def _more_or_fewer(count: int) -> str:
     return f"{abs(count):,} {'more' if count > 0 else 'fewer'}" if count else "about the same"
-
-
-def _rounded(people: float) -> str:
-    """To whole people, and to two significant digits."""
-    return "over 10,000" if people > TOTALS[-1] else f"{max(float(f'{people:.2g}'), 1):,.0f}"

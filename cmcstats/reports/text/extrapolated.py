@@ -5,10 +5,9 @@ from cmcstats.display.small_cells import (
     Text,
     phrase,
 )
-from cmcstats.display.wording import ci, number, percent_span, span
 from cmcstats.fitting.cautions import are_many, has_poor_overlap
 from cmcstats.fitting.fit import Analysis, Fit
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 
 
 def overlaps_poorly(fit: Analysis) -> bool:
@@ -38,15 +37,8 @@ def cautions(fit: Analysis) -> list[Text]:
 
 def overlap_answer(fit: Fit, alpha: float, among: str = "the arms overlap") -> str:
     """The average effect in the overlap population, in the units of the ATE's own sentence."""
-    gap = fit.overlap_average.difference
-    if fit.outcome.has_intervals:
-        scale = 10 * fit.averages["ATE"].difference.std_err
-        value = number(gap.value, scale)
-        ends = span(*gap.interval(alpha), scale)
-    else:
-        value = f"{100 * gap.value:z.1f} points"
-        ends = percent_span(*gap.interval(alpha))
-    return f"Where {among} (ATO), the difference is {value} ({ci(alpha)} {ends})."
+    gap = units_of(fit).in_sentence(*fit.overlap_average.difference.with_ends(alpha), alpha)
+    return f"Where {among} (ATO), the difference is {gap}."
 
 
 def average_answer(fit: Fit, alpha: float) -> list[Text]:

@@ -3,7 +3,6 @@
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from cmcstats.arrays import weighted_mean, weighted_sd
 from cmcstats.censoring.kaplan_meier import ProductLimit
@@ -19,80 +18,132 @@ from cmcstats.display.small_cells import (
     revealing,
 )
 from cmcstats.display.tables import Row, Table, revealing_row
-from cmcstats.display.wording import ci, number, with_interval
+from cmcstats.display.wording import capitalised, ci, number
 from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.fitting.fit import Analysis
 from cmcstats.outcomes.censored import Censored, Endpoint
+from cmcstats.reports.analyses.means import arm_means
 from cmcstats.reports.disclosure import has_small_event_count, has_small_loss
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
+from cmcstats.reports.text.flow import with_and_without_outcome
+
+_IN_A_YEAR = {"hours": 8766, "days": 365.25, "weeks": 365.25 / 7, "months": 12, "years": 1}
+_KINDS = {"Events": EVENT, "competing": COMPETING, "censored": CENSORED}
 
 
 def outcome_rows(fit: Analysis) -> list[Row]:
-    """Rows on events and follow-up, with a cell for each arm. A measurement has none."""
+    """The summary's rows on events and follow-up, with a cell for each arm. A number has none."""
     study = fit.study
-    events = fit.outcome.events(study)
-    if events is None:
+    if study.censored_times is None:
+        return _event_rows(fit)
+    endpoint = cast(Censored, fit.outcome).endpoint
+    exits = _exits(study, endpoint)
+    cells = [join(" / ", counts) for counts in zip(*exits.values(), strict=True)]
+    return [(" / ".join(exits), *cells), _rates(fit, endpoint)[1], _medians(study, endpoint)]
+
+
+def outcomes_table(fit: Analysis, alpha: float, *others: Analysis) -> Table:
+    """The report's table of each arm's outcomes. `others` are the fit on any other scale."""
+    study = fit.study
+    counts = with_and_without_outcome(study)
+    rows: list[Row] = [("Participants with an outcome", *(seen for seen, _ in counts))]
+    notes = []
+    if isinstance(fit.outcome, Censored):
+        endpoint = fit.outcome.endpoint
+        titles = {"competing": "Competing events", "censored": "Censored before then"}
+        exits = _exits(study, endpoint).items()
+        rows += [(titles.get(kind, f"Events {endpoint.by_horizon}"), *n) for kind, n in exits]
+        rows += [_medians(study, endpoint), *_rates(fit, endpoint)]
+        notes.append("Person-time runs to the event, the end of follow-up or the horizon.")
+        notes.append("Rates are not adjusted. Median follow-up is by reverse Kaplan-Meier.")
+    else:
+        rows += _event_rows(fit) or [_crude_means(fit)]
+    for each in fit, *others:
+        ends = arm_means(each.scores, alpha)[["estimate", "ci_lower", "ci_upper"]].to_numpy()
+        cells = [units_of(each).mean_with_interval(*own) for own in ends]
+        what = presenter_for(each.outcome).words.mean
+        if isinstance(each.outcome, Censored) and each.outcome.has_intervals:
+            what = f"mean {each.outcome.name}"
+        title = f"Adjusted {what} ({ci(alpha)})"
+        rows.append(revealing_row(title, *cells, when=has_small_event_count(fit)))
+    notes.append(
+        f"Adjusted figures are for {fit.whom or 'all participants'}, had they been in that arm."
+    )
+    if study.sampling.is_weighted:
+        notes.append("Counts have no sampling weights, and all other figures do.")
+    subject = presenter_for(fit.outcome).subject
+    header = ["", *fit.cohort.arm_headings]
+    return Table(f"The outcome in each arm: {subject}", header, rows, note=" ".join(notes))
+
+
+def other_scale(fit: CensoredFit, alpha: float) -> str:
+    """The adjusted and the crude effect in words, on the scale that the summary is not about."""
+    presenter = presenter_for(fit.outcome)
+    crude = units_of(fit).number(fit.crude.difference.value)
+    return (
+        f"{presenter.answer(fit.averages['ATE'], alpha)} By {presenter.crude_name} it is {crude}."
+    )
+
+
+def _event_rows(fit: Analysis) -> list[Row]:
+    study = fit.study
+    if (events := fit.outcome.events(study)) is None:
         return []
-    if study.censored_times is not None:
-        return _follow_up_rows(study, cast(Censored, fit.outcome).endpoint)
-    has_small_count = has_small_event_count(fit)
-    cells = []
+    cells: list[Text] = []
     for rows in study.arms:
         count = events[rows].sum()
-        with_share = f"{count} ({count / rows.sum():.1%})"
         # The share's denominator is the number with an outcome.
+        with_share = f"{count} ({count / rows.sum():.1%})"
         cell = revealing(with_share, when=has_small_loss(study), instead=Count(count))
         hidden = FEW if is_small(count) else HIDDEN
-        cells.append(revealing(cell, when=has_small_count, instead=hidden))
+        cells.append(revealing(cell, when=has_small_event_count(fit), instead=hidden))
     return [("Events, unweighted" if study.sampling.is_weighted else "Events", *cells)]
 
 
-def _follow_up_rows(study: Study, endpoint: Endpoint) -> list[Row]:
-    kinds = {"Events": EVENT, "competing": COMPETING, "censored": CENSORED}
-    if not endpoint.competing:
-        del kinds["competing"]
-    counts = []
-    medians = []
-    for members in study.arms:
-        follow_up = study.follow_up[members]
-        parts = [endpoint.had(kind, follow_up).sum() for kind in kinds.values()]
-        n_reaching_horizon = members.sum() - sum(parts)
-        counts.append(join(" / ", parts_of_total([*parts, n_reaching_horizon])[:-1]))
-        median = ProductLimit.of(follow_up, study.weights[members]).median_follow_up
-        text = f"{median:.4g}" if median < 1e4 else f"{median:.0f}"
-        medians.append(text if np.isfinite(median) else "not reached")
-    return [(" / ".join(kinds), *counts), ("Median follow-up", *medians)]
-
-
-def outcomes_table(fit: Analysis, means: pd.DataFrame, alpha: float) -> Table:
-    """The table of each arm's outcomes. `means` has the adjusted ones, a row for each arm."""
+def _crude_means(fit: Analysis) -> Row:
     study = fit.study
-    outcome = fit.outcome
-    sizes = [str(size) for size in study.sizes]
-    rows = [revealing_row("People with an outcome", *sizes, when=has_small_loss(study))]
-    rows += outcome_rows(fit)
-    scale = 10 * means["std_err"].min()
-    ends = means[["estimate", "ci_lower", "ci_upper"]].to_numpy()
-    cells = [with_interval(value, lower, upper, scale) for value, lower, upper in ends]
-    if outcome.events(study) is None:
-        crude = []
-        for own in study.arms:
-            mean = weighted_mean(study.y[own], study.weights[own])
-            sd = weighted_sd(study.y[own], study.weights[own])
-            crude.append(f"{number(mean, scale)} ({number(sd, scale)})")
-        rows.append(("Crude mean (SD)", *crude))
-    rows.append((f"Adjusted {presenter_for(outcome).words.mean} ({ci(alpha)})", *cells))
-    return Table(f"The outcome in each arm: {outcome.name}", ["", *fit.cohort.arm_headings], rows)
+    units = units_of(fit)
+    cells = []
+    for rows in study.arms:
+        mean, sd = (of(study.y[rows], study.weights[rows]) for of in (weighted_mean, weighted_sd))
+        cells.append(f"{units.number(mean)} ({units.number(sd)})")
+    return "Unadjusted mean (SD)", *cells
 
 
-def other_scale(fit: CensoredFit, alpha: float) -> Text:
-    """The adjusted and the crude effect in words, on the scale that the summary is not about."""
-    presenter = presenter_for(fit.outcome)
-    answer = presenter.answer(fit.averages["ATE"], alpha)
-    crude = fit.crude.difference
-    if fit.outcome.has_intervals:
-        value = number(crude.value, 10 * crude.std_err)
-    else:
-        value = f"{100 * crude.value:z.1f}"
-    with_crude = f"{answer} By {presenter.crude_name} it is {value}."
-    return revealing(with_crude, when=has_small_event_count(fit), instead=answer)
+def _exits(study: Study, endpoint: Endpoint) -> dict[str, list[Count]]:
+    """Each arm's count of each way to leave before the horizon."""
+    by_arm = []
+    for rows in study.arms:
+        parts = [endpoint.had(kind, study.follow_up[rows]).sum() for kind in _KINDS.values()]
+        by_arm.append(parts_of_total([*parts, rows.sum() - sum(parts)]))
+    exits = dict(zip(_KINDS, map(list, zip(*by_arm, strict=True)), strict=False))
+    return {kind: own for kind, own in exits.items() if endpoint.competing or kind != "competing"}
+
+
+def _medians(study: Study, endpoint: Endpoint) -> Row:
+    cells = []
+    for rows in study.arms:
+        median = ProductLimit.of(study.follow_up[rows], study.weights[rows]).median_follow_up
+        text = f"{median:.4g}" if median < 1e4 else f"{median:.0f}"
+        cells.append(text if np.isfinite(median) else "not reached")
+    return "Median follow-up" + f", {endpoint.unit}" * bool(endpoint.unit), *cells
+
+
+def _rates(fit: Analysis, endpoint: Endpoint) -> list[Row]:
+    """The person-time up to the horizon, and the events' crude rate."""
+    study = fit.study
+    time = study.follow_up[:, 0].clip(max=endpoint.horizon) / _IN_A_YEAR.get(endpoint.unit, 1)
+    events = endpoint.had(EVENT, study.follow_up)
+    unit = "person-years" if endpoint.unit else "units of person-time"
+    totals = [time[rows].sum() for rows in study.arms]
+    rates = [
+        1000 * (study.weights[r] @ events[r]) / (study.weights[r] @ time[r]) for r in study.arms
+    ]
+    # A rate times the person-time is the number of events.
+    reveals = any(count.is_masked for count in _exits(study, endpoint)["Events"])
+    return [
+        (capitalised(unit), *(number(total, min(totals)) for total in totals)),
+        revealing_row(
+            f"Rate per 1000 {unit}", *(number(r, max(rates)) for r in rates), when=reveals
+        ),
+    ]

@@ -50,24 +50,31 @@ def contrast(fit: Analysis) -> str:
     """The arms compared, after the treatment's name if the arms' own do not hold it."""
     name = fit.cohort.label(fit.cohort.reader.treatment.name)
     text = presenter_for(fit.outcome).contrast
-    return text if any(name in arm for arm in fit.outcome.arm_names) else f"{name}: {text}"
+    return (
+        text
+        if any(name.lower() in arm.lower() for arm in fit.outcome.arm_names)
+        else f"{name}: {text}"
+    )
 
 
-def modifier_names(cohort: Cohort) -> list[str]:
+def modifier_names(cohort: Cohort, *, in_sentence: bool = False) -> list[str]:
     design = cohort.reader.modifiers
-    return [] if design is None else list(map(cohort.label, design.covariates.columns))
+    label = cohort.label.in_sentence if in_sentence else cohort.label
+    return [] if design is None else list(map(label, design.covariates.columns))
 
 
-def interaction_names(cohort: Cohort) -> list[str]:
+def interaction_names(cohort: Cohort, *, in_sentence: bool = False) -> list[str]:
     """The terms that the user named as modifying the effect."""
     covariates = cohort.formula.covariates
+    label = cohort.label.in_sentence if in_sentence else cohort.label
     by_term = map(covariates.parts, covariates.interactions)
-    return [" by ".join(cohort.label(part.name) for part in parts) for parts in by_term]
+    return [" by ".join(label(part.name) for part in parts) for parts in by_term]
 
 
 def design(cohort: Cohort, options: Options) -> list[Text]:
     """A phrase each for the clusters, the strata and the weights that the study has."""
     sampling = cohort.study.sampling
+    name = cohort.label.in_sentence
     parts: list[Text] = []
     if repeats := cohort.flow.repeats:
         n_clusters = revealing(
@@ -76,18 +83,16 @@ def design(cohort: Cohort, options: Options) -> list[Text]:
         why = phrase(Count(repeats), " rows repeat another (look for duplicates from a merge)")
         parts.append(phrase(n_clusters, "clusters of equal rows, as ", why))
     elif sampling.clusters is not None:
-        parts.append(f"{sampling.stratum_sizes.sum()} clusters from {cohort.label(options.groups)}")
+        parts.append(f"{sampling.stratum_sizes.sum()} clusters from {name(options.groups)}")
     if sampling.strata is not None:
         sizes = sampling.stratum_sizes
         strata = counted(len(sizes), "stratum", "strata")
-        parts.append(
-            f"{strata} from {cohort.label(options.strata)} ({sampling.df} degrees of freedom)"
-        )
+        parts.append(f"{strata} from {name(options.strata)} ({sampling.df} degrees of freedom)")
         if n_lone := int((sizes == 1).sum()):
             lone = counted(n_lone, "stratum", "strata")
             parts.append(f"centring on the grand mean in the {lone} with one unit")
     if options.weights is not None:
-        parts.append(f"sampling weights from {cohort.label(options.weights)}")
+        parts.append(f"sampling weights from {name(options.weights)}")
     return parts
 
 

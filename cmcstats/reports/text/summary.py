@@ -12,15 +12,14 @@ from cmcstats.display.small_cells import (
     join,
     phrase,
 )
-from cmcstats.display.tables import Summary, Table, revealing_row
+from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import (
-    capitalised,
     highest_level,
     joined,
     level,
-    number,
     p_equals,
     pvalue,
+    ratio,
     span,
     with_interval,
 )
@@ -28,14 +27,14 @@ from cmcstats.estimation.slopes import calibration_slope
 from cmcstats.fitting.fit import Analysis, Fit
 from cmcstats.fitting.montecarlo import MonteCarloFit
 from cmcstats.outliers import has_dominant_outlier
-from cmcstats.reports.analyses.balance import sample_sizes
+from cmcstats.reports.analyses.balance_frame import sample_sizes
 from cmcstats.reports.analyses.coverage import CoverageReport
 from cmcstats.reports.analyses.sensitivity import across_rho, rho_table
 from cmcstats.reports.assumptions import causal_assumptions
-from cmcstats.reports.disclosure import has_small_event_count, has_small_loss
-from cmcstats.reports.kinds import presenter_for
+from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.reports.text.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.text.follow_up import outcome_rows
+from cmcstats.reports.text.ratios import ratios_note
 from cmcstats.reports.text.settings import facts_table, interaction_names, propensity
 
 _RHOS = (0, 0.5)
@@ -43,9 +42,28 @@ _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _LONG_NAMES = {"ATE": "ATE (everyone)", "ATT": "ATT (treated)", "ATC": "ATC (controls)"}
 
 
-class FitSummary:
-    """The parts of a summary, which the report file arranges in its own way."""
+# What a summary leaves out, in this order, until it fits one screen. Other calls give each.
+SPARE_ROWS: list[str | tuple[str, ...]] = [
+    "rho = 0.5",
+    ("Range of propensities", "Median follow-up"),
+    ("ATT", "ATC"),
+    "Centile of people",
+    "Base learner",
+    "Effective size",
+    "Held-out",
+    "By arm",
+    "Variation in",
+    "Method",
+    "Covariates",
+    "Outcome",
+    "Contrast",
+    ("Expected share", "Individual effects"),
+    # The table of several arms' means.
+    "people",
+]
 
+
+class FitSummary:
     def __init__(self, fit: MonteCarloFit, alpha: float) -> None:
         self.fit = fit
         self.alpha = alpha
@@ -60,7 +78,9 @@ class FitSummary:
         tables = [facts_table(fit), averages, variation_table(fit, self.alpha)]
         tables.append(individual)
         tables.append(checks_table(fit, held_out_checks(fit, coverage, self.alpha)))
-        return Summary("Conformal Monte Carlo results", tables, self.notes, [self.answer])
+        summary = Summary("Conformal Monte Carlo results", tables, self.notes, [self.answer])
+        # The assumed correlation's own row stays.
+        return summary.on_one_screen(SPARE_ROWS[fit.options.rho == _RHOS[1] :])
 
     @property
     def answer(self) -> Text:
@@ -88,31 +108,23 @@ class FitSummary:
 
 
 def averages_table(fit: Fit, alpha: float) -> Table:
-    outcome = fit.outcome
-    rows = []
-    contrasts = {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
+    presenter = presenter_for(fit.outcome)
+    units = units_of(fit)
+    contrasts = {presenter.crude_name: fit.crude}
+    contrasts |= {_LONG_NAMES[name]: contrast for name, contrast in fit.averages.items()}
     if overlaps_poorly(fit):
         contrasts["ATO (overlap)"] = fit.overlap_average
-    presenter = presenter_for(outcome)
-    crude_name = presenter.crude_name
-    contrasts = {crude_name: fit.crude} | contrasts
     if fit.whom is not None:
-        contrasts = {capitalised(fit.whom): fit.averages["ATE"]}
-    scale = fit.averages["ATE"].difference.std_err * presenter.printed_errors
+        contrasts = {"ATE (for them)": fit.averages["ATE"]}
+    rows = []
     for name, contrast in contrasts.items():
         gap = contrast.difference
-        cells = [with_interval(gap.value, *gap.interval(alpha), scale), number(gap.std_err, scale)]
-        ratio = [with_interval(*contrast.ratio(alpha), 1)] if presenter.tabulates_ratio else []
-        reveals = name == crude_name and has_small_event_count(fit)
-        rows.append(revealing_row(name, *cells, pvalue(gap.pvalue), *ratio, when=reveals))
+        cells = [units.effect(*gap.with_ends(alpha)), units.number(gap.std_err), pvalue(gap.pvalue)]
+        rows.append([name, *cells, *[ratio(*contrast.ratio(alpha))] * presenter.tabulates_ratio])
     header = ["", presenter.words.estimate_header, "SE", "P"]
-    note = ""
-    if presenter.tabulates_ratio:
-        header.append("risk ratio")
-    elif outcome.has_ratio and (ratio_cell := with_interval(*fit.averages["ATE"].ratio(alpha), 1)):
-        note = f"Ratio of the adjusted means: {ratio_cell}."
+    header += ["risk ratio"] * presenter.tabulates_ratio
     title = f"Average effects, with {level(alpha)} confidence intervals"
-    return Table(title, header, rows, note=note)
+    return Table(title, header, rows, note=ratios_note(fit, alpha))
 
 
 def variation_table(fit: Fit, alpha: float) -> Table:
@@ -143,7 +155,7 @@ def variation_sentence(fit: Fit) -> str:
         return (
             f"{finding} ({test}), so take differences between people's expected effects as noise."
         )
-    if named := interaction_names(fit.cohort):
+    if named := interaction_names(fit.cohort, in_sentence=True):
         return (
             f"{finding} overall ({test}). Expected effects still follow {joined(named)}, as named "
             "in advance."
@@ -170,7 +182,7 @@ def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
     """The table by arm: outcomes, then the `checks` on predictions, then overlap."""
     study = fit.study
     rows = outcome_rows(fit)
-    rows += [revealing_row(*cells, when=has_small_event_count(fit)) for cells in checks]
+    rows += checks
     propensity = fit.propensity[:, TREATED]
     if study.n_arms == len(ARMS) and np.ptp(propensity):
         ends = [(propensity[own].min(), propensity[own].max()) for own in study.assigned]
@@ -184,11 +196,10 @@ def checks_table(fit: Analysis, checks: list[tuple[str, ...]]) -> Table:
     sizes = sample_sizes(fit, fit.scores.residual_weights())["effective_after"].round()
     if sizes.tolist() != study.sizes:
         cells = [f"{size:.0f}" for size in sizes]
-        title = "Effective size after weighting"
-        rows.append(revealing_row(title, *cells, when=has_small_loss(study)))
+        rows.append(("Effective size after weighting", *cells))
     return Table("", ["By arm", *fit.cohort.arm_headings], rows)
 
 
 def _centiles(fit: Fit) -> list[str]:
     centiles = weighted_quantiles(fit.effects.reported, fit.study.weights, _CENTILES)
-    return [number(value, fit.known_outcomes.std()) for value in centiles]
+    return list(map(units_of(fit).number, centiles))

@@ -1,0 +1,1 @@
+"""The report file: a paper, and its supplement."""

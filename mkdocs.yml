@@ -8,6 +8,7 @@ nav:
   - output.md
   - data.md
   - designs.md
+  - doses.md
   - decisions.md
   - sharing.md
   - validation.md

@@ -8,6 +8,7 @@ from benchmarks.cohorts import cohorts
 from benchmarks.crowded import crowded
 from benchmarks.decisions import decisions
 from benchmarks.designs import designs
+from benchmarks.doses import compliers, doses
 from benchmarks.extrapolation import extrapolation
 from benchmarks.inference import dependence, inference
 from benchmarks.limited import limited
@@ -38,6 +39,8 @@ STUDIES = {
         inference,
         designs,
         ratios,
+        doses,
+        compliers,
         decisions,
         sharing,
         validation,

@@ -16,9 +16,11 @@ _GRF = """
 given <- commandArgs(TRUE)
 d <- read.csv(given[1])
 fit <- grf::{}, num.threads = 1, seed = as.integer(given[2]))
-found <- predict(fit, estimate.variance = TRUE)
-writeLines(format(rbind(found$predictions, sqrt(found$variance.estimates)), digits = 10))
+writeLines(format({}, digits = 10))
 """
+_EACH_PERSON = (
+    "with(predict(fit, estimate.variance = TRUE), rbind(predictions, sqrt(variance.estimates)))"
+)
 
 
 @cache
@@ -27,14 +29,14 @@ def has_grf():
     return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
 
 
-def run_grf(call, people, seed):
+def run_grf(call, people, seed, wanted=_EACH_PERSON):
     """One of R's forests, with its defaults: out-of-bag effects, beside their standard errors.
 
     `call` lacks its end.
     """
     with tempfile.TemporaryDirectory() as folder:
         script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
-        script.write_text(_GRF.format(call))
+        script.write_text(_GRF.format(call, wanted))
         people.to_csv(table, index=False)
         printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
     return np.array(printed.split(), dtype=float).reshape(-1, 2)
@@ -79,3 +81,9 @@ def causal_forest(case, seed):
     x, y, w, new = case.arrays()
     model = CausalForestDML(discrete_treatment=True, random_state=seed, n_jobs=1)
     return model.fit(y, w, X=x).effect(new), np.nan, np.nan
+
+
+def grf_slope(people, seed):
+    """The average partial effect of the column `a` on `y`, from the forest's own scores."""
+    call = "causal_forest(d[grep('^x', names(d))], d$y, d$a"
+    return run_grf(call, people, seed, "average_treatment_effect(fit)")[0, 0]

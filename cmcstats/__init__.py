@@ -17,6 +17,7 @@ from cmcstats.results.arms_results import ArmsResults
 from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
 from cmcstats.results.cmc_results import CMCResults
 from cmcstats.results.compare import compare
+from cmcstats.results.dose_results import DosePrediction, DoseResults
 from cmcstats.results.fitted_model import FittedModel, load
 from cmcstats.results.population_results import PopulationResults
 from cmcstats.results.prediction import Prediction
@@ -32,6 +33,8 @@ __all__ = [
     "CMCWarning",
     "CensoredArmsResults",
     "CensoredResults",
+    "DosePrediction",
+    "DoseResults",
     "FittedModel",
     "MetaResults",
     "MissingDataWarning",

@@ -9,6 +9,7 @@ import numpy as np
 from cmcstats.data import prepare
 from cmcstats.data.options import Options
 from cmcstats.data.study import ARMS, FIRST_PAIR
+from cmcstats.doses.fit import fit_doses
 from cmcstats.errors import CMCError, check_choice
 from cmcstats.fitting.censored import fit_censored
 from cmcstats.fitting.driver import fit_monte_carlo
@@ -21,6 +22,7 @@ from cmcstats.papers.weighted import build_weighted
 from cmcstats.results.arms_results import ArmsResults
 from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
 from cmcstats.results.cmc_results import CMCResults
+from cmcstats.results.dose_results import DoseResults
 from cmcstats.results.model import Model
 
 
@@ -56,6 +58,8 @@ def cmc(
     repeats: int | None = None,
     labels: Mapping[str, str] | None = None,
     interactions: str | None = None,
+    dose: bool = False,
+    received: Any = None,
     **unknown: Any,
 ) -> Any:
     """Predict the distribution of each person's treatment effect, and estimate the averages.
@@ -142,11 +146,16 @@ def cmc(
         Covariates that the protocol names as modifying the effect, as in ``"age + site"``. Their
         slopes are hardly shrunk, and the others may still vary the effect. A term that the formula
         lacks, such as ``I(age > 65)``, joins the covariates.
+    dose : bool
+        Whether the treatment is a number, whose effect is a curve.
+    received : str or Series, optional
+        In a trial, who took the treatment. It adds adherence, and the effect in compliers.
 
     Returns
     -------
     CMCResults
-        With ``Surv``, its subclass `CensoredResults`. With several arms, `ArmsResults`.
+        With ``Surv``, its subclass `CensoredResults`. With several arms, `ArmsResults`. With a
+        dose, `DoseResults`.
 
     Examples
     --------
@@ -199,6 +208,8 @@ class CMC(Model):
         """Fit and calibrate the models. The results are those of `cmc`."""
         cohort = self._cohort
         options = self._options
+        if options.dose:
+            return DoseResults(self, fit_doses(cohort, options))
         has_several = cohort.study.n_arms > len(ARMS)
         if cohort.formula.surv is not None:
             fits = fit_censored(cohort, self.learner, options)
@@ -216,6 +227,8 @@ class CMC(Model):
         options = Options.checked(given)
         if options.modifiers is not None and learner != "X":
             raise CMCError(f"modifiers= needs learner='X', not {learner!r}.")
+        if options.dose and learner not in ("T", "S"):
+            raise CMCError(f"learner={learner!r} is for arms, and has no part with dose=True.")
         return options
 
 
@@ -234,7 +247,7 @@ def conformal_meta(
         Widen two boosted quantile models, or the base learner's mean.
     **options
         Those of `cmc`, except `method`, `n_draws`, `adaptive`, `modifiers`, `interactions`, `rho`,
-        `limits` and `repeats`.
+        `limits`, `repeats`, `dose` and `received`.
 
     Returns
     -------
@@ -269,8 +282,8 @@ def weighted_conformal(
         Subtract the two arms' intervals, or regress on counterfactual intervals with a second
         conformal step (exact) or without one (inexact, which has no guarantee).
     **options
-        Those of `cmc`, except `n_draws`, `modifiers`, `interactions`, `rho`, `limits` and
-        `repeats`.
+        Those of `cmc`, except `n_draws`, `modifiers`, `interactions`, `rho`, `limits`,
+        `repeats`, `dose` and `received`.
 
     Returns
     -------
@@ -293,7 +306,7 @@ def weighted_conformal(
 
 def _interval_model(formula: str, data: Any, given: dict[str, Any], *unused: str) -> Model:
     of_cmc = "method", "n_draws", "modifiers", "interactions", "rho", "limits", "repeats"
-    options = Options.checked(given, without=(*of_cmc, *unused))
+    options = Options.checked(given, without=(*of_cmc, "dose", "received", *unused))
     if options.missing == "multiple":
         raise CMCError("These methods pool no repeats, so missing='multiple' needs cmc().")
     kind = partial(kind_of, as_published=True)

@@ -26,6 +26,7 @@ STAGES = [
     "model",
     "fitting",
     "reports",
+    "doses",
     "sharing",
     "validation",
     "results",

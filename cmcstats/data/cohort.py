@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmcstats.arrays import Ints, Mask
+from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.formula.design import Design
 from cmcstats.data.formula.parsing import Formula
 from cmcstats.data.naming import Names
@@ -56,6 +56,11 @@ class Cohort:
     flow: Flow
     label: Names
     rare_levels: dict[str, set[str]]
+    # The codes of several arms from the lowest to the highest, if they are numbers or are ordered.
+    arm_order: list[int] | None
+    has_ordered_arms: bool
+    # 1 for those who took the treatment, whatever their arm, and NaN where that is unknown.
+    received: Floats | None = None
 
     def between(self, pair: Pair) -> "Cohort":
         """The same people, with only two arms' outcomes in view."""
@@ -89,7 +94,7 @@ class Cohort:
     def feature_names(self) -> list[str]:
         """The design's columns, then the treatment's, which the S-learner takes too."""
         treatment = self.reader.treatment
-        more = [treatment.name] if treatment.n_coded == len(ARMS) else treatment.arm_names[1:]
+        more = [treatment.name] if treatment.n_coded <= len(ARMS) else treatment.arm_names[1:]
         return [*self.reader.design.names, *more]
 
     @property

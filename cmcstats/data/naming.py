@@ -49,7 +49,7 @@ class Names:
         if match := re.fullmatch(r"(?:I|C)\(([^(),]*)\)", name):
             name = match[1]
         name = re.sub(r"\bnp\.(?=\w+\()", "", name)
-        if not self.labels or (name.isidentifier() and name not in self.labels):
+        if not self.labels or re.fullmatch(r"[\w -]+", name):
             return name
         columns = "|".join(map(re.escape, sorted(self.labels, key=len, reverse=True)))
         whole_name = rf"""(?<![\w.'"])`?({columns})`?(?![\w'"(])"""

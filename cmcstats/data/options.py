@@ -21,6 +21,7 @@ from cmcstats.errors import (
 
 SCALES = ("risk", "time")
 _MOST_REPEATS = 200
+_OF_ARMS = "treated", "control", "propensity", "modifiers", "method", "n_draws", "rho", "received"
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Options:
     repeats: int | None = None
     labels: Any = None
     interactions: str | None = None
+    dose: bool = False
+    received: Any = None
 
     @classmethod
     def checked(cls, given: dict[str, Any], *, without: tuple[str, ...] = ()) -> "Options":
@@ -67,6 +70,7 @@ class Options:
         options._check_values()
         options._check_models()
         options._check_repeats()
+        options._check_treatment()
         if isinstance(options.propensity, dict):
             options = replace(options, propensity=dict(options.propensity))
         return replace(options, random_state=_resolve_seed(options.random_state))
@@ -78,7 +82,7 @@ class Options:
         check_rho(self.rho)
         if not (self.is_split or (isinstance(self.folds, Integral) and int(self.folds) >= 2)):
             raise CMCError(f"folds={echo(self.folds)} is not valid. Give 2 or more, or 'split'.")
-        for name in ("adaptive", "trial"):
+        for name in ("adaptive", "trial", "dose"):
             value = getattr(self, name)
             if not isinstance(value, bool | np.bool_):
                 raise CMCError(f"{name}={echo(value)} is not valid. Choose True or False.")
@@ -119,6 +123,24 @@ class Options:
                 "neither repeats= nor missing='multiple'. Use the default folds."
             )
 
+    def _check_treatment(self) -> None:
+        if self.received is not None and not self.trial:
+            raise CMCError(
+                "received= needs trial=True: only randomisation shows compliers' effect."
+            )
+        if not self.dose:
+            return
+        for name in _OF_ARMS:
+            value = getattr(self, name)
+            if not (np.isscalar(value) or value is None) or value != getattr(Options, name):
+                raise CMCError(f"{name}= is for arms, and has no part with dose=True. Omit it.")
+        if self.is_split:
+            raise CMCError(
+                "folds='split' is the papers' algorithm for two arms, and takes no dose."
+            )
+        if self.scale == "time":
+            raise CMCError("A dose gives a censored time's risk by the horizon alone. Omit scale=.")
+
     def _check_models(self) -> None:
         if isinstance(self.estimator, str):
             check_choice("estimator", self.estimator, ("forest", "boosting", "linear"))
@@ -141,7 +163,7 @@ class Options:
         """The same options, with per-person values replaced by a word for them."""
         described: dict[str, Any] = {
             name: "the values given"
-            for name in ("subset", "propensity", "groups", "weights", "strata")
+            for name in ("subset", "propensity", "groups", "weights", "strata", "received")
             if is_per_person(getattr(self, name)) and not isinstance(getattr(self, name), str)
         }
         return replace(self, **described, labels=None)

@@ -21,17 +21,19 @@ from cmcstats.data.read.codes import CodeGuard
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.extras import PER_PERSON, propensity_by_arm
 from cmcstats.data.read.frames import Frame, aligned, as_pandas, in_order, is_series
-from cmcstats.data.read.labels import label
+from cmcstats.data.read.labels import label, to_number
 from cmcstats.data.read.reader import Reader
 from cmcstats.data.read.responses import Response, learn_outcome
 from cmcstats.data.read.returning import Records, Register
 from cmcstats.data.read.subset import refuse_uneven_subset
 from cmcstats.data.read.surv import Surv, learn_surv
+from cmcstats.data.received import read_received
 from cmcstats.data.selection import Selection, select_rows
-from cmcstats.data.study import Family, Study
+from cmcstats.data.study import ARMS, Family, Study
 from cmcstats.errors import CMCError
 from cmcstats.rounding import FEWEST_TO_NAME
 
+_BY_ROW = (*PER_PERSON, "subset", "received")
 # Picks the kind of outcome, given the outcome, the treatment and the outcome's values.
 KindOf = Callable[[Response | Surv, Response, Floats, Options, Names], Family]
 # Makes the formula, given the columns that other options have reserved.
@@ -90,7 +92,7 @@ def _read_exog(exog: Any, index: pd.Index) -> pd.DataFrame:
 
 def _on_rows(options: Options, index: pd.Index) -> Options:
     """Turn options that are any library's Series into pandas', in the order of the rows."""
-    given = {name: getattr(options, name) for name in (*PER_PERSON, "subset")}
+    given = {name: getattr(options, name) for name in _BY_ROW}
     matched: dict[str, Any] = {
         name: aligned(option, name, index) for name, option in given.items() if is_series(option)
     }
@@ -119,6 +121,7 @@ def _prepare(
         modifiers=None if modifiers is None else modifiers.encode(covariates),
         n_arms=treatment.n_coded,
         censored_times=None if follow_up is None else _with_gaps(follow_up, chosen.seen),
+        dose=treatment.code(chosen.treatment_values) if options.dose else None,
     )
     by_arm = propensity_by_arm(options.propensity, treatment)
     if modifiers is not None and study.modifiers is not None:
@@ -138,6 +141,8 @@ def _prepare(
     _check_design(study, chosen, formula, frame, options)
     cohort = _in_canonical_order(study, chosen, formula, reader, printed)
     _check_sufficient(cohort, options)
+    if options.received is not None:
+        cohort = replace(cohort, received=read_received(options.received, frame, cohort))
     return cohort
 
 
@@ -150,7 +155,7 @@ def _check_design(
         positions = chosen.rows.positions[chosen.seen]
         time, _ = formula.surv
         refuse_start_stop_rows(time, seen.follow_up, seen.sampling.clusters, frame, positions)
-    if options.trial:
+    if options.trial and not options.dose:
         refuse_uneven_subset(chosen.in_subset, frame, chosen.treatment, study, options)
     chosen.extras.check_nesting(study)
 
@@ -160,19 +165,40 @@ def _in_canonical_order(
 ) -> Cohort:
     """The cohort, in an order that its values decide. Copies of a row become one unit."""
     labels = chosen.rows.index[chosen.rows.positions]
-    order = canonical_order(study, labels)
+    order = canonical_order(study.with_dose_as_covariate, labels)
     study = study.take(order)
     rows = replace(chosen.rows, positions=chosen.rows.positions[order])
     covariates = chosen.covariates.iloc[order].reset_index(drop=True)
     clusters = study.sampling.clusters
-    units = find_repeats(study) if clusters is None else pd.factorize(clusters)[0]
+    units = (
+        find_repeats(study.with_dose_as_covariate)
+        if clusters is None
+        else pd.factorize(clusters)[0]
+    )
     sampling = replace(study.sampling, clusters=None, n_codes=0)
     study = replace(study, sampling=chosen.extras.take(order).with_units(sampling, units))
     n_copies = len(study) - study.sampling.n_units if clusters is None else 0
     flow = replace(chosen.flow, repeats=n_copies)
-    records = Records(labels[order], covariates, np.column_stack([study.recorded, study.arm]))
+    given = study.arm if study.dose is None else study.dose
+    records = Records(labels[order], covariates, np.column_stack([study.recorded, given]))
     rare = _rare_levels(chosen, formula, reader)
-    return Cohort(formula, study, rows, covariates, reader, Register(records), flow, printed, rare)
+    register = Register(records)
+    return Cohort(
+        formula, study, rows, covariates, reader, register, flow, printed, rare, *_arm_order(chosen)
+    )
+
+
+def _arm_order(chosen: Selection) -> tuple[list[int] | None, bool]:
+    """Several arms' codes from the lowest, if known; and whether they are ordered levels."""
+    levels = chosen.treatment.levels[: chosen.treatment.n_coded]
+    if len(levels) <= len(ARMS):
+        return None, False
+    values = chosen.treatment_values
+    is_ordered = is_categorical(values) and bool(values.cat.ordered)
+    ranks: list[Any] = list(map(to_number, levels))
+    if None in ranks and is_ordered:
+        ranks = list(map(list(map(label, values.cat.categories)).index, levels))
+    return None if None in ranks else np.argsort(ranks).tolist(), is_ordered
 
 
 def _rare_levels(chosen: Selection, formula: Formula, reader: Reader) -> dict[str, set[str]]:
@@ -226,7 +252,7 @@ def _learn_outcome(
 def _named_columns(frame: Frame, options: Options) -> dict[str, str]:
     """The columns that options refer to, by name or as in ``weights=df["k"]``."""
     named = {}
-    for argument in (*PER_PERSON, "subset"):
+    for argument in _BY_ROW:
         option = getattr(options, argument)
         name = str(getattr(option, "name", ""))
         if (

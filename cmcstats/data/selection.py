@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cmcstats.arrays import Ints, Mask
@@ -17,7 +18,7 @@ from cmcstats.data.read.columns import is_categorical, read_column
 from cmcstats.data.read.extras import Extras
 from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.labels import MOST_NUMERIC_LEVELS, label, to_number
-from cmcstats.data.read.responses import Response, learn_treatment, read_sources
+from cmcstats.data.read.responses import Response, learn_dose, learn_treatment, read_sources
 from cmcstats.data.read.rows import Rows
 from cmcstats.data.read.source import Source
 from cmcstats.data.read.status import refuse_blank_cause
@@ -43,6 +44,11 @@ class Selection:
     covariates: pd.DataFrame
     extras: Extras
     flow: Flow
+
+    @property
+    def treatment_values(self) -> pd.Series:
+        """As the formula's term gives them, before any coding."""
+        return self.treatment.expression.evaluate(self.treatments).iloc[:, 0]
 
 
 def select_rows(formula: Formula, frame: Frame, options: Options, data: Any) -> Selection:
@@ -146,15 +152,19 @@ def _read_arms(
     People in arms that are not compared are left out of the last two.
     """
     expression = formula.treatment
-    sources = read_sources(expression, raw, text_as_labels=True)
+    sources = read_sources(expression, raw, text_as_labels=not options.dose)
     gaps = gaps_in([expression], sources)
     refuse_flag_or_blank(sources, gaps, is_response=True)
     known = ~gaps.any(axis=1)
     if not known.any():
         raise CMCError(f"No row has a value for the treatment {expression.name!r}. Check the data.")
-    treatment, coded = learn_treatment(
-        expression, sources[known], frame, options.treated, options.control
-    )
+    if options.dose:
+        treatment = learn_dose(expression, sources[known], frame)
+        coded = np.zeros(known.sum())
+    else:
+        treatment, coded = learn_treatment(
+            expression, sources[known], frame, options.treated, options.control
+        )
     codes = pd.Series(float(treatment.n_coded), index=raw.index)
     codes[known] = coded
     codes = codes.dropna()

@@ -57,6 +57,7 @@ class Study:
     outcomes are NaN, as are those of people lost to follow-up.
     `x` and `modifiers` hold NaN where a value is to be imputed.
     A censored outcome has its times and kinds of end as the two columns of `censored_times`.
+    People who have a `dose` are all in one arm.
     """
 
     x: Floats
@@ -68,12 +69,13 @@ class Study:
     modifiers: Floats | None = None
     n_arms: int = len(ARMS)
     censored_times: Floats | None = None
+    dose: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Mask | Ints) -> "Study":
-        names = "x", "y", "arm", "known_propensity", "modifiers", "censored_times"
+        names = "x", "y", "arm", "known_propensity", "modifiers", "censored_times", "dose"
         arrays = {name: getattr(self, name) for name in names}
         parts: dict[str, Any] = {
             name: array[rows] for name, array in arrays.items() if array is not None
@@ -102,6 +104,16 @@ class Study:
     def without_covariates(self) -> "Study":
         """The study with no covariates, from which rows are quicker to take."""
         return replace(self, x=self.x[:, :0], modifiers=None)
+
+    @property
+    def doses(self) -> Floats:
+        assert self.dose is not None
+        return self.dose
+
+    @property
+    def with_dose_as_covariate(self) -> "Study":
+        """With any dose as the last column of `x`."""
+        return self if self.dose is None else replace(self, x=np.column_stack([self.x, self.dose]))
 
     @cached_property
     def seen(self) -> Mask:
@@ -178,6 +190,8 @@ def recode(arm: Ints, pair: Pair) -> Ints:
 
 def arm_title(names: Sequence[str], arm: int) -> str:
     """An arm's name for messages, such as "treated arm (dose = 2)"."""
+    if len(names) < len(ARMS):
+        return "study"
     return f"{ARMS[arm]} arm ({names[arm]})" if len(names) == len(ARMS) else f"arm {names[arm]}"
 
 

@@ -47,7 +47,7 @@ class Document:
     """
 
     def __init__(self, title: str, prefix: str = "") -> None:
-        self.title = one_line(title)
+        self.title = one_line(str(title))
         self._prefix = prefix
         self.blocks: list[Heading | Paragraph | PrintedTable | Picture] = []
         self.n_tables = 0

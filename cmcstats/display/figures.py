@@ -116,7 +116,7 @@ def as_ratios(ax: Axes, name: str, low: float, high: float) -> None:
 
 def row_axes(ax: Axes | None, names: Sequence[Any], marks_per_row: int = 1) -> Axes:
     """Axes with a row for each name, from the top down, and room for the names."""
-    labels = [_wrapped(str(name), 40) for name in names]
+    labels = [wrapped(str(name), 40) for name in names]
     lines = [line for label in labels for line in label.split("\n")]
     depth = max([marks_per_row, *(label.count("\n") + 1 for label in labels)])
     height = max(2.8, 1.7 + (0.1 + 0.16 * depth) * len(labels))
@@ -134,9 +134,9 @@ def finish(ax: Axes, title: str, x: str, y: str, *, columns: int = 2, width: int
     from matplotlib.ticker import AutoLocator
     from matplotlib.transforms import offset_copy
 
-    ax.set_title(_wrapped(title, width), loc="left", fontsize="medium", fontweight="bold")
-    ax.set_xlabel(_wrapped(x, width + 6))
-    ax.set_ylabel(_wrapped(y, min(width, 36)))
+    ax.set_title(wrapped(title, width), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_xlabel(wrapped(x, width + 6))
+    ax.set_ylabel(wrapped(y, min(width, 36)))
     ax.spines[["top", "right"]].set_visible(False)
     if isinstance(ax.xaxis.get_major_locator(), AutoLocator):
         ax.locator_params(axis="x", nbins=6)
@@ -182,7 +182,7 @@ def _font_with(character: str) -> str | None:
 
 def series(target: Any, label: str) -> dict[str, Any]:
     """The look and the legend entry of an arm, or of another target."""
-    return SERIES[target] | {"label": _wrapped(label, 28)}
+    return SERIES[target] | {"label": wrapped(label, 28)}
 
 
 def arm_line(arm: int) -> dict[str, Any]:
@@ -212,8 +212,16 @@ def error_bars(frame: Any, centre: str) -> Floats:
     return np.abs(frame[["ci_lower", "ci_upper"]].to_numpy(float).T - frame[centre].to_numpy(float))
 
 
-def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(plot_label(text), width, break_long_words=False, break_on_hyphens=False)
+def wrapped(text: str, width: int) -> str:
+    """A label on a few lines. What would take more is cut short."""
+    return textwrap.fill(
+        plot_label(text),
+        width,
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=3,
+        placeholder=" ...",
+    )
 
 
 def as_png(draw: Callable[..., Figure], *, has_title: bool = True) -> bytes:

@@ -30,12 +30,16 @@ def level(alpha: float) -> str:
 
 
 def pvalue(p: float) -> str:
+    if p > 0.999:
+        return ">0.999"
     return "<0.001" if p < 0.001 else number(p)
 
 
 def p_equals(p: float) -> str:
     if math.isnan(p):
         return "not available"
+    if p > 0.999:
+        return "p > 0.999"
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 

@@ -93,7 +93,7 @@ def fit_effect(
     variation = []
     std_errs = []
     for pair, own in zip(learner.study.comparisons, learned, strict=True):
-        mean, std_err = _fit_pair(working[pair], learner, [baseline, own], share)
+        mean, std_err = fit_variation(working[pair], learner, [baseline, own], share)
         variation.append(mean)
         std_errs.append(std_err)
     return Effect(variation, std_errs, pvalues)
@@ -111,7 +111,7 @@ def variation_by_pair(effects: Sequence[Effect]) -> dict[Pair, Variation]:
     return by_pair
 
 
-def _fit_pair(
+def fit_variation(
     constant: ConstantEffect, learner: IndexLearner, inputs: list[Index], share: float
 ) -> tuple[Index, Index]:
     """One comparison's variation and its standard error. `inputs` follow the covariates.

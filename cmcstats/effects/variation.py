@@ -163,14 +163,19 @@ class ConstantEffect:
     def _fitted(self) -> Floats:
         return self._fit(0.0)
 
+    @property
+    def _start(self) -> Floats:
+        """Each person's mean on the link's scale, under the arms' mean difference."""
+        control, treated = self.link(self.scores.means).T
+        contrast = treated - control
+        return control + self._share_treated * contrast + self._treatment_residual * contrast.mean()
+
     def _fit(self, offset: Floats | float) -> Floats:
         """The outcomes that a level, one effect and an `offset` give, by Newton's method."""
         n = len(self.study)
         weights = self.study.weights
         u = self._treatment_residual
-        control, treated = self.link(self.scores.means).T
-        contrast = treated - control
-        index = control + self._share_treated * contrast + u * contrast.mean() + offset
+        index = self._start + offset
         design = np.column_stack([np.ones(n), u])
         # Half an event keeps the odds ratio finite where an arm has none.
         y = self.y if self.link.is_linear else (n * self.y + 0.5) / (n + 1)

@@ -76,13 +76,15 @@ def pooled_mean(
 ) -> Estimate:
     """The population's mean of a number that each repeat gives for every person."""
     sampling = scores.study.sampling
-    estimates = []
+    estimates = [mean_of(sampling, values, among) for values in by_repeat]
+    return pool(estimates, is_imputed=scores.is_imputed)
+
+
+def mean_of(sampling: Sampling, values: Floats, among: Mask | bool = True) -> Estimate:
     weights = sampling.weights * among
     df = max(min(sampling.df, effective_size(sampling.by_unit(weights)) - 1), 1)
-    for values in by_repeat:
-        mean, influence = sampling.mean(values, weights)
-        estimates.append(Estimate(mean, sampling.variance(influence) ** 0.5, df))
-    return pool(estimates, is_imputed=scores.is_imputed)
+    mean, influence = sampling.mean(values, weights)
+    return Estimate(mean, sampling.variance(influence) ** 0.5, df)
 
 
 def crude_effect(study: Study) -> Contrast:

@@ -15,6 +15,7 @@ from cmcstats.data.study import ARMS, CONTROL, FIRST_PAIR, Pair, Study
 from cmcstats.display.wording import joined
 from cmcstats.effects.variation import SIGNIFICANT, ConstantEffect, Variation
 from cmcstats.estimation.averages import Contrast, average_effect, crude_effect
+from cmcstats.estimation.compliers import Compliers
 from cmcstats.estimation.estimates import Estimate, pool
 from cmcstats.estimation.ratios import given_baseline
 from cmcstats.fitting.cautions import warn_of_overlap
@@ -162,6 +163,12 @@ class Fit(Analysis, ABC):
     @cached_property
     def overlap_average(self) -> Contrast:
         return average_effect(self.scores, ESTIMANDS["ATO"])
+
+    @cached_property
+    def compliers(self) -> Compliers | None:
+        if self.cohort.received is None or self.whom is not None:
+            return None
+        return Compliers.of(self.scores, self.averages["ATE"].difference, self.cohort.received)
 
     @cached_property
     def relative(self) -> Estimate:

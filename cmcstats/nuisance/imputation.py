@@ -100,6 +100,7 @@ def impute(cohort: Cohort, seed: int) -> Cohort:
     coded = {name: _coded(cohort, name) for name in covariates}
     columns = [codes for codes, _ in coded.values()]
     auxiliary = [*outcome_predictors(study), 1.0 * study.seen, np.log(study.weights)]
+    auxiliary += [] if study.dose is None else [study.dose]
     table = np.column_stack(columns + [_unit_range(column) for column in auxiliary])
     rng = np.random.default_rng(derive_seed(seed, "imputation"))
     for rows in study.assigned:

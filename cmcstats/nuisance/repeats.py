@@ -25,7 +25,7 @@ _STEADY = 0.08
 # A larger study depends less on its folds, and gets fewer repeats: one, beyond half this size.
 _MOST_REPEATS = 12
 _MOST_ROWS_IN_ALL = 70_000
-_IMPUTATIONS = 10
+IMPUTATIONS = 10
 # Beside the imputations, for the models that predict people.
 _MOST_FOR_PREDICTION = 3
 
@@ -81,7 +81,7 @@ def run_repeats(
         return Repeats(
             repeats, repeats, [Adjuster.of(study, is_trial=options.trial)] * len(repeats)
         )
-    places = range(options.repeats or _IMPUTATIONS)
+    places = range(options.repeats or IMPUTATIONS)
     from cmcstats.nuisance.gap_weights import for_prediction
 
     seed = derive_seed(options.seed, "imputed")

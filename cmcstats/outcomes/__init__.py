@@ -30,7 +30,7 @@ def kind_of(
     """
     name = names.in_sentence(outcome.name)
     limits = options.limits
-    arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded)
+    arm_names = names.arms(treatment.name, treatment.levels, treatment.n_coded) or ("",)
     if len(arm_names) > len(ARMS) and (as_published or options.is_split):
         raise CMCError(
             "The papers' algorithms, folds='split' among them, compare two arms. Pick two with "

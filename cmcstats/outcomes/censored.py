@@ -12,6 +12,7 @@ import numpy as np
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, weighted_mean
 from cmcstats.censoring.kaplan_meier import ProductLimit
 from cmcstats.data.naming import Names
+from cmcstats.data.read.labels import to_number
 from cmcstats.data.read.surv import Surv
 from cmcstats.data.study import CENSORED, COMPETING, EVENT, Study
 from cmcstats.data.support import Support
@@ -41,7 +42,7 @@ class Endpoint:
         status = surv.status
         event = names.event(surv.status.name, surv.levels[0])
         if surv.levels_of(COMPETING):
-            event = f"{names.in_sentence(status.name)}: {surv.levels[0]}"
+            event = _among_causes(names, status.name, surv.levels[0])
         censoring = " or ".join(surv.levels_of(CENSORED)) or "nobody"
         coding = f"{names(status.name)} = {surv.levels[0]} is the event; {censoring} is censored"
         if surv.levels[0] == "1" and not status.expression.is_column:
@@ -75,6 +76,13 @@ class Endpoint:
         """
         time, kinds = follow_up.T
         return (kinds == kind) & (time < self.horizon if kind == CENSORED else time <= self.horizon)
+
+
+def _among_causes(names: Names, status: str, level: str) -> str:
+    """The event's name. A level in words names itself, and a code takes any label of the status."""
+    if to_number(level) is None:
+        return level
+    return names.in_sentence(status) if status in names.labels else f"{names(status)}: {level}"
 
 
 @dataclass(frozen=True)

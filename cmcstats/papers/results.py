@@ -26,8 +26,8 @@ from cmcstats.papers.weighted import Naive
 from cmcstats.reports.analyses.coverage import Check
 from cmcstats.results.base import Results
 from cmcstats.results.checked_people import CheckedPeople
+from cmcstats.results.distributions import warn_of_infinite_bounds
 from cmcstats.results.partitions import map_partitions
-from cmcstats.results.prediction import warn_of_infinite_bounds
 
 
 class IntervalResults(Results[IntervalFit]):

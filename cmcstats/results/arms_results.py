@@ -15,6 +15,7 @@ from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.model.view import ModelView
 from cmcstats.reports.analyses.balance import BalanceReport
+from cmcstats.reports.analyses.trend import trend
 from cmcstats.reports.paper.contents import PairAnalyses
 from cmcstats.reports.text.arms import arms_summary, draw_arms
 from cmcstats.results.calls import ArmCalls
@@ -91,6 +92,24 @@ class ArmsResults(ArmCalls, StudyResults[JointFit]):
         if pair not in self._contrasts:
             self._contrasts[pair] = self._between(pair)
         return self._contrasts[pair]
+
+    def trend(self, doses: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The slope of the adjusted means across ordered arms.
+
+        Parameters
+        ----------
+        doses : dict or list, optional
+            Each arm's dose: by its level, or from the lowest arm to the highest. By default the
+            levels themselves if they are numbers, and 0, 1, 2... for an ordered category.
+        alpha : float
+
+        Returns
+        -------
+        DataFrame
+            One row, with `estimate`, `std_err`, `ci_lower`, `ci_upper` and `pvalue`.
+        """
+        check_alpha(alpha)
+        return pd.DataFrame([trend(self._fit, doses).row(alpha)], ["trend"])
 
     def balance(self) -> BalanceReport:
         """Table 1 with a column for each arm, and the largest standardised differences."""

@@ -119,6 +119,31 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
         fit = cast(CensoredFit, self._fit)
         return frame.assign(proportional_pvalue=[fit.proportional_pvalue, np.nan])
 
+    def complier_effect(self, alpha: float = 0.05) -> pd.DataFrame:
+        """With `received`: the effect among those who take what they are assigned.
+
+        It assumes that assignment acts only through what is taken, and that nobody does the
+        opposite of it.
+
+        Returns
+        -------
+        DataFrame
+            One row, with `estimate`, `ci_lower`, `ci_upper`, `pvalue` and the `share_complying`.
+            The ends are infinite where assignment hardly changes uptake.
+
+        Examples
+        --------
+        >>> from cmcstats import cmc, datasets
+        >>> df = datasets.simulate("nie_wager_b", 300).eval("took = w * (x4 > -1)")
+        >>> res = cmc("y ~ x0 | w", df, trial=True, received="took", estimator="linear")
+        >>> bool(res.complier_effect()["estimate"].item() > res.params["ATE"])
+        True
+        """
+        check_alpha(alpha)
+        if (compliers := self._fit.compliers) is None:
+            raise CMCError("complier_effect() needs a fit with trial=True and received=.")
+        return pd.DataFrame([compliers.row(alpha)], ["compliers"])
+
     def balance(self, estimand: str = "ATE") -> BalanceReport:
         """Table 1 by arm, with standardised differences before and after weighting.
 

@@ -34,8 +34,9 @@ class Model:
 
     @property
     def treatment(self) -> np.ndarray:
-        """0 for controls, and 1 for the treated. Several arms are numbered in their order."""
-        return self._as_given(self._cohort.study.arm.astype(int))
+        """0 for controls, and 1 for the treated. Several arms are numbered; a dose is itself."""
+        study = self._cohort.study
+        return self._as_given(study.arm.astype(int) if study.dose is None else study.dose)
 
     def _as_given(self, values: np.ndarray) -> np.ndarray:
         """The values of the people with an outcome, read-only, in the caller's order."""

@@ -35,7 +35,7 @@ _OF_MEANS = (
 # These come from the weighted scores.
 _AVERAGES = (
     *("means", "odds_ratio", "hazard_ratio", "subgroups", "curves"),
-    *("adjusted_pvalues", "pvalue", "plot"),
+    *("adjusted_pvalues", "pvalue", "trend", "plot"),
 )
 _OF_THE_FIT = ("model", "nobs", "levels", "scale")
 # One person's effect is the same, whichever population they are counted in.
@@ -150,7 +150,10 @@ class PopulationResults:
         prefer: str | None = None,
         title: str | None = None,
     ) -> None:
-        """Write the population's analysis as in `CMCResults.report`, but with no rule."""
+        """Write the population's averages as in `CMCResults.report`.
+
+        `prefer` only names the sides of the forest plot. There is no rule or sensitivity analysis.
+        """
         write_document(path, partial(self._write_up(alpha, subgroups, prefer).document, title))
 
     def methods_text(self) -> str:

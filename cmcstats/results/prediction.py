@@ -1,6 +1,5 @@
 """The predictive distributions of some people."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -8,26 +7,15 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from cmcstats import errors
 from cmcstats.arrays import Floats
-from cmcstats.data.formula.limits import MOST_CELLS
-from cmcstats.data.read.codes import refuse_codes
-from cmcstats.data.read.columns import read_numbers
-from cmcstats.data.read.frames import is_series
 from cmcstats.data.read.rows import Rows
 from cmcstats.data.study import ARMS, Study
-from cmcstats.display.wording import highest_level
 from cmcstats.distributions.basic import Distribution
 from cmcstats.errors import (
     CMCError,
     check_alpha,
-    check_count,
     check_gamma,
-    check_random_state,
     check_rho,
-    counted,
-    echo,
-    is_number,
     refuse_gamma_in_trial,
 )
 from cmcstats.estimation.confounding import MOST_GAMMA
@@ -35,6 +23,7 @@ from cmcstats.heads.system import Forecast, Observed, System
 from cmcstats.model.pair_model import PairModel
 from cmcstats.model.uncertainty import BOUNDS_ALPHA, Uncertainty
 from cmcstats.outcomes import Outcome
+from cmcstats.results.distributions import Distributions
 
 # The factors on the tails are rounded up to powers of gamma, in steps of one over this.
 _STEPS = 8
@@ -54,7 +43,7 @@ class Compared(Protocol):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Prediction:
+class Prediction(Distributions):
     """Each person's distribution of an effect or a potential outcome, from `get_prediction`.
 
     Every result has the caller's index, with NaN for rows that could not be predicted. No method
@@ -107,10 +96,6 @@ class Prediction:
             source.outcome, system, uncertainty, rows, forecast, seen, source.is_trial, which, rho
         )
 
-    def mean(self) -> pd.Series:
-        """The expected value: for a binary outcome, the risk difference or the risk."""
-        return self._rows.series(self._distribution.mean(), "mean")
-
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The interval for the expected effect among people like each one: `lower` and `upper`.
 
@@ -155,22 +140,6 @@ class Prediction:
             ends[rows] = part._quantiles([tail, 1 - tail])
         return self._rows.frame(ends, ["lower", "upper"])
 
-    def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
-        """A Series for one level, or a column for each level in a list."""
-        levels = _as_list(q, _check_level)
-        frame = self._rows.frame(self._quantiles(levels), levels)
-        return frame if np.ndim(q) else frame.iloc[:, 0]
-
-    def ecdf(self, value: float | Sequence[float] | pd.Series) -> pd.Series | pd.DataFrame:
-        """P(effect <= value): at a number, at each of a list, or each person at their own."""
-        return self._at(value, "value", "ecdf", self._distribution.ecdf)
-
-    def prob_above(self, threshold: float | Sequence[float] | pd.Series = 0) -> Any:
-        """P(effect > threshold), with the threshold given as in `ecdf`."""
-        return self._at(
-            threshold, "threshold", "prob_above", lambda at: 1 - self._distribution.ecdf(at)
-        )
-
     def prob_bounds(self, threshold: float | pd.Series = 0) -> pd.DataFrame:
         """`lower` and `upper` bounds on P(effect > threshold), whatever the value of `rho`.
 
@@ -186,18 +155,6 @@ class Prediction:
         own = 1 - self._distribution.ecdf(known)
         bounds = np.column_stack([np.minimum(lower, own), np.maximum(upper, own)])
         return self._rows.frame(np.where(np.isnan(at)[:, None], np.nan, bounds), ["lower", "upper"])
-
-    def sample(
-        self, n: int = 1, random_state: int | np.random.Generator | None = 0
-    ) -> pd.DataFrame:
-        """`n` independent draws for each person, one in each column."""
-        check_count("n", n, least=1)
-        check_random_state(random_state)
-        if n * len(self._rows.index) > MOST_CELLS:
-            raise CMCError(f"That is more than the limit of {MOST_CELLS:,} draws. Lower n.")
-        shape = (len(self._forecast), n)
-        rng = np.random.default_rng(random_state)
-        return self._rows.frame(self._distribution.sample(shape, rng), range(n))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each person.
@@ -231,8 +188,7 @@ class Prediction:
             columns |= self._outcome.extra_columns(forecast)
         frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
         if forecast.low_overlap is not None:
-            flags = self._rows.series(forecast.low_overlap, "low_overlap").to_numpy()
-            frame["low_overlap"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
+            frame["low_overlap"] = self._flags(forecast.low_overlap)
         return frame
 
     def with_rho(self, rho: float) -> "Prediction":
@@ -286,63 +242,7 @@ class Prediction:
         steps = np.ceil(_STEPS * np.log(factors) / np.log(gamma) - 1e-6)
         return gamma ** (steps / _STEPS)
 
-    def _quantiles(self, levels: list[float]) -> Floats:
-        values = np.column_stack([self._distribution.quantile(level) for level in levels])
-        inner = [0 < level < 1 for level in levels]
-        if count := np.isinf(values[:, inner]).any(axis=1).sum():
-            n_scores = self._distribution.n_scores
-            sizes = self._system.arms.n_scores
-            arm = self.which if self.which in ARMS else ARMS[int(np.argmin(sizes))]
-            cause = f"the {arm} arm has only {counted(int(n_scores), 'score', 'scores')}"
-            warn_of_infinite_bounds(count, 1 - 2 / (n_scores + 1), cause)
-        return values
-
-    def _per_person(self, value: Any, argument: str) -> Floats:
-        if is_series(value):
-            raw = self._rows.match(value, argument)
-            is_infinite = raw.isin([np.inf, -np.inf])
-            numbers = read_numbers(argument, raw.mask(is_infinite)).to_numpy(copy=True)
-            refuse_codes(argument, numbers, "add a tiny amount to it")
-            numbers[is_infinite] = raw[is_infinite]
-            return numbers
-        _check_number(argument, value)
-        return np.full(len(self._forecast), float(value))
-
-    def _at(self, value: Any, argument: str, name: str, read: Callable[[Floats], Floats]) -> Any:
-        if is_series(value) or not np.ndim(value):
-            at = self._per_person(value, argument)
-            answers = read(np.where(np.isnan(at), 0.0, at))
-            return self._rows.series(np.where(np.isnan(at), np.nan, answers), name)
-        values = _as_list(value, lambda item: _check_number(argument, item))
-        if len(values) * len(self._rows.index) > MOST_CELLS:
-            raise CMCError(f"{argument}= is too long. For each person's own value, pass a Series.")
-        columns = [read(self._per_person(item, argument)) for item in values]
-        return self._rows.frame(np.column_stack(columns), values)
-
-
-def warn_of_infinite_bounds(count: int, highest: float, cause: str) -> None:
-    errors.warn(
-        f"{counted(count)} an infinite bound, because {cause} to calibrate on. "
-        f"The highest finite level of an interval is {highest_level(highest)}. Raise alpha, or use "
-        "more data. Where a person's own weight is large, the level is lower still.",
-        errors.SmallSampleWarning,
-    )
-
-
-def _as_list(value: Any, check: Callable[[Any], None]) -> list[float]:
-    items = list(value) if np.ndim(value) else [value]
-    if not items:
-        raise CMCError("The list is empty. Give at least one number.")
-    for item in items:
-        check(item)
-    return items
-
-
-def _check_number(name: str, value: Any) -> None:
-    if not is_number(value):
-        raise CMCError(f"{name}={echo(value)} must be a number.")
-
-
-def _check_level(q: Any) -> None:
-    if not (is_number(q) and 0 <= q <= 1):
-        raise CMCError(f"q={echo(q)} must lie from 0 to 1: q=0.5 gives the median.")
+    @property
+    def _scored(self) -> str:
+        sizes = self._system.arms.n_scores
+        return f"the {self.which if self.which in ARMS else ARMS[int(np.argmin(sizes))]} arm"

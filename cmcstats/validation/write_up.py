@@ -110,7 +110,7 @@ class Account:
 
 
 def _on_scores(fit: Analysis, cite: References) -> Text:
-    covariates = covariate_names(fit)
+    covariates = covariate_names(fit.cohort)
     study = fit.study
     modelled = ["the outcome"]
     modelled += ["the treatment"] * (settings.propensity(fit.options) == "estimated")
@@ -121,7 +121,7 @@ def _on_scores(fit: Analysis, cite: References) -> Text:
         f"probability weighted) scores {cite('aipw')}, from cross-fitted models of",
         f"{joined(modelled)} in these people. Those used {covariates or 'no covariates'}.",
         f"The propensity was {settings.propensity(fit.options)}.",
-        *missing_data(fit, cite),
+        *missing_data(fit.cohort, len(fit.pooled.drawn), cite),
     ]
     if design := settings.design(fit.cohort, fit.options):
         sentences.append(phrase("The analysis used ", join_with_and(design), "."))

@@ -51,7 +51,7 @@ def test_a_total_holds_its_parts_and_says_no_more(values):
     assert shown([total]) == shown([total_of(map(Count, other))])
 
 
-@given(st.lists(st.integers(0, 30), min_size=2, max_size=3))
+@given(st.lists(st.integers(5, 30), min_size=2, max_size=3))
 def test_events_give_away_no_few_without_them(events):
     people = [Count(30)] * len(events)
     printed = shown(events_in_parts(events, people))

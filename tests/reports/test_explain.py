@@ -147,7 +147,7 @@ def test_competing_events_are_named_wherever_people_decide():
     people["status"] *= 1 + (people.index % 3 == 0)
     options = {"event": 1, "horizon": 1, "labels": {"status": "Death", "time": "Follow-up (years)"}}
     res = quick(people, "Surv(time, status) ~ x0 | w", **options)
-    assert "risk of death: 1 by 1 years" in words(res.summary())
+    assert "risk of death by 1 years" in words(res.summary())
     for fit in (res, res.with_scale("time")):
         for report in (fit.explain(0, "lower"), fit.policy("lower"), fit.subgroups(["x0"])):
             assert "A competing event (" in words(report)

@@ -72,7 +72,7 @@ def test_a_trials_paper_gives_the_numbers_that_reviewers_ask_for(tmp_path):
     assert "Calibration of the risks" in supplement
     difference, (lower, upper) = res.params["ATE"], res.conf_int().loc["ATE"]
     assert f"{100 * difference:.1f} points (95% CI {100 * lower:.1f} to {100 * upper:.1f})" in paper
-    assert f"for one fewer event was {-1 / difference:.0f} (" in paper
+    assert f"for one fewer event was {np.ceil(-1 / difference):.0f} (" in paper
     for _, row in res.odds_ratio().iterrows():
         assert "{:.2f} ({:.2f} to {:.2f})".format(*row) in paper
     assert "risk of stroke was" in paper
@@ -97,7 +97,7 @@ def test_a_cohort_has_person_time_and_each_reason_for_exclusion(tmp_path):
     eligible = people.query("stage < 4")
     compared = eligible.query("arm != 'low'")
     kept = compared.dropna(subset=["a", "b"])
-    assert f"{600 - len(eligible)} not eligible by stage" in paper
+    assert f"{600 - len(eligible)} outside the inclusion criteria (stage)" in paper
     assert f"{len(eligible) - len(compared)} in another arm (low)" in paper
     assert f"{compared['b'].isna().sum()} with no value for b" in paper
     assert f"We analysed the other {len(kept)} " in paper

@@ -188,12 +188,24 @@ def learn_treatment(
     return response, response.code(values)
 
 
+def learn_dose(expression: Expression, data: pd.DataFrame, frame: Frame) -> Response:
+    """The coding of a treatment that is a number. It has no levels, and so one arm."""
+    values, needs_other_rows = learn_values(expression, data, frame)
+    if is_categorical(values) and any(to_number(label(v)) is None for v in values.unique()):
+        raise CMCError(
+            f"dose=True needs a number, but {expression.name!r} has "
+            f"{describe_levels(count_levels(values))}."
+            + advice(frame[next(iter(expression.columns))])
+        )
+    return Response(expression, (), dict(data.dtypes), needs_other_rows, n_coded=1)
+
+
 def _every_arm(name: str, counts: dict[str, int], found: str, control: str | None) -> tuple:
     """The levels of a treatment that has more than two, with the control first."""
     numbers = [to_number(level) for level in counts]
     pick_two = "two with treated= and control="
     if len(counts) > MOST_ARMS:
-        remedy = "Merge some" if None in numbers else "Cut it into a few, as with pandas.cut"
+        remedy = "Merge some" if None in numbers else "Pass dose=True, cut it with pandas.cut"
         raise CMCError(f"{found} The limit is {MOST_ARMS} arms. {remedy}, or pick {pick_two}.")
     if control is None:
         raise CMCError(

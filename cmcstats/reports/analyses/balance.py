@@ -89,22 +89,15 @@ class BalanceReport(Report):
             tables[0] = replace(tables[0], note=tables[0].note + among)
         super().__init__("Baseline characteristics by arm", tables, [note])
 
+    @property
+    def largest_after(self) -> float:
+        """Of the standardised differences after weighting that are shown."""
+        return float(self._shown["smd_after"].abs().max())
+
     def plot(self, ax: Axes | None = None) -> Figure:
-        frame = self._shown.dropna(subset=SMDS, how="all")
-        gaps = frame[SMDS].abs()
-        kept = gaps.max(axis=1).nlargest(_MOST_PLOTTED_ROWS).index
-        order = gaps.loc[kept, "smd_before"].sort_values(ascending=False).index
-        ax = figures.row_axes(ax, self._names[order].tolist())
-        before, after = gaps.loc[order].to_numpy().T
-        rows = range(len(order))
-        ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
-        ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
-        ax.axvline(0.1, **REFERENCE)
-        ax.set_xlim(left=0)
         title = "Balance" if self._whom is None else f"Balance for {self._whom}"
-        if len(order) < len(frame):
-            title += f": the {len(order)} largest of {len(frame)}"
-        return figures.finish(ax, title, "Absolute standardised mean difference", "")
+        sizes = self._shown[SMDS].set_axis(self._names.tolist())
+        return draw_before_and_after(sizes, title, "Absolute standardised mean difference", ax)
 
     def _baseline_table(self) -> Table:
         fit = self._fit
@@ -185,6 +178,23 @@ class BalanceReport(Report):
             return cohort.label.level(name, level)
         words = cohort.label.flag_words(name, cohort.covariates[name].dropna().unique())
         return f"{cohort.label(name)}: {words.get(to_number(level), level)}"
+
+
+def draw_before_and_after(sizes: pd.DataFrame, title: str, x: str, ax: Axes | None) -> Figure:
+    """A Love plot of two columns, under the rows' names."""
+    sizes = sizes.dropna(how="all").abs()
+    largest = np.argsort(-sizes.max(axis=1).to_numpy(), kind="stable")[:_MOST_PLOTTED_ROWS]
+    drawn = sizes.iloc[largest].sort_values(sizes.columns[0], ascending=False)
+    ax = figures.row_axes(ax, drawn.index.tolist())
+    before, after = drawn.to_numpy().T
+    rows = range(len(drawn))
+    ax.plot(before, rows, linestyle="", label="Before weighting", **SERIES["control"])
+    ax.plot(after, rows, linestyle="", label="After weighting", **SERIES["treated"])
+    ax.axvline(0.1, **REFERENCE)
+    ax.set_xlim(left=0)
+    if len(drawn) < len(sizes):
+        title += f": the {len(drawn)} largest of {len(sizes)}"
+    return figures.finish(ax, title, x, "")
 
 
 def _among_recorded(frame: pd.DataFrame, arms: Sequence[str]) -> pd.DataFrame:

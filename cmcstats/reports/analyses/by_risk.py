@@ -11,7 +11,7 @@ from cmcstats.display import figures
 from cmcstats.display.figures import GREY, REFERENCE, Axes, Figure
 from cmcstats.display.small_cells import FEWEST, Text, is_small, revealing
 from cmcstats.display.tables import Row, Table
-from cmcstats.display.wording import capitalised, ci, p_equals, plot_label, ratio
+from cmcstats.display.wording import capitalised, ci, p_equals, ratio
 from cmcstats.estimation.grouping import parts_within_folds
 from cmcstats.fitting.fit import Fit
 from cmcstats.reports.analyses.subgroups import ENDS, SubgroupReport, relative_columns
@@ -20,6 +20,7 @@ from cmcstats.reports.kinds import presenter_for
 
 _PART_NAMES = {2: "half", 3: "third", 4: "quarter", 5: "fifth", 10: "tenth"}
 _N_BINS = 30
+_STRIP = 0.18
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Histogram:
         counts, edges = np.histogram(values, _N_BINS, (low, high))
         shares, _ = np.histogram(values, edges, weights=weights / weights.sum())
         return cls(shares * (counts >= FEWEST), edges)
+
+    def draw_beneath(self, ax: Axes) -> None:
+        """In a strip under what the axes show already."""
+        limits = ax.get_xlim()
+        low, high = ax.get_ylim()
+        heights = 0.9 * _STRIP * self.shares / (self.shares.max() or 1)
+        strip = ax.get_xaxis_transform()
+        ax.stairs(heights, self.edges, fill=True, color="#CCCCCC", transform=strip, label="People")
+        ax.set(xlim=limits, ylim=(high - (high - low) / (1 - _STRIP), high))
 
 
 class RiskReport(SubgroupReport):
@@ -156,13 +166,14 @@ def draw_by_risk(reports: Sequence[RiskReport], ax: Axes | None, *, masked: bool
     def draw(ax: Axes, ends: Floats, arm: int, name: str = "") -> None:
         nudged = places + 0.5 * (arm / (len(reports) + 1) - 0.4)
         bars = np.abs(ends[:, 1:].T - ends[:, 0])
-        label = plot_label(name) or None
+        label = figures.wrapped(name, 20) or None
         ax.errorbar(nudged, ends[:, 0], bars, markersize=5, label=label, **figures.arm_marks(arm))
 
-    hidden = np.any([each._reveals() for each in reports], axis=0)[:, None] & masked
+    by_arm = np.array([each._reveals() for each in reports])
+    hidden = np.vstack([by_arm.all(axis=0), by_arm])[..., None] & masked
     arms = [(first, CONTROL), *((each, TREATED) for each in reports)]
     for code, (report, arm) in enumerate(arms):
-        ends = np.where(hidden, np.nan, report.frame[report._means(arm)])
+        ends = np.where(hidden[code], np.nan, report.frame[report._means(arm)])
         draw(means, ends, code, report._headings[arm])
     for code, report in enumerate(reports, start=1):
         draw(effects[-1], report.frame[ENDS].to_numpy(float), code)
@@ -177,6 +188,9 @@ def draw_by_risk(reports: Sequence[RiskReport], ax: Axes | None, *, masked: bool
         figures.as_ratios(effects[0], "y", ends.min() / margin, ends.max() * margin)
     presenter.scale(means.yaxis)
     presenter.scale(effects[-1].yaxis)
+    if hidden.all():
+        means.text(0.5, 0.5, "Too few events to show", ha="center", transform=means.transAxes)
+        means.set_yticks([])
     titles = [f"Adjusted {words.mean}", *["Relative effect"] * outcome.has_ratio, "Absolute effect"]
     labels = [presenter.mean_axis, *[words.relative] * outcome.has_ratio, words.estimate_header]
     x = f"{capitalised(first.part_name)} of {first.by}"

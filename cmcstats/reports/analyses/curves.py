@@ -1,5 +1,6 @@
 """Risk over time: adjusted, for everyone, and predicted, for one person."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -95,7 +96,12 @@ class CurvesReport(Report):
         ax.annotate("At risk", (0, 0), (-20, -36), fontweight="bold", **corner)
         for place, arm in enumerate(self._arms):
             below = -50 - 13 * place
-            ax.annotate(plot_label(self._headings[arm]), (0, 0), (-20, below), **corner)
+            ax.annotate(
+                plot_label(textwrap.shorten(self._headings[arm], 30, placeholder=" ...")),
+                (0, 0),
+                (-20, below),
+                **corner,
+            )
             for time, count in zip(self._ticks, self._at_risk(arm, self._ticks), strict=True):
                 where = ax.get_xaxis_transform()
                 text = render(count, masked=masked)
@@ -222,7 +228,7 @@ class PersonCurves:
 
 
 def arm_line(outcome: Outcome, arm: int) -> dict[str, Any]:
-    return figures.arm_line(arm) | {"label": plot_label(outcome.arm_names[arm])}
+    return figures.arm_line(arm) | {"label": figures.wrapped(outcome.arm_names[arm], 34)}
 
 
 def _finish(ax: Axes, title: str, endpoint: Endpoint, ticks: Floats) -> Figure:

@@ -11,7 +11,7 @@ from cmcstats.data.study import ARMS, TREATED
 from cmcstats.display import figures
 from cmcstats.display.figures import BLUE, INK, ORANGE, PALE, REFERENCE, SERIES, Axes, Figure
 from cmcstats.display.small_cells import FEWEST
-from cmcstats.display.wording import capitalised, level, plot_label
+from cmcstats.display.wording import capitalised, level
 from cmcstats.distributions.basic import interval
 from cmcstats.estimation.grouping import groups_of, is_cut, read_grouping
 from cmcstats.estimation.slopes import effect_along
@@ -34,7 +34,6 @@ _MOST_DRAWN = 150
 _POINTS_OF_BARS = 250
 _PEOPLE_PER_BIN = 50
 _BIN_LIMITS = (4, 20)
-_HISTOGRAM_HEIGHT = 0.18
 _BAND = "#6FB1DC"
 _AVERAGE: dict[str, Any] = {"color": INK, "label": "Average effect"}
 _PREDICTED: dict[str, Any] = {"color": ORANGE, "marker": "x", "ls": "", "label": "Mean prediction"}
@@ -123,20 +122,11 @@ def profile_by_risk(fit: MonteCarloFit, alpha: float, ax: Axes | None) -> Figure
     """The average effect along the expected outcome as a control, over that one's distribution."""
     presenter = presenter_for(fit.outcome)
     ax = figures.axes(ax, 4.8)
-    histogram = Histogram.of(fit.baseline, fit.study.weights)
-    heights = _HISTOGRAM_HEIGHT * histogram.shares / (histogram.shares.max() or 1)
-    beneath = ax.get_xaxis_transform()
-    ax.stairs(
-        heights, histogram.edges, fill=True, color="#CCCCCC", transform=beneath, label="People"
-    )
-    figure = _profile_along(fit, presenter.baseline, pd.Series(fit.baseline), alpha, ax)
-    low, high = ax.get_ylim()
-    ax.set_ylim(high - (high - low) / (1 - _HISTOGRAM_HEIGHT), high)
+    _profile_along(fit, presenter.baseline, pd.Series(fit.baseline), alpha, ax)
+    Histogram.of(fit.baseline, fit.study.weights).draw_beneath(ax)
     presenter.scale(ax.xaxis)
-    ax.set_xlabel(
-        plot_label(capitalised(presenter.baseline) + " (%)" * (not fit.outcome.has_intervals))
-    )
-    return figure
+    x = capitalised(presenter.baseline) + " (%)" * (not fit.outcome.has_intervals)
+    return figures.finish(ax, f"Effects by {presenter.baseline}", x, presenter.effect_axis)
 
 
 def _mean_predictions(fit: MonteCarloFit, parts: Sequence[Ints]) -> Floats:

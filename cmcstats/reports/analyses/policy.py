@@ -50,6 +50,10 @@ class PolicyReport(Report):
         alpha: float,
         effects_of: Callable[[Any], pd.DataFrame],
     ) -> None:
+        if not fit.outcome.has_intervals and abs(goal.threshold) >= 1:
+            raise CMCError(
+                f"threshold={goal.threshold:g} is a difference in risk: 0.02 is 2 points."
+            )
         self._fit = fit
         self._outcome = fit.outcome
         self._reader = fit.cohort.reader

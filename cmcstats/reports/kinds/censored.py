@@ -77,7 +77,7 @@ class TimeFreePresenter(CensoredPresenter, GridPresenter):
         linked_effect="hazard ratio",
         relative="hazard ratio",
         estimate_header="time gained",
-        baseline="expected time with {}",
+        baseline="expected event-free time with {}",
     )
 
     @property

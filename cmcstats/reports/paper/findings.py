@@ -21,9 +21,11 @@ from cmcstats.estimation.estimates import Estimate
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.analyses.means import arm_means
 from cmcstats.reports.analyses.sensitivity import e_values
+from cmcstats.reports.analyses.trend import on_trend
 from cmcstats.reports.disclosure import has_small_event_count
 from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.reports.paper.contents import Contents, PairAnalyses
+from cmcstats.reports.text.adherence import on_adherence
 from cmcstats.reports.text.extrapolated import cautions, overlaps_poorly
 from cmcstats.reports.text.ratios import (
     has_conditional,
@@ -39,19 +41,24 @@ def main_finding(contents: Contents, *, in_full: bool) -> Text:
     alpha = contents.alpha
     sentences = cautions(fit) if contents.has_people else []
     if isinstance(fit, JointFit):
-        sentences += _several_arms(fit, contents.pair_fits, alpha)
+        sentences += [*_several_arms(fit, contents.pair_fits, alpha), on_trend(fit, alpha)]
     else:
         sentences.append(_difference(fit, alpha, fit.relative if fit.outcome.has_ratio else None))
-    sentences.append(not_proportional(contents.pair_fits, past=True))
+    changing = not_proportional(contents.pair_fits, past=True)
+    if in_full and contents.risk_fit is not None and not has_small_event_count(fit):
+        changing = changing or "No departure from proportional hazards was found."
+    sentences.append(changing)
     for each in filter(overlaps_poorly, contents.pair_fits if contents.has_people else []):
         gap = units_of(each).in_sentence(*each.overlap_average.difference.with_ends(alpha), alpha)
         arm = f" for {each.outcome.arm_names[TREATED]}" * isinstance(fit, JointFit)
         sentences.append(f"In the overlap population, the difference{arm} was {gap}.")
+    if isinstance(fit, MonteCarloFit):
+        sentences.append(on_adherence(fit, alpha, past=True))
     if in_full and isinstance(fit, MonteCarloFit):
         others = contents.pairs[0].other_scales
         sentences += [_difference(other, alpha, None) for other in others]
         sentences += [needed_sentence(each, alpha, past=True) for each in (fit, *others)]
-    return join(" ", [*sentences, presenter_for(fit.outcome).caution * in_full])
+    return join(" ", [*sentences, presenter_for(fit.outcome).caution])
 
 
 def _several_arms(fit: JointFit, pairs: list[MonteCarloFit], alpha: float) -> Iterator[Text]:
@@ -134,8 +141,13 @@ def effects_table(contents: Contents) -> Table:
             "conditional one compares people at the same baseline risk."
         )
     # Unadjusted figures are for the study's own people, and would give away a few events.
-    hides_crude = fit.whom is not None or has_small_event_count(fit)
-    header = ["", f"Unadjusted ({ci(alpha)})", f"Adjusted ({ci(alpha)})", "P"]
+    hides_crude = fit.whom is not None or has_small_event_count(fit) or not contents.has_covariates
+    header = [
+        "",
+        f"Unadjusted ({ci(alpha)})",
+        f"{'Adjusted' if contents.has_covariates else 'Estimate'} ({ci(alpha)})",
+        "P",
+    ]
     name = presenter.subject
     return Table(f"Effect on {name}", header, rows, 1, " ".join(notes), [1] * hides_crude)
 
@@ -166,6 +178,15 @@ def _measures(pair: PairAnalyses, alpha: float) -> Iterator[list[str]]:
         gap = fit.overlap_average.difference
         cell = units_of(fit).effect(*gap.with_ends(alpha))
         yield ["The same, in the overlap population", "", cell, pvalue(gap.pvalue)]
+    if fit.compliers is not None:
+        row = fit.compliers.row(alpha)
+        cell = units_of(fit).effect(row["estimate"], row["ci_lower"], row["ci_upper"])
+        yield [
+            "The same, in compliers",
+            "",
+            "unbounded" if np.isinf(row["ci_upper"]) else cell,
+            pvalue(row["pvalue"]),
+        ]
     yield from map(difference, pair.other_scales)
     risks = [each for each in (fit, *pair.other_scales) if not each.outcome.has_intervals]
     for each in risks:

@@ -5,18 +5,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
 
+import numpy as np
+
+from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
 from cmcstats.data.study import ARMS
 from cmcstats.display.small_cells import Text, join, join_with_and, phrase
 from cmcstats.display.wording import joined, level
 from cmcstats.fitting.fit import Analysis
 from cmcstats.outcomes.censored import Censored
-from cmcstats.outcomes.limited import Gridded
+from cmcstats.outcomes.limited import Gridded, Ordered
+from cmcstats.outcomes.outcome import Outcome
 from cmcstats.outliers import has_dominant_outlier
+from cmcstats.reports.disclosure import has_small_event_count
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.paper.contents import Contents
 from cmcstats.reports.paper.references import References
-from cmcstats.reports.text import settings
+from cmcstats.reports.text import adherence, settings
 from cmcstats.reports.text.extrapolated import overlaps_poorly
 
 _LIBRARIES = ("cmcstats", "numpy", "scipy", "pandas", "scikit-learn", "formulaic", "statsmodels")
@@ -29,7 +34,7 @@ def paper_methods(contents: Contents, cite: References, on_population: str = "")
     paragraphs = [
         [*_primary(fit, cite), on_population],
         _measures(contents, cite),
-        missing_data(fit, cite),
+        missing_data(fit.cohort, len(fit.pooled.drawn), cite),
         _who_benefits(contents, cite),
         _assumptions(contents, cite),
     ]
@@ -44,8 +49,8 @@ def supplement_methods(contents: Contents, cite: References) -> list[Text]:
     return [join(" ", pieces) for pieces in paragraphs]
 
 
-def covariate_names(fit: Analysis) -> str:
-    names = list(map(fit.cohort.label.in_sentence, fit.cohort.covariates))
+def covariate_names(cohort: Cohort) -> str:
+    names = list(map(cohort.label.in_sentence, cohort.covariates))
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
     return joined(names)
@@ -56,40 +61,39 @@ def versions() -> str:
     return f"Python {platform.python_version()}, {libraries}"
 
 
-def missing_data(fit: Analysis, cite: References) -> Iterator[Text]:
-    cohort = fit.cohort
+def missing_data(cohort: Cohort, n_imputations: int, cite: References) -> Iterator[Text]:
+    given = "arm" if cohort.study.dose is None else "dose"
     if len(cohort.flow.dropped):
         names = joined(list(map(cohort.label.in_sentence, cohort.flow.dropped.index[:8])), "or")
         more = " or another variable" * (len(cohort.flow.dropped) > 8)
         yield f"People with no value for {names}{more} were excluded."
-    if any(fit.study.n_lost):
+    if any(cohort.study.n_lost):
         yield "Participants with no outcome stayed in the analysis. We assumed that it was missing"
-        yield "at random, given the arm and any covariates, and weighted the others by the inverse"
-        yield "of their estimated chance of having one."
+        yield f"at random, given the {given} and any covariates, and weighted the others by"
+        yield "the inverse of their estimated chance of having one."
     gaps = cohort.gaps.any()
     if not gaps.any():
         return
     yield f"Missing values of {joined(list(map(cohort.label.in_sentence, gaps.index[gaps])))}"
-    if not fit.pooled.is_imputed:
+    if not n_imputations:
         yield "were replaced by the mean or the levels' shares, with an indicator."
         return
-    yield f"were imputed {len(fit.pooled.repeats)} times by chained equations, within arms and with"
+    yield f"were imputed {n_imputations} times by chained equations, with the {given} and"
     yield "the outcome, assuming that they were missing at random. Estimates were pooled by Rubin's"
     yield f"rules {cite('imputation')}. Individual predictions used only recorded values."
 
 
 def _primary(fit: Analysis, cite: References) -> Iterator[Text]:
     options = fit.options
-    sampling = fit.study.sampling
     presenter = presenter_for(fit.outcome)
     yield f"The primary estimate was the {presenter.primary}, for {presenter.contrast}."
     yield f"We used augmented inverse probability weighting {cite('aipw')},"
-    if covariates := covariate_names(fit):
+    if covariates := covariate_names(fit.cohort):
         why = "to gain precision" if options.trial else "as potential confounders"
         yield f"adjusting for {covariates} {why}."
         yield "Each participant was predicted by models that were fitted to others"
         yield f"{cite('cross-fitting')}."
-        if not options.trial:
+        if not options.trial and fit.whom is None:
             yield "The estimate is consistent if either the model of the outcome or that of the"
             yield "exposure is correct."
     else:
@@ -99,11 +103,18 @@ def _primary(fit: Analysis, cite: References) -> Iterator[Text]:
         yield f"{cite('censoring')}."
         if fit.outcome.endpoint.competing:
             yield "Risks are cumulative incidences, which allow for the competing events."
+            yield "Time after one of those counts as free of the event, and is no gain in survival."
+    yield presenter.caution * isinstance(fit.outcome, Ordered)
+    yield from standard_errors(fit.cohort, options)
+
+
+def standard_errors(cohort: Cohort, options: Options) -> Iterator[Text]:
+    sampling = cohort.study.sampling
     kind = "robust" if sampling.clusters is None else "cluster-robust"
     yield f"Standard errors were {kind if sampling.strata is None else 'design-based'}."
-    if parts := settings.design(fit.cohort, options):
+    if parts := settings.design(cohort, options):
         yield phrase("The analysis used ", join_with_and(parts), ".")
-    if sampling.strata is not None and fit.cohort.flow.outside_subset:
+    if sampling.strata is not None and cohort.flow.outside_subset:
         yield "Eligible people were analysed as a domain of the whole design."
 
 
@@ -136,6 +147,15 @@ def _measures(contents: Contents, cite: References) -> Iterator[str]:
     if fit.study.n_arms > len(ARMS):
         yield "We compared all arms at once by a Wald test, and allowed for the comparisons with"
         yield f"the control by Dunnett's method {cite('dunnett')}."
+    if fit.cohort.has_ordered_arms and fit.study.n_arms > len(ARMS):
+        yield "The trend was the slope of the arms' estimates, each weighted by its size."
+    if fit.cohort.received is not None and contents.has_people:
+        yield f"The main analysis was by assignment. For {adherence.COMPLIERS}, we divided its"
+        yield f"effect by that on uptake {cite('compliers')}, with Fieller's interval."
+        yield f"That assumes {adherence.ASSUMED}."
+        yield "Uptake was that of those for whom it was known." * bool(
+            np.isnan(fit.cohort.received).any()
+        )
     yield f"Confidence intervals are at {level(contents.alpha)}, and p-values are two-sided."
 
 
@@ -181,7 +201,7 @@ def _models(contents: Contents) -> Iterator[str]:
     options = fit.options
     if contents.has_covariates:
         fitted = "fitted on a" if options.is_split else "cross-fitted in"
-        yield f"The outcome was modelled by {_outcome_model(fit)},"
+        yield f"The outcome was modelled by {outcome_model(options, fit.outcome)},"
         yield f"{fitted} {settings.folds(options)}."
         if options.estimator is not None and isinstance(fit.outcome, Gridded | Censored):
             what = "hazards" if isinstance(fit.outcome, Censored) else "outcome's ranks"
@@ -203,10 +223,10 @@ def _models(contents: Contents) -> Iterator[str]:
     yield f"The random seed was {options.seed}."
 
 
-def _outcome_model(fit: Analysis) -> str:
-    estimator = fit.options.estimator
+def outcome_model(options: Options, outcome: Outcome) -> str:
+    estimator = options.estimator
     if estimator == "linear":
-        return "logistic regression" if fit.outcome.is_binary else "ridge regression"
+        return "logistic regression" if outcome.is_binary else "ridge regression"
     if estimator is None:
         return (
             "a blend that cross-validation chose from penalised regressions, kernel regression "
@@ -244,6 +264,8 @@ def _individuals(contents: Contents, cite: References) -> Iterator[str]:
         yield "Intervals add up its posterior"
         yield "variance, that of the average and an allowance for other shapes. They cover on"
         yield "average over people."
+    if has_small_event_count(fit):
+        return
     yield "Predictive distributions of individual effects came from a conformal Monte Carlo"
     yield f"meta-learner {cite('conformal')} ({fit.method})."
     yield presenter.calibration_sentence(options)

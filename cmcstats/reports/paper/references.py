@@ -24,6 +24,12 @@ _WORKS = {
     "arXiv:2402.04906, 2024.",
     "rate": "Yadlowsky S, Fleming S, Shah N, Brunskill E, Wager S. Evaluating treatment "
     "prioritization rules via rank-weighted average treatment effects. arXiv:2111.07966, 2021.",
+    "compliers": "Angrist JD, Imbens GW, Rubin DB. Identification of causal effects using "
+    "instrumental variables. J Am Stat Assoc 1996;91:444-55.",
+    "doses": "Kennedy EH, Ma Z, McHugh MD, Small DS. Non-parametric methods for doubly robust "
+    "estimation of continuous treatment effects. J R Stat Soc Series B 2017;79:1229-45.",
+    "conformal doses": "Verhaeghe J, Jonkers J, Van Hoecke S. Conformal prediction for "
+    "dose-response models with continuous treatments. arXiv:2409.20412, 2024.",
     "tripod": "Collins GS, Moons KGM, Dhiman P, et al. TRIPOD+AI statement. BMJ 2024;385:e078378.",
     "net benefit": "Vickers AJ, Kattan MW, Sargent DJ. Method for evaluating prediction models "
     "that apply the results of randomized trials to individual patients. Trials 2007;8:14.",

@@ -16,6 +16,7 @@ from cmcstats.reports.analyses.balance import BalanceReport
 from cmcstats.reports.analyses.heterogeneity import HeterogeneityReport
 from cmcstats.reports.analyses.importance import ImportanceReport
 from cmcstats.reports.analyses.policy import PolicyReport
+from cmcstats.reports.disclosure import has_small_event_count
 from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.reports.paper.contents import Contents, PairAnalyses
 from cmcstats.reports.paper.methods import versions
@@ -38,7 +39,7 @@ class Supplement:
         if not len(balance.frame) or len(balance.content.tables) < 2:
             return ""
         document.heading("Balance and overlap", 2)
-        largest = number(balance.frame["smd_after"].abs().max(), 1)
+        largest = number(balance.largest_after, 1)
         place = document.next_table
         document.table(balance.content.tables[1])
         document.figure("Balance of the arms, before and after weighting", balance.plot)
@@ -84,6 +85,9 @@ class Supplement:
             document.add(HeterogeneityReport(fit, alpha))
         if contents.has_importance(fit):
             document.add(ImportanceReport(fit, alpha))
+        # Its shares would give back the arms' risks.
+        if has_small_event_count(fit):
+            return
         document.heading(f"Individual effects{which}", 2)
         note = (
             f"{sensitivity.notes[0]} Outcomes differ by chance even with an inactive treatment, so "

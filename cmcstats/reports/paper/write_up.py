@@ -26,6 +26,7 @@ from cmcstats.reports.paper.supplement import Supplement
 from cmcstats.reports.text.flow import draw_flow, flow_paragraph
 from cmcstats.reports.text.follow_up import outcomes_table
 
+_MOST_IN_TITLE = 3
 _FOREST_KEY = "P-values are for interaction. Dotted lines mark the overall effect"
 
 
@@ -75,7 +76,8 @@ class WriteUp:
     def _subject(self) -> str:
         control, *treated = self._fit.outcome.arm_names
         whom = f", in {self._fit.whom}" if self._fit.whom else ""
-        return f"{joined(treated)} compared with {control} on {self._fit.outcome.name}{whom}"
+        arms = joined(treated) if len(treated) <= _MOST_IN_TITLE else f"{len(treated)} treatments"
+        return f"{arms} compared with {control} on {self._fit.outcome.name}{whom}"
 
     @property
     def _title(self) -> str:
@@ -95,16 +97,15 @@ class WriteUp:
         contents = self._contents
         fit = self._fit
         whether = ", and whether it differs between people" * contents.has_covariates
-        covariates = covariate_names(fit)
-        adjusted = f", adjusted for {covariates}" if covariates else ""
+        covariates = covariate_names(fit.cohort)
+        adjusted = f" Estimates were doubly robust, adjusted for {covariates}." * bool(covariates)
         results = [findings.main_finding(contents, in_full=False)]
         if len(self._risk_reports) == 1:
             results += map(self._trend, self._risk_reports)
         paper.heading("Abstract")
         paper.text(
             f"Objective: To estimate the effect of {self._subject}{whether}.",
-            f"Design: {capitalised(self._design)} of {len(fit.study)} participants. Estimates were "
-            f"doubly robust{adjusted}.",
+            f"Design: {capitalised(self._design)} of {len(fit.study)} participants.{adjusted}",
             phrase("Results: ", join(" ", results)),
         )
 
@@ -147,16 +148,17 @@ class WriteUp:
             supplement.document.add(curves)
 
     def _trend(self, report: RiskReport) -> str:
-        """From the lowest to the highest quarter."""
+        """The quarters' differences, and the test between them."""
         fit = self._contents.pair_fits[self._risk_reports.index(report)]
         units = units_of(fit)
-        first, last = report.frame["estimate"].iloc[[0, -1]]
         if report.frame["estimate"].hasnans:
             return ""
+        *first, last = report.frame["estimate"]
         arm = f" for {fit.outcome.arm_names[TREATED]}" * (len(self._risk_reports) > 1)
+        sizes = joined([*map(units.number, first), units.amount(last)])
         return (
-            f"The difference{arm} was {units.amount(first)} in the lowest quarter of {report.by} "
-            f"and {units.number(last)} in the highest ({p_equals(report.pvalue)} across quarters)."
+            f"From the lowest quarter of {report.by} to the highest, the difference{arm} was "
+            f"{sizes} ({p_equals(report.pvalue)} between quarters)."
         )
 
     def _by_risk(self, paper: Document) -> None:
@@ -198,6 +200,8 @@ class WriteUp:
             scales[words.relative] = forest.relative_pvalue
         sentences = [f"{place} gives the effect of {fit.outcome.arm_names[TREATED]} by subgroup."]
         for name, tests in scales.items():
+            if tests.isna().all():
+                continue
             found = [
                 f"{by} ({p_equals(p)})"
                 for by, p in zip(forest.names, tests, strict=True)

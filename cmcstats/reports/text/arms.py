@@ -25,6 +25,7 @@ from cmcstats.display.wording import (
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.reports.analyses.coverage import CoverageReport
 from cmcstats.reports.analyses.means import arm_means
+from cmcstats.reports.analyses.trend import in_order, on_trend
 from cmcstats.reports.assumptions import causal_assumptions
 from cmcstats.reports.kinds import presenter_for, units_of
 from cmcstats.reports.text.extrapolated import cautions, overlap_answer, overlaps_poorly
@@ -97,14 +98,17 @@ def effects_answer(fit: JointFit, alpha: float) -> str:
 
 def draw_arms(fit: JointFit, alpha: float, ax: Axes | None = None) -> Figure:
     tests = fit.arm_tests
-    control, *others = fit.outcome.arm_names
-    ax = figures.row_axes(ax, others)
-    rows = range(len(others))
+    names = fit.outcome.arm_names
+    control = names[CONTROL]
+    order = in_order(fit)
+    ax = figures.row_axes(ax, [names[arm] + " (reference)" * (arm == CONTROL) for arm in order])
+    of_control, *rows = np.argsort(order)
     lower, upper = np.transpose([each.interval(alpha) for each in tests.estimates])
     ax.hlines(rows, lower, upper, BLUE, linewidth=3, label=f"{level(alpha)} confidence interval")
     lower, upper = np.transpose(tests.intervals(alpha))
     ax.hlines(rows, lower, upper, INK, linewidth=1, zorder=1, label="Adjusted (Dunnett)")
     ax.plot([each.value for each in tests.estimates], rows, "s", color=BLUE, markersize=8)
+    ax.plot(0, of_control, "s", color=INK, markerfacecolor="white", markersize=8)
     ax.axvline(0, **REFERENCE)
     presenter_for(fit.outcome).scale(ax.xaxis)
     return figures.finish(
@@ -124,7 +128,9 @@ def _means_table(fit: JointFit, pairs: Sequence[MonteCarloFit], alpha: float) ->
     if fit.outcome.has_ratio:
         columns[words.relative] = ["", *(ratio(*p.relative.exponentiated(alpha)) for p in pairs)]
     rows = list(zip(fit.outcome.arm_names, *columns.values(), strict=True))
-    return Table("", ["", *columns], rows, note=not_proportional(pairs))
+    return Table(
+        "", ["", *columns], [rows[arm] for arm in in_order(fit)], note=not_proportional(pairs)
+    )
 
 
 def effects_table(fit: JointFit, alpha: float) -> Table:
@@ -136,10 +142,13 @@ def effects_table(fit: JointFit, alpha: float) -> Table:
     for name, estimate, ends, adjusted in zip(*parts, strict=True):
         plain = units.effect(*estimate.with_ends(alpha)), pvalue(estimate.pvalue)
         rows.append([name, *plain, units.span(*ends), pvalue(adjusted)])
+    if fit.cohort.arm_order is not None:
+        by_code = [[outcome.arm_names[CONTROL], "reference", "", "", ""], *rows]
+        rows = [by_code[arm] for arm in in_order(fit)]
     header = ["", presenter_for(outcome).words.estimate_header, "P", "Dunnett interval", "its P"]
     title = f"Average effects against {outcome.arm_names[CONTROL]} ({ci(alpha)})"
     note = f"Dunnett's intervals all hold at once. Test of equal arms: {p_equals(tests.pvalue)}."
-    return Table(title, header, rows, note=note)
+    return Table(title, header, rows, note=f"{note} {on_trend(fit, alpha)}".strip())
 
 
 def _variation_table(fit: JointFit, pairs: Sequence[MonteCarloFit]) -> Table:

@@ -42,17 +42,18 @@ def flow_paragraph(cohort: Cohort) -> Text:
     by_arm = _named(cohort, sizes)
     if n_others := _n_in_other_arms(study):
         by_arm = phrase(by_arm, f"; other arms, {n_others}")
-    sentences = [phrase(f"We analysed all {len(study)} participants (", by_arm, ").")]
+    by_arm = _bracketed(by_arm)
+    sentences = [phrase(f"We analysed all {len(study)} participants", by_arm, ".")]
     if reasons := _exclusions(cohort):
         why = join_with_and([phrase(count, f" {reason}") for reason, count in reasons.items()])
         sentences = [
             phrase("Of ", _n_given(cohort), " people in the data, we excluded ", why, "."),
-            phrase(f" We analysed the other {len(study)} (", by_arm, ")."),
+            phrase(f" We analysed the other {len(study)}", by_arm, "."),
         ]
     if any(study.n_lost):
         lost = [lost for _, lost in with_and_without_outcome(study)]
-        sentences.append(phrase(" The outcome was missing for ", total_of(lost), " of these ("))
-        sentences.append(phrase(_named(cohort, lost), "), who stayed in the analysis."))
+        sentences.append(phrase(" The outcome was missing for ", total_of(lost), " of these"))
+        sentences.append(phrase(_bracketed(_named(cohort, lost)), ", who stayed in the analysis."))
     return phrase(*sentences)
 
 
@@ -61,7 +62,7 @@ def draw_flow(cohort: Cohort, ax: Axes | None = None, *, masked: bool) -> Figure
 
     def label(texts: Sequence[Text], width: int) -> str:
         lines = [plot_label(render(text, masked=masked)) for text in texts]
-        return "\n".join(textwrap.fill(line, width) for line in lines)
+        return "\n".join(textwrap.fill(line, width, break_long_words=False) for line in lines)
 
     def height(text: str) -> float:
         return _LINE * (text.count("\n") + 1) + 0.14
@@ -119,7 +120,8 @@ def flow_facts(cohort: Cohort) -> dict[str, str]:
         facts["Other arms"] = f"{n_others}{for_all}"
     flow = cohort.flow
     if n_dropped := flow.dropped.to_numpy().sum():
-        by_arm = _in_brackets(cohort, flow.dropped.sum().iloc[list(cohort.codes)].tolist())
+        counts = flow.dropped.sum().iloc[list(cohort.codes)].tolist()
+        by_arm = _in_brackets(cohort, counts) if sum(counts) == n_dropped else ""
         kept = cohort.covariates.columns if cohort.reader.impute else []
         causes = _by_column(cohort, flow.missing.drop(kept, errors="ignore").sum(axis=1))
         facts["Dropped"] = f"{n_dropped}{by_arm}; missing {causes}"
@@ -153,9 +155,9 @@ def _exclusions(cohort: Cohort) -> dict[str, Count]:
     flow = cohort.flow
     treatment = cohort.reader.treatment
     others = treatment.levels[treatment.n_coded :]
-    criterion = f" by {cohort.label.in_sentence(flow.subset)}" if flow.subset else ""
+    criterion = f" ({cohort.label.in_sentence(flow.subset)})" if flow.subset else ""
     reasons = {
-        f"not eligible{criterion}": Count(flow.outside_subset),
+        f"outside the inclusion criteria{criterion}": Count(flow.outside_subset),
         "in another arm": Count(flow.other_arms),
         "with a sampling weight of 0": Count(flow.zero_weight),
     }
@@ -172,6 +174,9 @@ def _exclusions(cohort: Cohort) -> dict[str, Count]:
 def _arm_boxes(cohort: Cohort) -> list[list[Text]]:
     """The lines in each box of the diagram's last row."""
     study = cohort.study
+    if study.dose is not None:
+        [(seen, lost)] = with_and_without_outcome(study)
+        return [[phrase("Outcome missing: ", lost), phrase("With an outcome: ", seen)]]
     boxes = []
     for heading, counts in zip(cohort.arm_headings, with_and_without_outcome(study), strict=True):
         seen, lost = counts
@@ -184,14 +189,21 @@ def _arm_boxes(cohort: Cohort) -> list[list[Text]]:
     return boxes
 
 
+def _bracketed(text: Text) -> Text:
+    return phrase(" (", text, ")") if text else ""
+
+
 def _named(cohort: Cohort, counts: Sequence[Count]) -> Text:
+    """Each arm's count. Empty for a dose, which has one arm."""
     names = cast(Outcome, cohort.study.outcome).arm_names
+    if len(names) < len(ARMS):
+        return ""
     return join("; ", [phrase(f"{name}, ", n) for name, n in zip(names, counts, strict=True)])
 
 
 def _in_brackets(cohort: Cohort, counts: Sequence[int]) -> str:
     """Two arms' counts in brackets. Empty for more arms, whose counts are in a table."""
-    if len(counts) > len(ARMS):
+    if len(counts) != len(ARMS):
         return ""
     if cohort.arm_headings == ARMS:
         return f" ({counts[TREATED]} treated, {counts[CONTROL]} control)"

@@ -22,6 +22,7 @@ from cmcstats.display.wording import capitalised, ci, number
 from cmcstats.fitting.censored_fit import CensoredFit
 from cmcstats.fitting.fit import Analysis
 from cmcstats.outcomes.censored import Censored, Endpoint
+from cmcstats.outcomes.limited import Ordered
 from cmcstats.reports.analyses.means import arm_means
 from cmcstats.reports.disclosure import has_small_event_count, has_small_loss
 from cmcstats.reports.kinds import presenter_for, units_of
@@ -54,10 +55,10 @@ def outcomes_table(fit: Analysis, alpha: float, *others: Analysis) -> Table:
         exits = _exits(study, endpoint).items()
         rows += [(titles.get(kind, f"Events {endpoint.by_horizon}"), *n) for kind, n in exits]
         rows += [_medians(study, endpoint), *_rates(fit, endpoint)]
-        notes.append("Person-time runs to the event, the end of follow-up or the horizon.")
-        notes.append("Rates are not adjusted. Median follow-up is by reverse Kaplan-Meier.")
+        notes.append("Person-time runs up to the horizon, and is not adjusted.")
+        notes.append("Median follow-up is by reverse Kaplan-Meier, and is not cut at the horizon.")
     else:
-        rows += _event_rows(fit) or [_crude_means(fit)]
+        rows += _event_rows(fit) or [*_category_rows(fit), _crude_means(fit)]
     for each in fit, *others:
         ends = arm_means(each.scores, alpha)[["estimate", "ci_lower", "ci_upper"]].to_numpy()
         cells = [units_of(each).mean_with_interval(*own) for own in ends]
@@ -100,6 +101,28 @@ def _event_rows(fit: Analysis) -> list[Row]:
     return [("Events, unweighted" if study.sampling.is_weighted else "Events", *cells)]
 
 
+def _category_rows(fit: Analysis) -> list[Row]:
+    """An ordered outcome's counts. Shares stand beside them, unless there are weights."""
+    study = fit.study
+    if not isinstance(fit.outcome, Ordered) or has_small_loss(study):
+        return []
+    levels = fit.outcome.levels
+    columns = []
+    for rows in study.arms:
+        counts = parts_of_total(np.bincount(study.y[rows].astype(int) - 1, minlength=len(levels)))
+        cells = [
+            f"{n.value} ({n.value / rows.sum():.1%})" * (not study.sampling.is_weighted)
+            for n in counts
+        ]
+        columns.append(
+            [
+                revealing(cell or n, when=n.is_masked, instead=n)
+                for cell, n in zip(cells, counts, strict=True)
+            ]
+        )
+    return list(zip((f"  {level}" for level in levels), *columns, strict=True))
+
+
 def _crude_means(fit: Analysis) -> Row:
     study = fit.study
     units = units_of(fit)
@@ -124,7 +147,7 @@ def _medians(study: Study, endpoint: Endpoint) -> Row:
     cells = []
     for rows in study.arms:
         median = ProductLimit.of(study.follow_up[rows], study.weights[rows]).median_follow_up
-        text = f"{median:.4g}" if median < 1e4 else f"{median:.0f}"
+        text = f"{median:.3g}" if median < 100 else f"{median:.0f}"
         cells.append(text if np.isfinite(median) else "not reached")
     return "Median follow-up" + f", {endpoint.unit}" * bool(endpoint.unit), *cells
 

@@ -47,9 +47,11 @@ def needed_to_treat(fit: Fit, alpha: float) -> tuple[str, str] | None:
     value, lower, upper = fit.averages["ATE"].difference.with_ends(alpha)
     if fit.outcome.has_intervals or not lower * upper > 0:
         return None
-    fewest, most = map(rounded_people, np.sort(1 / np.abs([lower, upper])))
+    # Rounded up, as is usual.
+    needed, *ends = np.ceil(1 / np.abs([value, lower, upper]))
+    fewest, most = map(rounded_people, np.sort(ends))
     title = f"Number needed to treat for one {'fewer' if value < 0 else 'more'} event"
-    return title, f"{rounded_people(1 / abs(value))} ({fewest} to {most})"
+    return title, f"{rounded_people(needed)} ({fewest} to {most})"
 
 
 def needed_sentence(fit: Fit, alpha: float, *, past: bool = False) -> str:

@@ -31,7 +31,7 @@ def facts_table(fit: Analysis) -> Table:
     facts: dict[str, Text] = {
         "Outcome": fit.outcome.name,
         "Contrast": contrast(fit),
-        "Covariates": _covariates(cohort),
+        "Covariates": covariates(cohort),
         "People used": flow["People used"],
     }
     facts |= presenter_for(fit.outcome).facts(fit.study.observed)
@@ -133,7 +133,7 @@ def _repeats(fit: Analysis) -> str:
     return "" if fit.options.is_split else f", {counted(count, 'repeat', 'repeats')}"
 
 
-def _covariates(cohort: Cohort) -> str:
+def covariates(cohort: Cohort) -> str:
     """The covariates' names, as many as fit on a line."""
     names = list(map(cohort.label, cohort.covariates))
     if cohort.formula.implied:  # Nobody typed these, so all of them need a look.

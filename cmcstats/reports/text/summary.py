@@ -32,6 +32,7 @@ from cmcstats.reports.analyses.coverage import CoverageReport
 from cmcstats.reports.analyses.sensitivity import across_rho, rho_table
 from cmcstats.reports.assumptions import causal_assumptions
 from cmcstats.reports.kinds import presenter_for, units_of
+from cmcstats.reports.text.adherence import ASSUMED, on_adherence
 from cmcstats.reports.text.extrapolated import average_answer, overlaps_poorly
 from cmcstats.reports.text.follow_up import outcome_rows
 from cmcstats.reports.text.ratios import ratios_note
@@ -60,6 +61,8 @@ SPARE_ROWS: list[str | tuple[str, ...]] = [
     ("Expected share", "Individual effects"),
     # The table of several arms' means.
     "people",
+    ("Status", "Competing"),
+    ("Imputed", "Left out", "Design"),
 ]
 
 
@@ -80,12 +83,26 @@ class FitSummary:
         tables.append(checks_table(fit, held_out_checks(fit, coverage, self.alpha)))
         summary = Summary("Conformal Monte Carlo results", tables, self.notes, [self.answer])
         # The assumed correlation's own row stays.
-        return summary.on_one_screen(SPARE_ROWS[fit.options.rho == _RHOS[1] :])
+        spare = SPARE_ROWS[fit.options.rho == _RHOS[1] :]
+        fitted = summary.on_one_screen(spare)
+        if any(table.title == individual.title for table in fitted.tables):
+            return fitted
+        # Without that table, the notes on it go too.
+        notes = [f"{causal_assumptions(fit)}. sensitivity() has the individual effects."]
+        tables.remove(individual)
+        return Summary(summary.title, tables, notes, [self.answer]).on_one_screen(spare)
 
     @property
     def answer(self) -> Text:
         """The opening paragraph: what the data can show, which is the average and its variation."""
-        return join(" ", [*average_answer(self.fit, self.alpha), variation_sentence(self.fit)])
+        return join(
+            " ",
+            [
+                *average_answer(self.fit, self.alpha),
+                variation_sentence(self.fit),
+                on_adherence(self.fit, self.alpha),
+            ],
+        )
 
     @property
     def notes(self) -> list[Text]:
@@ -99,6 +116,7 @@ class FitSummary:
         noise = "correlated" if rho else "independent"
         dependence = f"{noise} noise in a person's two potential outcomes (rho = {rho:zg})"
         notes = presenter_for(fit.outcome).summary_notes(causal_assumptions(fit), dependence, claim)
+        notes += [f"The effect in compliers assumes {ASSUMED}."] * (fit.compliers is not None)
         if np.isinf(self.by_rho["width"]).any():
             fewest, arm = min(zip(fit.system.arms.n_scores, fit.cohort.arm_headings, strict=True))
             highest = highest_level(1 - 2 / (fewest + 1))

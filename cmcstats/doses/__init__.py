@@ -1,0 +1,1 @@
+"""A treatment that is a number: its models, its curve, and what is said of them."""

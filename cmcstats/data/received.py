@@ -11,10 +11,12 @@ from cmcstats.data.read.columns import read_column
 from cmcstats.data.read.frames import Frame
 from cmcstats.data.read.labels import key
 from cmcstats.data.read.responses import count_levels, describe_levels
-from cmcstats.data.study import ARMS
+from cmcstats.data.study import ARMS, TREATED
 from cmcstats.errors import CMCError, listing
 
 _LEAST_KNOWN = 10
+# In standard errors.
+_CLEARLY = 3
 
 
 def read_received(option: Any, frame: Frame, cohort: Cohort) -> Floats:
@@ -44,4 +46,19 @@ def read_received(option: Any, frame: Frame, cohort: Cohort) -> Floats:
             f"{name!r} is known for under {_LEAST_KNOWN} people in one arm. If nobody there could "
             "take the treatment, fill in that they did not."
         )
+    _check_direction([taken[rows] for rows in study.assigned], name, cohort)
     return taken
+
+
+def _check_direction(by_arm: list[Floats], name: str, cohort: Cohort) -> None:
+    """A column that was read the wrong way round would reverse the effect."""
+    known = [own[~np.isnan(own)] for own in by_arm]
+    control, treated = (own.mean() for own in known)
+    std_err = sum(own.var() / len(own) for own in known) ** 0.5
+    if control - treated > _CLEARLY * std_err:
+        arm = cohort.reader.treatment.levels[TREATED]
+        raise CMCError(
+            f"By {name!r}, {treated:.0%} of those assigned to {arm} took it, and {control:.0%} of "
+            "the controls. received= says which arm each person had, and not whether they adhered. "
+            "Give it the same values as the treatment."
+        )

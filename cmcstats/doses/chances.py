@@ -1,4 +1,4 @@
-"""Each person's chance of a dose in each tenth of its distribution."""
+"""Each person's chance of a dose in each part of its distribution."""
 
 from dataclasses import dataclass
 
@@ -53,9 +53,18 @@ class DoseChances:
 
     def ratios(self, x: Floats, indices: Floats, cells: Ints) -> Floats:
         """Each person's chance of that cell, over everyone's."""
+        return (self._chances(x, indices) / self.shares)[np.arange(len(cells)), cells]
+
+    def tail_ratios(self, x: Floats, indices: Floats, cells: Ints) -> Floats:
+        """The same for that cell and all beyond it, on whichever side gives less."""
+        chances = self._chances(x, indices)
+        below = chances.cumsum(axis=1) / self.shares.cumsum()
+        above = chances[:, ::-1].cumsum(axis=1) / self.shares[::-1].cumsum()
+        return np.minimum(below, above[:, ::-1])[np.arange(len(cells)), cells]
+
+    def _chances(self, x: Floats, indices: Floats) -> Floats:
         terms = _terms(self.scaler(x[:, self.columns]), indices)
-        chances = softmax(terms @ self.slopes + self.intercepts, axis=1)
-        return (chances / self.shares)[np.arange(len(chances)), cells]
+        return softmax(terms @ self.slopes + self.intercepts, axis=1)
 
 
 def _terms(columns: Floats, indices: Floats) -> Floats:

@@ -25,6 +25,7 @@ from cmcstats.distributions.basic import interval
 from cmcstats.doses.fit import DoseFit
 from cmcstats.doses.head import controls
 from cmcstats.doses.people import People, scores_by_cell
+from cmcstats.errors import CMCError
 from cmcstats.estimation.averages import mean_of
 from cmcstats.regressions.glm import regress
 from cmcstats.reports.analyses.balance import draw_before_and_after
@@ -80,6 +81,8 @@ class DoseBalanceReport(Report):
         super().__init__("Baseline characteristics", [Table("", header, rows, note=note)], [])
 
     def plot(self, ax: Axes | None = None, *, masked: bool = False) -> Figure:
+        if self.frame.empty:
+            raise CMCError("The formula has no covariates, so there is no balance to plot.")
         is_shown = [
             each.value >= FEWEST and not (masked and each.is_masked) for each in self._counts
         ]
@@ -218,7 +221,8 @@ def held_out_check(fit: DoseFit) -> Check:
             both[:, own] = interval(distribution, alpha)
         return both[0], both[1]
 
-    return Check("outcome", rows, study.y[rows], ends, means[rows])
+    expected = model.expected(fit.people, study.doses)
+    return Check("outcome", rows, study.y[rows], ends, expected[rows])
 
 
 def new_check(fit: DoseFit, people: People, rows: Ints, doses: Floats, y: Floats) -> Check:

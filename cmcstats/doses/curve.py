@@ -13,6 +13,7 @@ import numpy as np
 from scipy import stats
 
 from cmcstats.arrays import Floats, Ints, effective_size, weighted_mean
+from cmcstats.data.sampling import Sampling
 from cmcstats.doses.head import DOSE_SPREAD, DoseHead, controls
 from cmcstats.doses.models import DoseModels
 from cmcstats.estimation.estimates import Estimate, pool
@@ -20,6 +21,8 @@ from cmcstats.learners.scaling import Scaler
 
 # Of the people: the most covariates that the regression takes as straight lines.
 _MOST_COLUMNS = 1 / 3
+_MUCH_LEVERAGE = 0.1
+_LEAST_LEFT = 0.05
 
 # Some doses, each one for everyone or one for each person, with the factors that combine them.
 Combination = Iterable[tuple[Floats, float]]
@@ -100,10 +103,26 @@ class Corrected:
         errors = weights * np.nan_to_num(study.y - means)
         coefficients = errors @ directions
         errors -= precisions * (design @ coefficients)
-        # As in HC2: a fit draws near to those with much leverage.
-        leverage = precisions * np.einsum("ij,ij->i", directions, design)
-        directions *= (errors / (1 - leverage).clip(0.05) ** 0.5)[:, None]
+        directions *= _restored(errors, design, directions, precisions, study.sampling)[:, None]
         return coefficients, directions
+
+
+def _restored(
+    errors: Floats, design: Floats, directions: Floats, precisions: Floats, sampling: Sampling
+) -> Floats:
+    """A fit draws near to people with much leverage (HC2), and nearer to such clusters (CR3)."""
+    leverage = precisions * np.einsum("ij,ij->i", directions, design)
+    restored = errors / (1 - leverage).clip(_LEAST_LEFT) ** 0.5
+    if sampling.clusters is None or sampling.strata is not None:
+        return restored
+    for cluster in np.flatnonzero(sampling.by_unit(leverage) > _MUCH_LEVERAGE):
+        rows = np.flatnonzero(sampling.clusters == cluster)
+        weighted = precisions[rows, None] * design[rows]
+        # Woodbury's identity keeps this to the size of the coefficients.
+        inner = (1 + _LEAST_LEFT) * np.eye(design.shape[1]) - directions[rows].T @ weighted
+        moved = weighted @ np.linalg.solve(inner, directions[rows].T @ errors[rows])
+        restored[rows] = errors[rows] + moved
+    return restored
 
 
 def _closest(x: Floats, models: DoseModels) -> Ints:
@@ -154,7 +173,7 @@ class Curve:
         """Of a Wald test that the curve is flat, with Hotelling's correction."""
         scale = self.parts[0].head.scale
         sampling = self.parts[0].models.study.sampling
-        first, *doses = np.r_[scale.knots, [] if scale.pile is None else [scale.pile]][:, None]
+        first, *doses = np.r_[scale.knots, scale.piles][:, None]
         values = []
         covariances = []
         dfs: list[float] = []

@@ -18,26 +18,23 @@ from cmcstats.doses.people import People
 from cmcstats.estimation.estimates import Estimate
 from cmcstats.reports.analyses.by_risk import Histogram
 from cmcstats.reports.kinds import presenter_for
-from cmcstats.rounding import to_step
+from cmcstats.rounding import to_digits
 
 _PRINTED_LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 _BAND = "#6FB1DC"
-_EXTRAPOLATED = "Few people of some kinds had such a dose, so the model extrapolates"
+_EXTRAPOLATED = (
+    "Extrapolated: for over a quarter of people, hardly anyone like them had such a dose"
+)
+
+
+def dose_label(dose: float) -> str:
+    return label(float(to_digits(dose, 6)))
 
 
 def dose_units(fit: DoseFit) -> Units:
     """For the curve's means, and their differences."""
     [middle] = fit.scale.quantiles([0.5])
     return presenter_for(fit.outcome).units(fit.curve.at(middle).std_err)
-
-
-def typical_doses(fit: DoseFit, levels: list[float]) -> Floats:
-    """Round doses near those quantiles."""
-    scale = fit.scale
-    doses = scale.quantiles(levels)
-    is_shared = np.isin(doses, scale.sample[:-4][scale.sample[4:] == scale.sample[:-4]])
-    rounded = to_step(doses, (scale.high - scale.low) / 20).clip(scale.low, scale.high)
-    return np.unique(np.where(is_shared, doses, rounded))
 
 
 class CurveReport(Report):
@@ -50,19 +47,20 @@ class CurveReport(Report):
         self._outcome = fit.outcome
         self._label = fit.cohort.label(fit.cohort.reader.treatment.name)
         self._alpha = alpha
-        self._pile = fit.scale.pile
-        self._histogram = Histogram.of(fit.cohort.study.doses, fit.cohort.study.weights)
+        self._alone = fit.scale.stand_alone
+        study = fit.cohort.study
+        self._histogram = Histogram.of(study.doses, study.weights)
         self._drawn = _frame(fit, fit.scale.drawn, alpha)
         self.frame = self._drawn if doses is None else _frame(fit, np.array(doses, float), alpha)
         self.pvalue = fit.curve.pvalue
         printed = self.frame
         if doses is None:
-            printed = _frame(fit, typical_doses(fit, _PRINTED_LEVELS), alpha)
+            printed = _frame(fit, fit.scale.typical(_PRINTED_LEVELS), alpha)
         mean = presenter_for(fit.outcome).words.mean
         units = dose_units(fit)
         rows = [
             (
-                label(row["dose"]) + " \u2020" * row["low_overlap"],
+                dose_label(row["dose"]) + " \u2020" * row["low_overlap"],
                 units.mean_with_interval(*_ends(row)),
             )
             for row in printed.to_dict("records")
@@ -79,7 +77,7 @@ class CurveReport(Report):
         doses = frame["dose"].to_numpy()
         curve = frame[["estimate", "ci_lower", "ci_upper"]].to_numpy().T
         band = f"{level(self._alpha)} confidence band (pointwise)"
-        _draw_curve(ax, doses, curve, frame["low_overlap"].to_numpy(), self._pile, band)
+        _draw_curve(ax, doses, curve, frame["low_overlap"].to_numpy(), self._alone, band)
         self._histogram.draw_beneath(ax)
         presenter = presenter_for(self._outcome)
         presenter.scale(ax.yaxis)
@@ -92,7 +90,7 @@ def draw_person(fit: DoseFit, person: People, alpha: float, ax: Axes | None) -> 
     ax = figures.axes(ax, 4.6)
     model = fit.model
     doses = fit.scale.drawn
-    [middle] = typical_doses(fit, [0.5])
+    middle = fit.scale.median
     copies = person.take(np.zeros(len(doses), int))
     distribution = model.distribution(copies, doses, model.spreads(copies, doses))
     means = distribution.mean()
@@ -108,8 +106,8 @@ def draw_person(fit: DoseFit, person: People, alpha: float, ax: Axes | None) -> 
         lower = np.where(is_unlikely, np.nan, lower)
         name = f"{level(alpha)} prediction interval for their outcome{unbounded}"
         ax.fill_between(doses, lower, upper, color=PALE, alpha=0.6, linewidth=0, label=name)
-    band = f"{level(alpha)} interval for the change from {label(middle)}"
-    _draw_curve(ax, doses, curve, is_unlikely, fit.scale.pile, band)
+    band = f"{level(alpha)} interval for the change from {dose_label(middle)}"
+    _draw_curve(ax, doses, curve, is_unlikely, fit.scale.stand_alone, band)
     presenter = presenter_for(fit.outcome)
     presenter.scale(ax.yaxis)
     x = fit.cohort.label(fit.cohort.reader.treatment.name)
@@ -117,22 +115,26 @@ def draw_person(fit: DoseFit, person: People, alpha: float, ax: Axes | None) -> 
 
 
 def _draw_curve(
-    ax: Axes, doses: Floats, curve: Floats, is_extrapolated: Mask, pile: float | None, band: str
+    ax: Axes, doses: Floats, curve: Floats, is_extrapolated: Mask, alone: Floats, band: str
 ) -> None:
     """`curve` has the estimates and their ends, as rows. What is extrapolated gets no band."""
-    is_pile = doses == pile
-    if is_pile.any():
-        estimate, lower, upper = curve[:, is_pile]
-        colour = GREY if is_extrapolated[is_pile].all() else BLUE
-        ax.errorbar(
-            doses[is_pile], estimate, [estimate - lower, upper - estimate], fmt="o", color=colour
-        )
-    estimate, lower, upper = np.where(is_extrapolated | is_pile, np.nan, curve)
+    is_alone = np.isin(doses, alone)
+    for colour, shown in (BLUE, is_alone & ~is_extrapolated), (GREY, is_alone & is_extrapolated):
+        estimate, lower, upper = curve[:, shown]
+        bars = [estimate - lower, upper - estimate]
+        name = band if is_alone.all() and colour == BLUE else None
+        ax.errorbar(doses[shown], estimate, bars, fmt="o", color=colour, zorder=3, label=name)
+    if is_alone.all():
+        return
+    doses = doses[~is_alone]
+    curve = curve[:, ~is_alone]
+    is_extrapolated = is_extrapolated[~is_alone]
+    estimate, lower, upper = np.where(is_extrapolated, np.nan, curve)
     ax.fill_between(doses, lower, upper, color=_BAND, linewidth=0, label=band)
     ax.plot(doses, estimate, color=BLUE, marker="." if is_extrapolated.any() else "", markersize=3)
-    if (is_extrapolated & ~is_pile).any():
+    if is_extrapolated.any():
         name = "Extrapolated: few such people had that dose"
-        ax.plot(doses[~is_pile], curve[0, ~is_pile], ":", color=GREY, zorder=1, label=name)
+        ax.plot(doses, curve[0], ":", color=GREY, zorder=1, label=name)
 
 
 def _ends(row: dict[Any, Any]) -> list[float]:

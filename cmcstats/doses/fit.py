@@ -11,10 +11,11 @@ from cmcstats.data.cohort import Cohort
 from cmcstats.data.options import Options
 from cmcstats.data.read.reader import NewData
 from cmcstats.data.read.returning import NEW
+from cmcstats.data.study import Study
 from cmcstats.doses.curve import Corrected, Curve
 from cmcstats.doses.head import DoseHead, Tilts
 from cmcstats.doses.models import DoseModels
-from cmcstats.doses.people import People, PersonModel, fit_noise
+from cmcstats.doses.people import People, PersonModel, fit_cells, fit_noise
 from cmcstats.doses.scale import DoseScale
 from cmcstats.effects.index_learner import IndexLearner
 from cmcstats.errors import CMCError
@@ -26,6 +27,7 @@ from cmcstats.outcomes.outcome import Outcome
 from cmcstats.sizes import ROUGH_SAMPLE
 
 _LEAST_PEOPLE = 50
+_LEAST_CLUSTERS = 30
 # Up to this many people, the cross-fitting is run twice.
 _REPEATED_UP_TO = 35_000
 # The curve is extrapolated at a dose that is unlikely for over this share of people.
@@ -108,7 +110,7 @@ class DoseFit:
 def fit_doses(cohort: Cohort, options: Options) -> DoseFit:
     study = cohort.study
     _check(cohort)
-    scale = DoseScale.of(study.observed.doses, cohort.reader.treatment.name)
+    scale = DoseScale.of(study.observed.doses, cohort.reader.treatment.name, _n_given(study))
     is_imputed = options.missing == "multiple" and cohort.gaps.any(axis=None)
     n_repeats = 1 if is_imputed else options.repeats or 1 + (len(study) <= _REPEATED_UP_TO)
     with start_workers(options.n_jobs, options.progress) as workers:
@@ -120,11 +122,20 @@ def fit_doses(cohort: Cohort, options: Options) -> DoseFit:
             curve = Curve([Corrected.of(models, head, tilts.variation.held_out)])
         model = PersonModel.of(models, head, tilts, curve)
         people = People(study.x, models.held_out, tilts.variation.held_out, tilts.std_err.held_out)
+        model = replace(model, cells=fit_cells(model, models, people))
         spreads = None
-        if models.link.is_linear:
+        if models.link.is_linear and model.cells is None:
             noise, spreads = fit_noise(model, models, people, options, workers)
             model = replace(model, noise=noise)
     return DoseFit(cohort, options, models, curve, model, people, spreads, tilts.pvalue)
+
+
+def _n_given(study: Study) -> int:
+    """The people with an outcome, counting once those of a cluster who share a dose."""
+    study = study.observed
+    if study.sampling.clusters is None:
+        return len(study)
+    return np.unique([study.sampling.clusters, study.doses], axis=1).shape[1]
 
 
 def _check(cohort: Cohort) -> None:
@@ -132,6 +143,11 @@ def _check(cohort: Cohort) -> None:
     if (count := study.seen.sum()) < _LEAST_PEOPLE:
         raise CMCError(
             f"A dose needs {_LEAST_PEOPLE} people with an outcome, and there are {count}."
+        )
+    if (count := _n_given(study)) < _LEAST_CLUSTERS:
+        raise CMCError(
+            f"The dose is the same within clusters, so its curve would rest on {count} points, "
+            f"and it needs {_LEAST_CLUSTERS}. Cut the dose into two arms."
         )
     if isinstance(study.outcome, Ordered):
         raise CMCError(

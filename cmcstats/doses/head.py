@@ -17,7 +17,7 @@ from cmcstats.nuisance.scores.doubly_robust import RobustScores
 from cmcstats.outliers import without_outlier
 from cmcstats.regressions.glm import regress
 
-# The columns of people's indices. Any chance of the pile follows.
+# The columns of people's indices. The chance of each pile follows.
 BASELINE, EXPECTED_DOSE, DOSE_SPREAD = range(3)
 
 

@@ -59,7 +59,7 @@ class DoseModels:
 
     On the scale of the link, `baseline` is a person's outcome at usual doses, and `learned` is how
     it changes with the standardised dose. `exposure` has their expected standardised dose, its
-    spread, and any chance of the pile. `weights` allow for loss, and are 0 for the lost.
+    spread, and their chance of each pile. `weights` allow for loss, and are 0 for the lost.
     """
 
     study: Study
@@ -166,8 +166,8 @@ def _exposure(
         return [Index.absent(len(study))] * 2
     sizes = np.abs(doses - expected.held_out)
     indices = [expected, learner.learn(R_BLEND, "spread", sizes, among=everyone)]
-    if scale.pile is not None:
-        indices.append(learner.learn(R_BLEND, "pile", study.doses == scale.pile, among=everyone))
+    for pile in scale.piles:
+        indices.append(learner.learn(R_BLEND, "pile", study.doses == pile, among=everyone))
     return indices
 
 

@@ -12,7 +12,7 @@ from cmcstats.sizes import FINE_SAMPLE
 
 # The data's reach leaves out this share of people at each end, and at least a few.
 _TAIL = 0.01
-# With this share at the lowest dose, as the unexposed are at 0, the curve may jump there.
+# A dose that this share have may be a pile, as the unexposed are at 0. The curve can jump there.
 _PILE = 0.1
 # By the least number of people: the quantiles of the knots (Harrell, 2015).
 _KNOT_LEVELS = {
@@ -20,10 +20,13 @@ _KNOT_LEVELS = {
     200: (0.05, 0.35, 0.65, 0.95),
     2000: (0.05, 0.275, 0.5, 0.725, 0.95),
 }
+_MOST_KNOTS = 5
 # As shares of the reach: how far a tail runs before it gets its own line, and what is near a dose.
 _LONG_TAIL = 0.5
 _NEAR = 0.05
-_N_CELLS = 10
+# Cells are tenths of the people. The outermost are cut again, where that leaves enough in each.
+_CUT_LEVELS = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
+_FEWEST_IN_CELL = 20
 _N_NODES = 41
 _FEW_VALUES = 12
 
@@ -38,7 +41,7 @@ class DoseScale:
 
     low: float
     high: float
-    pile: float | None
+    piles: Floats
     knots: Floats
     tails: tuple[float, float]
     cuts: Floats
@@ -46,45 +49,45 @@ class DoseScale:
     sample: Floats
 
     @classmethod
-    def of(cls, doses: Floats, name: str) -> "DoseScale":
+    def of(cls, doses: Floats, name: str, n_given: int) -> "DoseScale":
+        """`n_given` counts a dose once where a whole cluster got it."""
         ordered = np.sort(doses)
-        beyond = max(int(_TAIL * len(doses)), FEWEST_TO_NAME - 1)
-        low, high = ordered[[beyond, -beyond - 1]]
-        if len(np.unique(doses[(low <= doses) & (doses <= high)])) < 3:
+        low = _end_of_reach(ordered)
+        high = 0.0 - _end_of_reach(-ordered[::-1])
+        values = np.unique(ordered[(low <= ordered) & (ordered <= high)])
+        if len(values) < 3:
             raise CMCError(
                 f"Nearly everyone has one of two values of {name!r}, which gives no curve. Omit "
                 "dose=, and compare them as arms."
             )
-        others = ordered[ordered > ordered[0]]
-        has_pile = len(others) <= (1 - _PILE) * len(doses) and len(np.unique(others)) > 3
-        spread = others if has_pile else ordered
-        levels = _KNOT_LEVELS[max(least for least in _KNOT_LEVELS if least <= len(spread))]
-        knots = np.unique(np.quantile(spread, levels, method="lower"))
-        if len(knots) < 2:
-            knots = np.array([low, high])
+        piles = _piles(ordered) if len(values) > _MOST_KNOTS else np.zeros(0)
+        others = ordered[~np.isin(ordered, piles)]
+        knots = _knots(others, np.setdiff1d(values, piles), min(n_given, len(others)))
         far = _LONG_TAIL * (high - low)
         tails = (
             low if ordered[0] < low - far else -np.inf,
             high if ordered[-1] > high + far else np.inf,
         )
-        cuts = np.unique(np.quantile(doses, np.arange(1, _N_CELLS) / _N_CELLS, method="lower"))
-        cuts = np.unique(np.r_[cuts[cuts < high], ordered[: int(has_pile)]])
-        by_rank = np.quantile(spread, np.linspace(0, 1, _N_NODES), method="lower")
-        nodes = np.unique(np.r_[ordered[0], by_rank, np.linspace(low, high, _N_NODES // 2)])
-        if has_pile:
-            nodes = nodes[(nodes == ordered[0]) | (nodes >= others[0])]
-        low, high = (
-            _inwards(end, way, doses, high - low) for end, way in ((low, np.ceil), (high, np.floor))
+        beside = np.clip(
+            [ordered.searchsorted(piles) - 1, ordered.searchsorted(piles, "right")],
+            0,
+            len(ordered) - 1,
         )
+        below, above = ordered[beside]
+        levels = _CUT_LEVELS[len(doses) * (0.5 - np.abs(_CUT_LEVELS - 0.5)) >= _FEWEST_IN_CELL]
+        cuts = np.r_[np.quantile(doses, np.r_[levels, 0.5], method="lower"), piles, below]
+        by_rank = np.quantile(others, np.linspace(0, 1, _N_NODES), method="lower")
+        even = np.linspace(low, high, _N_NODES // 2)
+        even = even[~((below < even[:, None]) & (even[:, None] < above)).any(axis=1)]
+        nodes = np.unique(np.r_[by_rank, even, piles, below, above])
         sample = ordered[subsample(np.arange(len(doses)), FINE_SAMPLE)]
-        return cls(low, high, ordered[0] if has_pile else None, knots, tails, cuts, nodes, sample)
+        return cls(low, high, piles, knots, tails, np.unique(cuts[cuts < high]), nodes, sample)
 
     def basis(self, doses: Floats) -> Floats:
         """Doses x shapes, with no constant."""
         low, high = self.tails
         columns = [natural_spline(self.knots, doses.clip(low, high))[:, 1:]]
-        if self.pile is not None:
-            columns.append(1.0 * (doses == self.pile))
+        columns += [1.0 * (doses == pile) for pile in self.piles]
         width = self.high - self.low
         columns += [(low - doses).clip(0) / width] if np.isfinite(low) else []
         columns += [(doses - high).clip(0) / width] if np.isfinite(high) else []
@@ -96,7 +99,7 @@ class DoseScale:
         return (doses.clip(self.low, self.high) - usual.mean()) / (2 * usual.std())
 
     def cells(self, doses: Floats) -> Ints:
-        """About tenths of the people. A value that many share is never split."""
+        """A value that many share is never split, and a pile has a cell to itself."""
         return np.searchsorted(self.cuts, doses)
 
     def reaches(self, doses: Floats) -> Mask:
@@ -105,24 +108,80 @@ class DoseScale:
 
     def is_in_gap(self, doses: Floats) -> Mask:
         """Whether hardly anyone had a dose nearby. A pile speaks only for its own dose."""
-        others = self.sample if self.pile is None else self.sample[self.sample > self.pile]
+        others = self.off_piles
         near = _NEAR * (self.high - self.low)
-        counts = np.searchsorted(others, doses + near, "right") - np.searchsorted(
-            others, doses - near
-        )
-        return (counts < FEWEST_TO_NAME) & (doses != self.pile)
+        counts = others.searchsorted(doses + near, "right") - others.searchsorted(doses - near)
+        return (counts < FEWEST_TO_NAME) & ~np.isin(doses, self.piles)
 
     def quantiles(self, levels: list[float]) -> Floats:
         return np.quantile(self.sample, levels, method="lower").clip(self.low, self.high)
+
+    def typical(self, levels: list[float]) -> Floats:
+        """Round doses near those quantiles. If a pile has most people, it is set aside first."""
+        if 2 * len(self.off_piles) < len(self.sample):
+            return np.union1d(self._near(levels, self.off_piles), self.piles)
+        return np.unique(self._near(levels, self.sample))
+
+    def _near(self, levels: list[float], sample: Floats) -> Floats:
+        lower, doses, upper = (
+            np.quantile(sample, np.add(levels, side).clip(0, 1), method="lower")
+            for side in (-0.03, 0, 0.03)
+        )
+        is_shared = np.isin(doses, sample[:-4][sample[4:] == sample[:-4]]) | (lower == upper)
+        rounded = to_step(doses, np.where(is_shared, 1, upper - lower))
+        return np.where(is_shared, doses, rounded).clip(self.low, self.high)
+
+    @property
+    def median(self) -> float:
+        """Rounded."""
+        [middle] = self.quantiles([0.5])
+        return float(middle if middle in self.piles else self._near([0.5], self.sample)[0])
+
+    @property
+    def off_piles(self) -> Floats:
+        return self.sample[~np.isin(self.sample, self.piles)]
 
     @property
     def drawn(self) -> Floats:
         """The doses of a curve: the values themselves if they are few, and else even steps."""
         values = np.unique(self.sample[self.reaches(self.sample)])
-        return values if len(values) <= _FEW_VALUES else np.linspace(self.low, self.high, _N_NODES)
+        if len(values) <= _FEW_VALUES:
+            return values
+        return np.union1d(np.linspace(self.low, self.high, _N_NODES), self.piles)
+
+    @property
+    def stand_alone(self) -> Floats:
+        """Those of the drawn doses that no line should join."""
+        drawn = self.drawn
+        return drawn if len(drawn) <= _FEW_VALUES else self.piles
 
 
-def _inwards(end: float, direction: np.ufunc, doses: Floats, width: float) -> float:
-    """An end of the reach, which is rounded unless several people share it."""
-    is_shared = np.count_nonzero(doses == end) >= FEWEST_TO_NAME
-    return float(end if is_shared else to_step(end, width / 30, direction))
+def _end_of_reach(ordered: Floats) -> float:
+    """The low end. It is rounded up, past a few people at most, unless several share it."""
+    beyond = max(int(_TAIL * len(ordered)), FEWEST_TO_NAME - 1)
+    end = ordered[beyond]
+    if np.count_nonzero(ordered == end) >= FEWEST_TO_NAME:
+        return float(end)
+    return float(to_step(end, ordered[2 * beyond + 1] - end, np.ceil))
+
+
+def _piles(ordered: Floats) -> Floats:
+    """A common dose at either end, or one that is twice as common as any other."""
+    values, counts = np.unique(ordered, return_counts=True)
+    is_common = counts >= _PILE * len(ordered)
+    is_pile = is_common & np.isin(values, ordered[[0, -1]])
+    second, first = np.sort(counts[~is_pile])[-2:]
+    if first >= 2 * second:
+        is_pile |= is_common & (counts == first)
+    return values[is_pile]
+
+
+def _knots(doses: Floats, values: Floats, size: int) -> Floats:
+    """At quantiles of the `doses`. Where those coincide, they spread over the distinct `values`."""
+    if len(values) <= _MOST_KNOTS:
+        return values
+    levels = _KNOT_LEVELS[max(least for least in _KNOT_LEVELS if least <= size)]
+    knots = np.unique(np.quantile(doses, levels, method="lower"))
+    if len(knots) == len(levels):
+        return knots
+    return np.unique(np.quantile(values, levels, method="nearest"))

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from cmcstats.data.read.labels import label
+import numpy as np
+
 from cmcstats.display import small_cells
 from cmcstats.display.document import Document
 from cmcstats.display.small_cells import Text, is_small, join, phrase, render
 from cmcstats.display.tables import Summary, Table
 from cmcstats.display.wording import capitalised, ci, joined, level, p_equals, pvalue
 from cmcstats.doses.checks import DoseBalanceReport, DoseCoverageReport
-from cmcstats.doses.curve_report import CurveReport, dose_units, typical_doses
+from cmcstats.doses.curve_report import CurveReport, dose_label, dose_units
 from cmcstats.doses.fit import DoseFit
 from cmcstats.effects.variation import SIGNIFICANT
+from cmcstats.estimation.estimates import Estimate
 from cmcstats.outcomes.censored import Censored
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.paper import methods
@@ -114,11 +116,11 @@ class DoseWriteUp:
     @property
     def _dose(self) -> str:
         fit = self._fit
-        [middle] = typical_doses(fit, [0.5])
+        middle = fit.scale.median
         scale = fit.scale
         return (
-            f"{fit.name}, with a median of {label(middle)}; the data reach from {label(scale.low)} "
-            f"to {label(scale.high)}"
+            f"{fit.name}, with a median of {dose_label(middle)}; the data reach from "
+            f"{dose_label(scale.low)} to {dose_label(scale.high)}"
         )
 
     @property
@@ -142,41 +144,60 @@ class DoseWriteUp:
     def _findings(self, *, past: bool) -> Iterator[str]:
         fit = self._fit
         alpha = self._alpha
-        was, changed, differed = (
-            ("was", "changed", "differed") if past else ("is", "changes", "differs")
-        )
-        does = "did" if past else "does"
+        was, depends = ("was", "depended") if past else ("is", "depends")
         what = f"{self._presenter.words.mean} of {fit.outcome.name}"
-        finding = changed if fit.curve.pvalue < alpha else f"{does} not clearly change"
-        yield f"The {what} {finding} with {fit.name} ({p_equals(fit.curve.pvalue)})."
-        slope = fit.curve.slope
-        per_unit = self._presenter.units(slope.std_err).in_sentence(*slope.with_ends(alpha), alpha)
-        yield f"The best straight line's slope {was} {per_unit} per unit."
-        if len(ends := typical_doses(fit, [0.25, 0.75])) > 1:
-            low, high = ends[:, None]
-            gap = dose_units(fit).in_sentence(*fit.curve.between(high, low).with_ends(alpha), alpha)
-            first, third = map(label, ends)
-            yield f"From {first} to {third}, the quartiles, the change {was} {gap}."
-            if fit.is_extrapolated(ends).any():
-                yield "That is partly extrapolated, since the covariates strongly predict the dose."
+        low, *_, high = ends = fit.scale.typical([0.25, 0.75]).repeat(2)
+        if low == high:
+            low, high = ends = np.array([fit.scale.low, fit.scale.high])
+        units = dose_units(fit)
+        first, last = (units.mean(fit.curve.at(dose).value) for dose in (low, high))
+        gap = fit.curve.between(np.array([high]), np.array([low])).with_ends(alpha)
+        yield (
+            f"With {fit.name} at {dose_label(low)}, the adjusted {what} {was} {first}. At "
+            f"{dose_label(high)} it {was} {last}: a difference of {units.in_sentence(*gap, alpha)}."
+        )
+        if fit.is_extrapolated(ends).any():
+            yield "That is partly extrapolated, since few people of some kinds had such doses."
+        finding = f"{was} not flat" if fit.curve.pvalue < alpha else "could be flat"
+        slope = self._per_step(fit.curve.slope)
+        size = self._presenter.units(slope.std_err).in_sentence(*slope.with_ends(alpha), alpha)
+        yield f"The curve {finding} ({p_equals(fit.curve.pvalue)})."
+        yield f"Its average slope {was} {size} per {self._step_name}."
         if self._has_covariates:
-            test = p_equals(fit.variation_pvalue)
-            finding = (
-                differed if fit.variation_pvalue < SIGNIFICANT else f"{does} not clearly differ"
-            )
-            scale = "" if fit.models.link.is_linear else " of the log odds"
-            yield f"The slope{scale} {finding} between people ({test})."
+            scale = "" if fit.models.link.is_linear else ", in log odds,"
+            is_found = fit.variation_pvalue < SIGNIFICANT
+            finding = f"{'The slope' if is_found else 'There was no sign that the slope'}{scale}"
+            yield f"{finding} {depends} on the covariates ({p_equals(fit.variation_pvalue)})."
+
+    @property
+    def _step(self) -> float:
+        """A round change of dose for the printed slope, which is 1 unless that is far too small."""
+        spread = float(self._fit.scale.sample.std())
+        return 1.0 if 0.3 <= spread < 30 else float(10 ** np.floor(np.log10(spread)))
+
+    @property
+    def _step_name(self) -> str:
+        return "unit" if self._step == 1 else f"{dose_label(self._step)} units"
+
+    def _per_step(self, slope: Estimate) -> Estimate:
+        return Estimate(slope.value * self._step, slope.std_err * self._step, slope.df)
 
     def _slopes_table(self) -> Table:
         fit = self._fit
-        units = self._presenter.units(fit.curve.slope.std_err)
+        units = self._presenter.units(fit.curve.slope.std_err * self._step)
         slopes = {"Unadjusted": fit.crude_slope, "Adjusted": fit.curve.slope}
         rows = [
-            [name, units.effect(*slope.with_ends(self._alpha)), pvalue(slope.pvalue)]
+            [
+                name,
+                units.effect(*self._per_step(slope).with_ends(self._alpha)),
+                pvalue(slope.pvalue),
+            ]
             for name, slope in list(slopes.items())[not self._has_covariates :]
         ]
         header = ["", f"Slope{', points' * units.is_risk} ({ci(self._alpha)})", "P"]
-        return Table(f"The best straight line, per unit of {fit.name}", header, rows)
+        return Table(
+            f"Slope of the best straight line, per {self._step_name} of {fit.name}", header, rows
+        )
 
     def _on_curve(self) -> Iterator[Text]:
         fit = self._fit
@@ -185,7 +206,7 @@ class DoseWriteUp:
         yield f"The primary estimate was the {what} if everyone had each value of {fit.name}"
         yield f"{cite('doses')}, and the slope of the best straight line through that curve."
         yield f"The curve was a natural spline with {len(fit.scale.knots)} knots"
-        yield "" if fit.scale.pile is None else f"and a jump at {label(fit.scale.pile)}"
+        yield from (f"and a jump at {dose_label(pile)}" for pile in fit.scale.piles)
         yield "on the scale of the outcome." if fit.models.link.is_linear else "in the log odds."
         if self._has_covariates:
             yield f"We adjusted for {methods.covariate_names(fit.cohort)}."
@@ -205,6 +226,8 @@ class DoseWriteUp:
         if self._has_covariates:
             yield "Each participant's slope could differ from the curve's, as far as a Bayesian"
             yield "regression on the covariates supported. Score tests looked for such differences."
+        if self._fit.model.cells is not None:
+            yield "Prediction intervals came from an ordered probit regression on held-out means."
         if self._fit.model.noise is not None:
             yield "Prediction intervals came from held-out errors at nearby doses, weighted to"
             yield f"resemble everyone {self._cite('conformal doses')}."

@@ -132,7 +132,8 @@ def _contrast(study: Study, means: list[ArmMean], weights: Floats, residuals: Fl
         added = extra if study.outcome.link.is_linear else for_extrapolation
         log_ratio = estimate(np.log(treated.value / control.value), signs / values, added, df)
     log_odds_ratio = UNKNOWN
-    has_odds = study.outcome.is_binary and all(np.ptp(study.y[rows]) for rows in study.arms)
+    is_risk = not study.outcome.link.is_linear
+    has_odds = is_risk and all(np.ptp(study.y[rows]) for rows in study.arms)
     if has_odds and values.min() > 0 and values.max() < 1:
         slopes = signs / (values * (1 - values))
         log_odds_ratio = estimate(signs @ logit(values), slopes, for_extrapolation, df)

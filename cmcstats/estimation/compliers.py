@@ -6,6 +6,7 @@ import numpy as np
 
 from cmcstats.arrays import Floats
 from cmcstats.estimation.estimates import Estimate
+from cmcstats.learners.scaling import Scaler
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 
 
@@ -23,11 +24,12 @@ class Compliers:
 
     @classmethod
     def of(cls, scores: PooledScores, outcome: Estimate, received: Floats) -> "Compliers":
-        """Each arm's uptake is that of its people for whom it is known."""
         study = scores.study
         sampling = study.sampling
-        weights = study.weights * ~np.isnan(received) / study.own(scores.repeats[0].propensity)
-        taken = np.nan_to_num(received)
+        weights = study.weights / study.own(scores.repeats[0].propensity)
+        taken = received.copy()
+        for rows in study.assigned:
+            taken[rows] = _filled(received[rows], study.x[rows], weights[rows])
         shares, (control, treated) = zip(
             *(sampling.mean(taken, weights * rows) for rows in study.assigned), strict=True
         )
@@ -39,7 +41,7 @@ class Compliers:
         uptake = Estimate(
             shares[1] - shares[0], sampling.variance(treated - control) ** 0.5, outcome.df
         )
-        return cls(outcome, uptake, float(np.mean(covariances)), list(shares))
+        return cls(outcome, uptake, float(np.mean(covariances)), list(np.clip(shares, 0, 1)))
 
     @property
     def value(self) -> float:
@@ -61,5 +63,20 @@ class Compliers:
         """The p-value is that of assignment, which is the same test."""
         lower, upper = self.interval(alpha)
         estimate = float(np.clip(self.value, *self.outcome.limits))
+        estimate = estimate if np.isfinite(upper) else np.nan
         ends = {"estimate": estimate, "ci_lower": lower, "ci_upper": upper}
         return ends | {"pvalue": self.outcome.pvalue, "share_complying": self.uptake.value}
+
+
+def _filled(taken: Floats, x: Floats, weights: Floats) -> Floats:
+    """Scores whose mean is an arm's uptake, if the covariates explain for whom it is unknown."""
+    is_known = ~np.isnan(taken)
+    if is_known.all():
+        return taken
+    design = np.column_stack([np.ones(len(x)), Scaler.standard(x)(x)])
+    weights = weights / weights.mean()
+    known = weights * is_known
+    ridge = np.diag(np.r_[0, np.full(x.shape[1], 1 + x.shape[1])])
+    moments = np.array([known * np.nan_to_num(taken), weights]) @ design
+    fitted, balancing = (design @ np.linalg.solve((design.T * known) @ design + ridge, moments.T)).T
+    return fitted + balancing * np.nan_to_num(taken - fitted)

@@ -98,7 +98,7 @@ def _regress(study: Study, weights: Floats, x: Floats, horizon: float | None) ->
         values, influences = cox(x, Spells(np.full(len(x), -np.inf), time, is_event, weights))
         influences *= weights
     else:
-        is_risk = study.outcome.is_binary
+        is_risk = not study.outcome.link.is_linear
         if is_risk and not all(np.ptp(study.y[rows]) for rows in study.arms):
             return [UNKNOWN] * x.shape[1]
         design = np.column_stack([x, np.ones(len(x))])

@@ -24,6 +24,7 @@ class Binary(Outcome):
     link: ClassVar[Link] = LOGIT
     mean_limits = (1e-6, 1 - 1e-6)
     is_binary = True
+    has_events = True
     always_checks_leak = True
     has_intervals = False
 

@@ -91,6 +91,7 @@ class Censored(Outcome):
 
     link = IDENTITY
     is_binary = False
+    has_events = True
     options_used: ClassVar[tuple[str, ...]] = ("adaptive",)
 
     def values(self, follow_up: Floats) -> Floats:

@@ -29,6 +29,8 @@ class Outcome(Family):
     mean_limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     # Whether a prediction interval says anything. If not, reports lead with calibration.
     has_intervals: ClassVar[bool] = True
+    # Whether people have an event or not, so that there is an odds or a hazard ratio.
+    has_events: ClassVar[bool] = False
     # Whether effects are modelled as differences of means, and not on another scale.
     is_additive: ClassVar[bool] = False
     # Whether covariates that foretell the outcome are suspect, even where they were typed.

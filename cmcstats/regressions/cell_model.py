@@ -205,7 +205,7 @@ class CellProblem:
         n_cells = 2 if is_hurdle else len(form.rest)
         location = np.full(terms.location.shape[1], _WEAK)
         location[-len(form.bends) :] = _FIRM
-        scale = np.r_[np.full(self.n_arms, _FIRM), _STIFF]
+        scale = np.r_[np.full(terms.log_scale.shape[1] - 1, _FIRM), _STIFF]
         expected = np.zeros(len(location) + len(scale))
         if form.is_calibrated:
             location[form.block(VARIATION)] = CALIBRATED

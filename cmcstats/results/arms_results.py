@@ -15,7 +15,7 @@ from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.system import Forecast
 from cmcstats.model.view import ModelView
 from cmcstats.reports.analyses.balance import BalanceReport
-from cmcstats.reports.analyses.trend import trend
+from cmcstats.reports.analyses.trend import per_what, trend
 from cmcstats.reports.paper.contents import PairAnalyses
 from cmcstats.reports.text.arms import arms_summary, draw_arms
 from cmcstats.results.calls import ArmCalls
@@ -99,7 +99,7 @@ class ArmsResults(ArmCalls, StudyResults[JointFit]):
         Parameters
         ----------
         doses : dict or list, optional
-            Each arm's dose: by its level, or from the lowest arm to the highest. By default the
+            Each arm's dose: by its level, or in the order of ordered labels. By default the
             levels themselves if they are numbers, and 0, 1, 2... for an ordered category.
         alpha : float
 
@@ -109,7 +109,7 @@ class ArmsResults(ArmCalls, StudyResults[JointFit]):
             One row, with `estimate`, `std_err`, `ci_lower`, `ci_upper` and `pvalue`.
         """
         check_alpha(alpha)
-        return pd.DataFrame([trend(self._fit, doses).row(alpha)], ["trend"])
+        return pd.DataFrame([trend(self._fit, doses).row(alpha)], [per_what(self._fit, doses)])
 
     def balance(self) -> BalanceReport:
         """Table 1 with a column for each arm, and the largest standardised differences."""

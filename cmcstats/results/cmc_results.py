@@ -122,14 +122,14 @@ class CMCResults(DistributionResults, StudyResults[MonteCarloFit]):
     def complier_effect(self, alpha: float = 0.05) -> pd.DataFrame:
         """With `received`: the effect among those who take what they are assigned.
 
-        It assumes that assignment acts only through what is taken, and that nobody does the
-        opposite of it.
+        It assumes that assignment acts only through what is taken, and that nobody would
+        always take the other arm.
 
         Returns
         -------
         DataFrame
             One row, with `estimate`, `ci_lower`, `ci_upper`, `pvalue` and the `share_complying`.
-            The ends are infinite where assignment hardly changes uptake.
+            Where assignment hardly changes uptake, the ends are infinite and the estimate is NaN.
 
         Examples
         --------

@@ -12,14 +12,13 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask, weighted_mean
 from cmcstats.data.read.columns import read_numbers
 from cmcstats.data.read.frames import Frame, is_dask, is_series
-from cmcstats.data.read.labels import label
 from cmcstats.data.read.rows import Rows
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.reports import write_document
 from cmcstats.display.tables import Summary
 from cmcstats.distributions.basic import Distribution
 from cmcstats.doses.checks import DoseBalanceReport, DoseCoverageReport, held_out_check, new_check
-from cmcstats.doses.curve_report import CurveReport, draw_person
+from cmcstats.doses.curve_report import CurveReport, dose_label, draw_person
 from cmcstats.doses.fit import DoseFit
 from cmcstats.doses.people import People
 from cmcstats.doses.write_up import DoseWriteUp
@@ -173,7 +172,7 @@ class DoseResults:
         is_unlikely = fit.model.is_unlikely(fit.people, doses) & is_moved
         if share < 0.5:
             warn(f"Only {share:.0%} of people can be moved so far. {self._reach}", OverlapWarning)
-        elif is_unlikely.mean() > 0.25:
+        if is_unlikely.mean() > 0.25:
             self._warn_if_unlikely(is_unlikely)
         row = fit.curve.between(doses, study.doses).row(alpha) | {"share_moved": share}
         return pd.DataFrame([row], pd.Index([delta], name="delta"))
@@ -190,8 +189,7 @@ class DoseResults:
         rows, people, both = self._people(newdata, dose=dose, against=against)
         model = self._fit.model
         self._warn_if_unlikely(np.any([model.is_unlikely(people, each) for each in both], axis=0))
-        support = self._fit.outcome.support
-        first, second = (model.means(people, each).clip(support.low, support.high) for each in both)
+        first, second = (model.expected(people, each) for each in both)
         return rows.series(first - second, "mean")
 
     def plot_curve(self, person: Any, alpha: float = 0.05, *, ax: Axes | None = None) -> Figure:
@@ -264,7 +262,7 @@ class DoseResults:
     @property
     def _reach(self) -> str:
         scale = self._fit.scale
-        return f"The data reach from {label(scale.low)} to {label(scale.high)}."
+        return f"The data reach from {dose_label(scale.low)} to {dose_label(scale.high)}."
 
     def _check_reach(self, doses: Floats, argument: str) -> None:
         if len(beyond := doses[~self._fit.scale.reaches(doses)]):

@@ -88,7 +88,7 @@ def test_a_missing_dose_is_no_control(df):
     df["dose"] = (10.0 * df["w"]).mask(df.index < 9)
     res = quick(df, "y ~ age + site | I(dose > 0)")
     assert_same(res, quick(df[9:]))
-    assert "9 with no arm" in str(res.summary())
+    assert "missing dose (9)" in str(res.summary())
 
 
 def test_a_median_split_is_not_recomputed_on_new_data(df):

@@ -51,14 +51,22 @@ def test_confounding_that_bends_is_not_taken_for_a_curve():
         (lambda df: np.exp(df["a"] / 2) * (df["z"] > 0), lambda a: 1.0 * (a > 0), [0, 0.5, 2]),
         (lambda df: 5 * (df["a"] + 4).round(), lambda a: np.tanh(a / 5 - 4), [10, 20, 30]),
         (lambda df: np.exp(df["a"]), np.log1p, [0.3, 1, 4]),
+        (lambda df: df["a"] * (df["z"] > 0), lambda a: 1.0 * (a == 0), [-0.3, 0, 0.3]),
+        (lambda df: df["a"].clip(1, 4).round(), lambda a: 3.0 * (a == 2), [1, 2, 3]),
     ],
-    ids=["a pile at 0", "heaps", "a long tail"],
+    ids=["a pile at 0", "heaps", "a long tail", "a pile in the middle", "a few values"],
 )
 def test_real_doses_shapes(dose, effect, at):
     df = make_doses(1500, seed=2, slope=0)
     df["a"] = dose(df)
     df["y"] += effect(df["a"])
     assert_near(quick_dose(df, "y ~ x | a").curve(at).frame, effect(np.array(at)))
+
+
+def test_the_reach_of_a_long_tail_keeps_its_small_doses(doses):
+    doses["a"] = np.exp(1.5 * doses["a"])
+    reach = quick_dose(doses).curve().frame["dose"]
+    assert doses["a"].between(reach.min(), reach.max()).mean() > 0.95
 
 
 def test_an_events_curve_is_the_standardised_risk():
@@ -128,7 +136,7 @@ def test_nhefs_agrees_with_what_if_and_flags_cuts_that_light_smokers_cannot_make
     # Hernan and Robins, 12.4: a gain of 2.0 kg (1.4 to 2.6), and a slope of -0.109 (SE 0.032).
     assert res.params["slope"] == pytest.approx(-0.109, abs=0.02)
     curve = res.curve([-20, 0]).frame
-    assert 1.4 < curve["estimate"][1] < 2.6
+    assert abs(curve["estimate"][1] - 2.0) < 2 * curve["std_err"][1]
     assert list(curve["low_overlap"]) == [True, False]
     flags = res.get_prediction(dose=-20).summary_frame()["low_overlap"].dropna()
     assert flags[df["smokeintensity"] < 10].all()
@@ -150,6 +158,7 @@ def test_doses_beyond_the_datas_reach_are_refused(dose_fit):
         (lambda df: df, {"trial": True}, "trial=True, but the covariates explain"),
         (lambda df: df.assign(a=1 * (df["a"] > 0)), {}, "arms"),
         (lambda df: df.head(40), {}, "needs 50 people"),
+        (lambda df: df.assign(a=df.index // 30, g=df.index // 30), {"groups": "g"}, "20 points"),
         (lambda df: df, {"treated": 1}, "treated"),
     ],
 )

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from cmcstats import CMCError, OverlapWarning
@@ -31,6 +32,17 @@ def test_intervals_follow_noise_that_grows_with_the_dose():
     assert np.ptp(high.to_numpy()) / np.ptp(low.to_numpy()) == pytest.approx(np.e, rel=0.25)
 
 
+def test_a_cost_gets_its_own_chance_of_zero_at_each_dose(new):
+    df = make_doses(2000)
+    pays = np.random.default_rng(0).random(2000) < expit(2 * df["a"])
+    res = quick_dose(df.assign(y=pays * np.exp(5 + (df["y"] - df["a"] / 2) / 2)))
+    for dose in -1, 1:
+        prediction = res.get_prediction(new, dose=dose)
+        assert prediction.ecdf(0).mean() == pytest.approx(expit(-2 * dose), abs=0.04)
+        assert (prediction.interval()["upper"] > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_slopes_that_differ_are_found_and_average_to_the_curves(new):
     df = make_doses(1500)
     df["y"] += 0.4 * df["z"] * df["a"]
@@ -41,6 +53,7 @@ def test_slopes_that_differ_are_found_and_average_to_the_curves(new):
     assert res.predict(dose=0.5, against=-0.5).mean() == pytest.approx(gap, rel=0.01)
 
 
+@pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
 def test_a_shared_slope_is_not_made_to_differ(dose_fit, new):
     assert dose_fit.predict(new, dose=0.5, against=-0.5).std() < 0.06
 

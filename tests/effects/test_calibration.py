@@ -56,7 +56,7 @@ def test_an_event_keeps_about_one_odds_ratio_and_possible_risks(tmp_path):
     assert report.pvalue < 0.05 < report.ratio_pvalue
     assert "No variation in the odds ratio" in str(res.summary())
     res.report(tmp_path / "study.html")
-    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 8
+    assert (tmp_path / "study.html").read_text("utf-8").count("<img") == 6
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.OverlapWarning")
@@ -64,7 +64,7 @@ def test_a_real_modifier_among_many_confounders_is_kept():
     case = weak_case("modified_binary", 11)
     res = fit_once(case.formula, case.train, folds=3)
     assert error(res, case.train) < 0.6 * case.train["cate"].std()
-    assert "Centile" in str(res.summary())
+    assert "odds ratio varies between people" in " ".join(str(res.summary()).split())
 
 
 def test_very_strong_variation_is_not_shrunk():

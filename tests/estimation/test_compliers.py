@@ -41,6 +41,15 @@ def test_uptake_that_hardly_moves_gives_an_unbounded_interval_and_says_why():
     assert "hardly changed uptake" in " ".join(str(res.summary()).split())
 
 
+def test_unknown_uptake_is_predicted_from_the_covariates():
+    df = make_trial(n=3000).eval("took = took * (x < 0.5)")
+    is_unknown = (df["x"] > 0) & (df.index % 10 < 7)
+    full, partial = (fit(each) for each in (df, df.assign(took=df["took"].mask(is_unknown))))
+    shares = [res.complier_effect()["share_complying"].item() for res in (full, partial)]
+    assert shares[1] == pytest.approx(shares[0], abs=0.04)
+    assert f"unknown for {is_unknown.sum()}" in " ".join(str(partial.summary()).split())
+
+
 def test_what_was_taken_may_be_typed_as_yes_and_no_or_as_the_arms_names():
     df = make_trial()
     names = {0: "placebo", 1: "drug"}
@@ -56,6 +65,7 @@ def test_what_was_taken_may_be_typed_as_yes_and_no_or_as_the_arms_names():
         ({"trial": False}, "trial=True"),
         ({"formula": "y ~ x + took | w"}, "after randomisation"),
         ({"received": "x", "formula": "y ~ 1 | w"}, "who took the treatment"),
+        ({"received": 1 - make_trial()["took"]}, "not whether they adhered"),
         ({"received": None}, "received="),
     ],
 )

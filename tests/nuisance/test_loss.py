@@ -42,7 +42,7 @@ def test_the_average_is_for_everyone_and_so_are_the_predictions(people):
     pd.testing.assert_series_equal(res.predict(people), res.predict())
     assert res.get_prediction(observed=True).mean().isna().equals(lost.rename("mean"))
     assert f"results are for all {len(people)}" in str(res.summary())
-    assert f"missing for {lost.sum()} people" in res.methods_text()
+    assert "with no outcome stayed in the analysis" in res.methods_text()
 
 
 def test_the_weights_alone_mend_a_wrong_model_of_the_outcome_and_of_its_spread():

@@ -152,13 +152,12 @@ def test_imputation_with_a_censored_time_and_lost_people():
     assert res.heterogeneity().projection["estimate"][:2].notna().all()
 
 
-def test_table_1_the_summary_and_the_methods_count_the_same_gaps(df):
+def test_table_1_and_the_summary_count_the_same_gaps(df):
     people = df.assign(age=df["age"].mask(df.index < 25), w=df["w"].mask(df.index < 5))
     for missing in "drop", "impute", "multiple":
         res = quick(people, missing=missing, subset=df.index < 290, repeats=2)
         assert res.balance().frame.filter(like="missing").iloc[0].sum() == 20
         assert "age (20)" in " ".join(str(res.summary()).split())
-        assert "age (20)" in res.methods_text()
         assert "left out 10 people outside the subset" in res.methods_text()
 
 

@@ -67,8 +67,9 @@ def planted(what, count, seed):
     people = make_cohort(300, seed).assign(w=np.arange(300) % 2)
     people["y"] = 1.0 * (people["y"] > 7)
     people["site"] = np.resize(["East", "East", "East", "East", "North", "North"], 300)
-    # Treated people from the largest site who had no event; and some controls.
-    few = people.query("w == 1 and site == 'East' and y == 0").index[:count]
+    # Treated people from the level that is masked beside theirs, or with no event; and controls.
+    like = "site == 'North'" if what in ("a rare level", "gaps") else "site == 'East' and y == 0"
+    few = people.query(f"w == 1 and {like}").index[:count]
     many = people.query("w == 0").index[:31]
     column, value = {
         "a rare level": ("site", "Island"),

@@ -167,7 +167,7 @@ def test_a_label_says_no_or_yes_only_of_a_real_flag(df):
     assert "Male is yes regimen 1" in flat(res.policy("higher", max_depth=1))
     assert {"no", "yes"} <= set(texts_of(res.plot_effect("male")))
     assert re.search(r"Male p [=<] .* no .* yes", flat(res.subgroups(["male"])))
-    assert re.search(r"condition on Male .* no .* yes", flat(res.subgroups([df["male"] == 0])))
+    assert re.search(r"condition on male .* no .* yes", flat(res.subgroups([df["male"] == 0])))
 
 
 def test_the_forest_counts_events_among_those_with_an_outcome(df):

@@ -173,7 +173,7 @@ def test_named_arms_reach_the_report_as_text(trial, tmp_path):
     ("change", "options", "message"),
     [
         (lambda p: p["arm"].mask(p.index < 6, 3), {}, "arm arm = 3 has 6 people"),
-        (lambda p: p["a"].round(1).abs(), {}, "Cut it into a few"),
+        (lambda p: p["a"].round(1).abs(), {}, "Pass dose=True, cut it"),
         (lambda p: p["arm"].mask(p.index < 50, 99), {}, "'99' looks like a missing value"),
         (lambda p: p["arm"], {"control": None, "treated": 1}, "Give control= alone"),
         (lambda p: p["arm"], {"folds": "split"}, "compare two arms"),

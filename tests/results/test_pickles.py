@@ -80,7 +80,7 @@ def test_a_pickled_report_prints_and_plots_and_holds_nobodys_row(formula):
     df = df.assign(age=df["age"] + np.linspace(0.1, 0.9, 300), ended=df["site"] != "East")
     res = quick(df, formula, propensity=None, **({"horizon": 8} if "Surv" in formula else {}))
     reports = [res.explain({"age": 50}), res.explain("ID3"), res.balance(), res.importance()]
-    reports += [res.policy("higher"), res.policy("higher", threshold=2, max_depth=1)]
+    reports += [res.policy("higher"), res.policy("higher", threshold=0.2, max_depth=1)]
     reports += [res.subgroups(["site"]), res.sensitivity(), res.coverage(), res.heterogeneity()]
     ages = [age.tobytes() for age in df["age"].to_numpy()]
     for report in reports:

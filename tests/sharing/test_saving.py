@@ -211,7 +211,7 @@ def test_it_scores_a_dask_frame():
 def test_the_card_has_the_study_its_result_and_its_inputs(clean, path):
     text = " ".join(str(saved(clean, path).summary()).split())
     lower, upper = clean.conf_int().loc["ATE"]
-    assert f"{clean.params['ATE']:.3f} ({lower:.3f} to {upper:.3f})" in text
+    assert f"{clean.params['ATE']:.2f} ({lower:.2f} to {upper:.2f})" in text
     for part in "study of 300 people", "not been validated", "age: 30 to 80", "North (", "coverage":
         assert part in text
     assert "anonym" not in text

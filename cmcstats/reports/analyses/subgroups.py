@@ -28,8 +28,6 @@ from cmcstats.fitting.fit import Fit
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.nuisance.scores.doubly_robust import PooledScores
 from cmcstats.outcomes import Outcome
-from cmcstats.outcomes.binary import Binary
-from cmcstats.outcomes.censored import Censored
 from cmcstats.reports.kinds import presenter_for, units_of
 
 # Each group's label and rows. For an imputed covariate, the rows are a list by imputation.
@@ -220,7 +218,7 @@ def _imputations(fit: Fit, name: str, column: pd.Series) -> list[pd.Series]:
 
 def relative_columns(outcome: Outcome) -> list[str]:
     """Those of the odds ratio, the hazard ratio or the ratio of means, and of its limits."""
-    if not isinstance(outcome, Binary | Censored):
+    if not outcome.has_events:
         return _ratio_columns(outcome)
     name = presenter_for(outcome).words.relative.replace(" ", "_")
     return [name, f"{name}_ci_lower", f"{name}_ci_upper"]

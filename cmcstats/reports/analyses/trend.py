@@ -38,10 +38,13 @@ def on_trend(fit: JointFit, alpha: float) -> str:
     if not fit.cohort.has_ordered_arms:
         return ""
     slope = trend(fit)
-    per = "arm" if None in _numbers(fit) else "unit"
     units = presenter_for(fit.outcome).units(slope.std_err)
     size = units.in_sentence(*slope.with_ends(alpha), alpha)
-    return f"Trend: {size} per {per}, {p_equals(slope.pvalue)}."
+    return f"Trend: {size} {per_what(fit)}, {p_equals(slope.pvalue)}."
+
+
+def per_what(fit: JointFit, doses: Any = None) -> str:
+    return "per arm" if doses is None and None in _numbers(fit) else "per unit"
 
 
 def _numbers(fit: JointFit) -> list[float | None]:
@@ -61,8 +64,8 @@ def _read_doses(fit: JointFit, doses: Any) -> Floats:
     if hasattr(doses, "items"):
         given: Mapping = {key(constant_as_typed(level)): dose for level, dose in doses.items()}
         values = [given.get(key(level)) for level in levels] if len(given) == len(levels) else []
-    elif order is None:
-        raise CMCError(f"The arms have no order, so name each one's dose, {example}.")
+    elif order is None or None not in _numbers(fit):
+        raise CMCError(f"A list could match these arms wrongly. Name each one's dose, {example}.")
     else:
         listed = list(np.ravel(np.array(doses, dtype=object)))
         values = [listed[k] for k in np.argsort(order)] if len(listed) == len(levels) else []

@@ -100,7 +100,8 @@ def _primary(fit: Analysis, cite: References) -> Iterator[Text]:
         yield "with no covariates."
     if isinstance(fit.outcome, Censored):
         yield "Censoring was allowed for by weighting, augmented by a model of the event"
-        yield f"{cite('censoring')}."
+        yield f"{cite('censoring')}. Unadjusted figures are"
+        yield f"{presenter_for(fit.outcome).crude_name} estimates."
         if fit.outcome.endpoint.competing:
             yield "Risks are cumulative incidences, which allow for the competing events."
             yield "Time after one of those counts as free of the event, and is no gain in survival."
@@ -153,7 +154,7 @@ def _measures(contents: Contents, cite: References) -> Iterator[str]:
         yield f"The main analysis was by assignment. For {adherence.COMPLIERS}, we divided its"
         yield f"effect by that on uptake {cite('compliers')}, with Fieller's interval."
         yield f"That assumes {adherence.ASSUMED}."
-        yield "Uptake was that of those for whom it was known." * bool(
+        yield "Unknown uptake was predicted from the arm and the covariates." * bool(
             np.isnan(fit.cohort.received).any()
         )
     yield f"Confidence intervals are at {level(contents.alpha)}, and p-values are two-sided."

@@ -1,7 +1,7 @@
 """The scale on which effects add up, as in a generalised linear model."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, weighted_mean
@@ -60,7 +60,9 @@ class Logit(Link):
         least = 0.5 / (n_people + 1)
         risk = np.clip(mean, least, 1 - least)
         ends = logit(risk) - linked.max() - 1, logit(risk) - linked.min() + 1
-        return brentq(lambda shift: weighted_mean(expit(linked + shift), weights) - risk, *ends)
+        return scipy.optimize.brentq(
+            lambda shift: weighted_mean(expit(linked + shift), weights) - risk, *ends
+        )
 
 
 IDENTITY = Link()

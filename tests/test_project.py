@@ -50,8 +50,9 @@ def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     assert namespace["res"].nobs > 0
 
 
-def test_the_readme_shows_its_script_and_what_that_prints(capsys):
-    script, readme = (ROOT / "docs/nhefs.py").read_text("utf-8"), ROOT / "README.md"
+def test_the_readme_shows_its_script_and_what_that_prints(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script, readme = (ROOT / "docs/example.py").read_text("utf-8"), ROOT / "README.md"
     assert blocks(readme, "python")[0] == script
     exec(script, {})
     # Last digits may differ between machines and versions of the libraries.

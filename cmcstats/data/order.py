@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.data.study import Study
@@ -120,7 +120,7 @@ def _agree_too_often(alike: Ints, values: Ints, odds_ratio: float, alpha: float)
     usual = (_count_pairs(values) - twins + 0.5) / (others + 1)
     if twins * (1 - usual) <= odds_ratio * usual * (n_alike - twins):
         return False
-    return bool(stats.binom.sf(twins - 1, n_alike, usual) < alpha)
+    return bool(scipy.stats.binom.sf(twins - 1, n_alike, usual) < alpha)
 
 
 def _too_regular(copies: Ints) -> bool:
@@ -132,7 +132,7 @@ def _too_regular(copies: Ints) -> bool:
     counts = np.bincount(copies, minlength=6)[sizes] + 1
     bulge = -np.diff(np.log(counts * sizes.cumprod()), 2)
     errors = np.sqrt(np.convolve(1 / counts, [1, 4, 1], "valid"))
-    return bool((stats.norm.sf(bulge / errors) < _FALSE_ALARM).any())
+    return bool((scipy.stats.norm.sf(bulge / errors) < _FALSE_ALARM).any())
 
 
 def _paired(first: Ints, second: Ints) -> Ints:

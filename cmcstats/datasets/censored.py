@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 from scipy.special import expit, ndtr
 
 from cmcstats.arrays import Floats
@@ -16,7 +16,7 @@ _NODES = 48
 
 
 def _bump(x: Floats) -> Floats:
-    return (1 + stats.beta.pdf(x[0], 2, 4)) / 4
+    return (1 + scipy.stats.beta.pdf(x[0], 2, 4)) / 4
 
 
 @dataclass(frozen=True)
@@ -65,31 +65,31 @@ def _log_normal(x: Floats, arm: Any) -> Any:
     root = np.sqrt(x[1])
     effect = 0.7 - 0.4 * is_low - 0.4 * root
     mean = -1.85 - 0.8 * is_low + 0.7 * root + 0.2 * x[2] + effect * arm
-    return stats.lognorm(1, scale=np.exp(mean))
+    return scipy.stats.lognorm(1, scale=np.exp(mean))
 
 
 def _rising_censoring(x: Floats, arm: Any) -> Any:
     effect = 1.15 + 0.5 * (x[0] < 0.5) - 0.3 * np.sqrt(x[1])
     log_hazard = -1.75 - 0.5 * np.sqrt(x[1]) + 0.2 * x[2] + effect * arm
-    return stats.weibull_min(2, scale=np.exp(-log_hazard / 2))
+    return scipy.stats.weibull_min(2, scale=np.exp(-log_hazard / 2))
 
 
 SETTINGS = {
     "cui_1": Setting(1.5, _log_normal, _rising_censoring),
     "cui_2": Setting(
         2,
-        lambda x, arm: stats.weibull_min(0.5, scale=np.exp(-2 * (x[0] + (x[1] - 0.5) * arm))),
-        lambda x, arm: stats.uniform(0, 3),
+        lambda x, arm: scipy.stats.weibull_min(0.5, scale=np.exp(-2 * (x[0] + (x[1] - 0.5) * arm))),
+        lambda x, arm: scipy.stats.uniform(0, 3),
     ),
     "cui_3": Setting(
         15,
-        lambda x, arm: stats.poisson(x[1] ** 2 + x[2] + 6 + 2 * (np.sqrt(x[0]) - 0.3) * arm),
-        lambda x, arm: stats.poisson(12 + np.logaddexp(0, x[2])),
+        lambda x, arm: scipy.stats.poisson(x[1] ** 2 + x[2] + 6 + 2 * (np.sqrt(x[0]) - 0.3) * arm),
+        lambda x, arm: scipy.stats.poisson(12 + np.logaddexp(0, x[2])),
     ),
     "cui_4": Setting(
         3,
-        lambda x, arm: stats.poisson(x[1] + x[2] + (x[0] - 0.3).clip(0) * arm),
-        lambda x, arm: stats.poisson(1 + np.logaddexp(0, x[2])),
+        lambda x, arm: scipy.stats.poisson(x[1] + x[2] + (x[0] - 0.3).clip(0) * arm),
+        lambda x, arm: scipy.stats.poisson(1 + np.logaddexp(0, x[2])),
         lambda x: expit(x[0]) * expit(x[1]),
     ),
 }

@@ -136,7 +136,8 @@ def parts_of_total(values: Iterable[float]) -> list[Count]:
 def events_in_parts(events: Sequence[float], people: Sequence[Count]) -> list[Count]:
     """Some groups' events, all hidden if they would give away a small number without the event."""
     without = [size.value - count for size, count in zip(people, events, strict=True)]
-    if any(map(is_small, without)):
+    # Otherwise a small group's events would be shown only where all of them had one.
+    if any(map(is_small, [*without, *(size.value for size in people)])):
         return [Count(count, _UNKNOWN) for count in events]
     return parts_of_total(events)
 

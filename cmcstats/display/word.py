@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cmcstats.arrays import Floats
 from cmcstats.display.document import Document, Heading, Paragraph, Picture
@@ -164,7 +164,9 @@ def _layout(header: list[str], body: list[list[str]]) -> tuple[Floats, float]:
             break
     if needs.sum() <= _LINE_INCHES + 1e-9:
         return needs + (_LINE_INCHES - needs.sum()) / len(needs), points
-    most = brentq(lambda limit: needs.clip(max=limit).sum() - _LINE_INCHES, 0, needs.max())
+    most = scipy.optimize.brentq(
+        lambda limit: needs.clip(max=limit).sum() - _LINE_INCHES, 0, needs.max()
+    )
     return needs.clip(max=most), points
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from cmcstats.arrays import Floats
 from cmcstats.distributions.basic import Distribution
@@ -20,7 +20,7 @@ def chances_of_highest(outcomes: Sequence[Distribution], correlation: float, sig
     """
     n_arms = len(outcomes)
     n_people = len(outcomes[0].mean())
-    noise = ndtri(qmc.Sobol(n_arms, seed=0).random_base2(_LOG_POINTS).clip(1e-12))
+    noise = ndtri(scipy.stats.qmc.Sobol(n_arms, seed=0).random_base2(_LOG_POINTS).clip(1e-12))
     shared = noise.mean(axis=1, keepdims=True)
     ranks = np.sqrt(1 - correlation) * (noise - shared)
     ranks += np.sqrt(max(1 + (n_arms - 1) * correlation, 0)) * shared

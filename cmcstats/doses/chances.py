@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import softmax
 
 from cmcstats.arrays import Floats, Ints, subsample
@@ -76,4 +76,4 @@ def _telling_columns(x: Floats, cells: Ints) -> Ints:
     members = np.eye(cells.max() + 1)[cells]
     between = (1 / members.sum(axis=0)) @ (members.T @ x) ** 2
     best = np.argsort(-between.round(6), kind="stable")[:_MOST_COLUMNS]
-    return best[between[best] > stats.chi2.isf(_CLEAR, cells.max())]
+    return best[between[best] > scipy.stats.chi2.isf(_CLEAR, cells.max())]

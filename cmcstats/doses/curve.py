@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, Ints, effective_size, weighted_mean
 from cmcstats.data.sampling import Sampling
@@ -191,7 +191,7 @@ class Curve:
         wald = gaps @ np.linalg.pinv(covariance) @ gaps
         df = np.mean(dfs)
         spare = max(df - len(gaps) + 1, 1)
-        return float(stats.f.sf(wald * spare / (df * len(gaps)), len(gaps), spare))
+        return float(scipy.stats.f.sf(wald * spare / (df * len(gaps)), len(gaps), spare))
 
     def _pooled(
         self, combination: list[tuple[Floats, float]], more: Floats | float = 0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from cmcstats.arrays import (
     Floats,
@@ -185,7 +185,7 @@ def scores_by_cell(
     cells = scale.cells(study.doses[rows])
     ratios = model.chances.ratios(study.x[rows], models.held_out[rows], cells)
     weights = models.weights[rows] / ratios.clip(_UNLIKELY)
-    ranks = rankdata(study.doses[rows]) / len(rows)
+    ranks = scipy.stats.rankdata(study.doses[rows]) / len(rows)
     width = max(_NEAR_SHARE, _NEAR_PEOPLE / len(rows))
     shares = model.chances.shares
     own = scores[rows]

@@ -36,9 +36,10 @@ class IndexLearner:
 
     @classmethod
     def of(cls, nuisance: Nuisance, reader: Reader, seed: int, workers: Workers) -> "IndexLearner":
-        """On every covariate, with the folds of every repeat."""
+        """On every covariate."""
         study = nuisance.study
-        return cls(study, study.x, nuisance.folds, derive_seed(seed, "indices"), workers, reader)
+        folds = nuisance.folds_for_people
+        return cls(study, study.x, folds, derive_seed(seed, "indices"), workers, reader)
 
     @property
     def is_marginal(self) -> bool:

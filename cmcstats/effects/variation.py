@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import ndtr
-from scipy.stats import rankdata
 
 from cmcstats.arrays import Floats, Ints, centre_within, normalised, weighted_mean, weighted_sd
 from cmcstats.data.study import FIRST_PAIR, TREATED, Pair, Study
@@ -109,7 +109,7 @@ class ConstantEffect:
             tests[1] = ndtr(-(self.statistic(centred) or 0) / CROSS_FIT_INFLATION)
         if (centred := self._within_folds(baseline, folds)) is not None:
             # By rank, lest the few people with the highest risks, who are the noisiest, decide it.
-            tests[2] = 2 * ndtr(-abs(self.statistic(rankdata(centred)) or 0))
+            tests[2] = 2 * ndtr(-abs(self.statistic(scipy.stats.rankdata(centred)) or 0))
         # A test that cannot be made leaves the others more, but never over the whole level.
         shares = _SHARES * _SHARES.sum() / _SHARES[~np.isnan(tests)].sum()
         return float(min(np.nanmin(tests / shares.clip(max=1)), 1))

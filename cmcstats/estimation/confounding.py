@@ -7,7 +7,7 @@ prediction of the outcome's quantile can only widen them.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr
 
 from cmcstats.arrays import Floats, Ints, subsample
@@ -85,7 +85,7 @@ class ConfoundingBounds:
             return 1.0
         if room(np.log(MOST_GAMMA)) > 0:
             return np.inf
-        return float(np.exp(brentq(room, 0, np.log(MOST_GAMMA), xtol=1e-4)))
+        return float(np.exp(scipy.optimize.brentq(room, 0, np.log(MOST_GAMMA), xtol=1e-4)))
 
     def _margins(self, arm: int, gamma: float, side: int) -> list[Floats]:
         """In each repeat, scores for how far an arm's mean can move towards a `side`."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats
 from cmcstats.data.support import Support
@@ -44,10 +44,10 @@ class Estimate:
 
     @property
     def pvalue(self) -> float:
-        return float(2 * stats.t.sf(abs(self.statistic), self.df))
+        return float(2 * scipy.special.stdtr(self.df, -abs(self.statistic)))
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        margin = float(stats.t.isf(alpha / 2, self.df)) * self.std_err
+        margin = -float(scipy.special.stdtrit(self.df, alpha / 2)) * self.std_err
         lower, upper = np.clip([self.value - margin, self.value + margin], *self.limits)
         return float(lower), float(upper)
 

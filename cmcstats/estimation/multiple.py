@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from cmcstats.arrays import Floats
 from cmcstats.data.study import CONTROL, Pair
@@ -48,7 +47,7 @@ class Comparisons:
         denominator_df = df - count + 1
         if denominator_df <= 0:
             return np.nan
-        return float(stats.f.sf(wald * denominator_df / (df * count), count, denominator_df))
+        return float(scipy.stats.f.sf(wald * denominator_df / (df * count), count, denominator_df))
 
     def intervals(self, alpha: float) -> list[tuple[float, float]]:
         """Simultaneous intervals: all hold their effects with probability ``1 - alpha``."""
@@ -71,6 +70,6 @@ class Comparisons:
         errors = np.sqrt(np.diag(self.covariance)).clip(1e-300)
         correlation = self.covariance / errors / errors[:, None]
         eigenvalues, eigenvectors = np.linalg.eigh(correlation)
-        points = qmc.Sobol(len(errors), seed=0).random_base2(_LOG_POINTS)
+        points = scipy.stats.qmc.Sobol(len(errors), seed=0).random_base2(_LOG_POINTS)
         statistics = ndtri(points.clip(1e-12)) * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
         return np.sort(2 * ndtr(-np.abs(statistics).max(axis=1)))

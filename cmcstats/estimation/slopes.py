@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from cmcstats.arrays import Floats, Ints, centre_within, effective_size
 from cmcstats.data.study import difference
@@ -61,7 +61,7 @@ def calibration_slope(
 
 def natural_spline(knots: Floats, values: Floats) -> Floats:
     """Its basis, values x knots. It runs straight beyond the last knots."""
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    spline = scipy.interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     inside = values.clip(knots[0], knots[-1])
     return spline(inside) + (values - inside)[:, None] * spline(inside, 1)
 

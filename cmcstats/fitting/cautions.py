@@ -3,7 +3,7 @@
 from typing import cast
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from cmcstats.arrays import Mask, centre_within, effective_size, in_any, subsample
 from cmcstats.data.cohort import Cohort
@@ -107,7 +107,7 @@ def _column_that_times_events(study: Study) -> int | None:
     if len(rows) < _LEAST_EVENTS:
         return None
     table = np.column_stack([study.follow_up[rows, 0], study.x[rows]])
-    ranks = rankdata(Scaler.standard(table)(table), axis=0)
+    ranks = scipy.stats.rankdata(Scaler.standard(table)(table), axis=0)
     ranks -= ranks.mean(axis=0)
     ranks /= np.linalg.norm(ranks, axis=0).clip(1e-9)
     explained = (ranks[:, 0] @ ranks[:, 1:]) ** 2

@@ -106,7 +106,7 @@ class CellSteps:
             indices = indices.with_spread(spread)
 
         problem = self._problem(indices)
-        choice = problem.choose(self.grid)
+        choice = problem.choose(self.grid, learner.workers)
         balancing = study.balancing_weights(nuisance.chances)[self._rows]
         folds = learner.labels[self._rows]
         tables = GridTables.of(self.grid, choice, problem, folds, balancing, study.sizes)
@@ -130,7 +130,7 @@ class CellSteps:
         cells = grid.cells(np.concatenate(draws))
         problem = CellProblem(held_out[trial.rows], trial.arm, cells, trial.weights, study.n_arms)
         folds = learner.labels[trial.rows]
-        choice = problem.choose(grid)
+        choice = problem.choose(grid, learner.workers)
         tables = GridTables.of(grid, choice, problem, folds, trial.weights, study.sizes)
         tables = tables.centred(held_out, self.centres)
         return Stage(tables, indices, even, stage.variation, stage.std_errs, is_marginal=True)
@@ -175,7 +175,7 @@ class CellSteps:
         return self._residuals(self.constant)
 
     def _residuals(self, indices: Indices) -> tuple[Residuals, Floats]:
-        model = self._problem(indices).choose(self.grid).averaged
+        model = self._problem(indices).choose(self.grid, self.spread_learner.workers).averaged
         held_out = indices.held_out(self.nuisance.propensity)
         return cell_residuals(model, held_out, self.study.arm, self._cells)
 

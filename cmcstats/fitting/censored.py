@@ -79,6 +79,9 @@ class _Repeat:
     def scores(self) -> RobustScores:
         return self.scales["risk"].scores
 
+    def rotated_scores(self, workers: Workers) -> RobustScores:
+        return self.scales["risk"].rotated_scores(workers)
+
 
 @dataclass(frozen=True)
 class _Scale:
@@ -127,7 +130,7 @@ class CensoredNuisance:
 def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, JointCensoredFit]:
     """A fit for each scale. `kind` names the meta-learner."""
     study = cohort.study
-    with start_workers(options.n_jobs, options.progress) as workers:
+    with start_workers(options) as workers:
         first = CensoredNuisance.fit(cohort, kind, options, workers)
         risk, time = first.scales.values()
         nuisance = risk.meta.nuisance

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import logit
 
-from cmcstats.arrays import Floats, Ints, subsample
+from cmcstats.arrays import Floats, subsample
 from cmcstats.censoring.exit_hazards import ExitHazards
 from cmcstats.data.study import EVENT, Study, difference, even_propensity
 from cmcstats.effects.effect_step import fit_effect, variation_by_pair
@@ -19,6 +19,7 @@ from cmcstats.heads.hazard.risk_curves import Incidence, RiskCurves
 from cmcstats.learners.base_learners import EFFECT_BLEND, R_BLEND
 from cmcstats.nuisance.models import Nuisance
 from cmcstats.nuisance.scores.doubly_robust import Centres
+from cmcstats.regressions.cell_model import Form
 from cmcstats.regressions.choice import Choice
 from cmcstats.regressions.hazard import Hazard, HazardProblem
 from cmcstats.regressions.timeline import REACHED, Exits, Timeline
@@ -98,7 +99,7 @@ class HazardSteps:
             causes.append(indices)
         by_cause = IndicesByCause(causes)
         propensity = self.nuisance.propensity
-        curves = self._curves(by_cause.held_out(propensity), learner.labels)
+        curves = self._curves(by_cause.held_out(propensity), learner)
         std_errs = std_errs or unlearned
         return Stage(curves, by_cause, propensity, variation_by_pair(effects), std_errs)
 
@@ -144,10 +145,11 @@ class HazardSteps:
         early *= at_exits.sum() / (at_exits @ at_exits)
         return exit_hazards.residuals([kind, kind], [early, model.clock[1]])
 
-    def _curves(self, indices: Floats, labels: Ints) -> HazardHead:
+    def _curves(self, indices: Floats, learner: IndexLearner) -> HazardHead:
         """From people's held-out `indices`, recalibrated by hazards that never saw their fold."""
         study = self.study
         exit_hazards = self.exit_hazards
+        labels = learner.labels
         kinds = enumerate(self.constant)
         problems = [self._problem(kind, indices[:, place]) for place, kind in kinds]
         choices = [self._choose(problem, is_calibrated=True) for problem in problems]
@@ -159,16 +161,12 @@ class HazardSteps:
         folds = labels[rows]
         levels = np.empty((len(rows), 2))
         forms = [choice.likeliest.form for choice in choices]
-        refits = []
-        for fold in range(labels.max() + 1):
-            hazards = [
-                problem.take(problem.folds != fold).fit(form, drifts=self.drifts)[0]
-                for problem, form in zip(problems, forms, strict=True)
-            ]
-            refits.append(Incidence(hazards))
+        tasks = [(problems, forms, fold, self.drifts) for fold in range(labels.max() + 1)]
+        refits = learner.workers.map(_refit, tasks)
+        for fold, refit in enumerate(refits):
             own = rows[folds == fold]
             exits = exit_hazards.exits.take(own)
-            levels[folds == fold] = refits[-1].levels(indices[own], study.arm[own], exits)
+            levels[folds == fold] = refit.levels(indices[own], study.arm[own], exits)
 
         recalibrated = Recalibrated.of(final, levels, weights)
         curves = RiskCurves(self._timeline, final, recalibrated, range(study.n_arms))
@@ -215,3 +213,10 @@ class HazardSteps:
     def _choose(self, problem: HazardProblem, *, is_calibrated: bool = False) -> Choice[Hazard]:
         n_cells = len(self.exit_hazards.timeline)
         return problem.choose(n_cells, drifts=self.drifts, is_calibrated=is_calibrated)
+
+
+def _refit(problems: list[HazardProblem], forms: list[Form], fold: int, drifts: bool) -> Incidence:
+    """Each cause's hazard, without one fold."""
+    parts = [problem.take(problem.folds != fold) for problem in problems]
+    fits = [part.fit(form, drifts=drifts) for part, form in zip(parts, forms, strict=True)]
+    return Incidence([hazard for hazard, _ in fits])

@@ -77,7 +77,7 @@ class ForecastFit(Analysis):
         places = self.cohort.places(people)
         is_new = places == NEW
         new = people if is_new.all() else people.take(is_new)
-        workers = Workers(self.options.n_jobs)
+        workers = Workers.of(self.options)
         forecast = self.model.forecast(new, for_effect=for_effect, workers=workers)
         if new is people:
             return forecast

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from cmcstats.arrays import Floats, Mask, derive_seed, effective_size, subsample, weighted_sd
 from cmcstats.functions import Affine, Clip, Columns, Constant, Mean, Predictor, Steps, Transformed
@@ -113,6 +113,8 @@ class Blend(Learner):
         return FoldFit(fitted, root * (fitted.mean - y), errors)
 
     def _fit_members(self, training: Problem, seed: int) -> FittedMembers:
+        # Nearly all the work is by column, which is several times faster in this order.
+        training = replace(training, x=np.asfortranarray(training.x))
         scaler = Scaler.standard(training.x)
         weights = training.weights
         mean = float(np.average(training.y, weights=weights))
@@ -184,6 +186,6 @@ def best_mixture(errors: Floats) -> Floats:
     n = errors.shape[1]
     # The small ridge splits a share evenly between candidates that are the same.
     system = np.vstack([root, 1e-3 * np.eye(n), np.ones(n)])
-    shares = nnls(system, np.r_[np.zeros(len(system) - 1), 1], maxiter=100 * n)[0]
+    shares = scipy.optimize.nnls(system, np.r_[np.zeros(len(system) - 1), 1], maxiter=100 * n)[0]
     shares[shares < _LEAST_SHARE * shares.sum()] = 0
     return shares / shares.sum()

@@ -101,6 +101,10 @@ class CrossFit:
         """One model in every fold. Where no covariate tells people apart, the folds must not."""
         return CrossFit([self.final] * len(self.models), self.folds)
 
+    def rotated(self) -> "CrossFit":
+        """Each fold with the next one's model, which did see its people."""
+        return CrossFit([*self.models[1:], self.models[0]], self.folds)
+
     def held_out(self, x: Floats, workers: Workers) -> Floats:
         """Predict each person in the fit by the model that did not see them."""
         rows = [np.flatnonzero(self.folds.labels == k) for k in range(len(self.models))]

@@ -1,7 +1,7 @@
 """Calibrate predicted probabilities on held-out rows (Platt scaling)."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, Mask, effective_size, subsample
@@ -42,7 +42,7 @@ def fit_platt(predicted: Floats, events: Floats, weights: Floats) -> Steps:
         return (deviance + _SLOPE_PRIOR * tilt**2 / 2) / n, gradient / n
 
     bounds = [(None, None), (0, None)]
-    line = minimize(loss, [logit(rate), 1], jac=True, bounds=bounds, tol=1e-12).x
+    line = scipy.optimize.minimize(loss, [logit(rate), 1], jac=True, bounds=bounds, tol=1e-12).x
     return _line(floor, line[0] - line[1] * centre, line[1])
 
 

@@ -1,16 +1,22 @@
-"""Run independent tasks through joblib, one native thread each, under a progress bar."""
+"""Run independent tasks side by side, one native thread each, under a progress bar."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from cmcstats.data.options import Options
+
 Result = TypeVar("Result")
 
 _SECONDS_BEFORE_BAR = 2.0
+# Each thread holds a model's working memory, and more would mostly wait for Python's lock.
+_MOST_THREADS = 4
 
 
 def _one_thread() -> AbstractContextManager:
@@ -30,10 +36,25 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
 
 @dataclass(frozen=True)
 class Workers:
-    """Where tasks run, and the bar that counts the fitted models."""
+    """Where tasks run: in `n_threads` of this process, or else in joblib's `n_jobs`.
 
-    n_jobs: int | None = 1
+    The `bar` counts the fitted models.
+    """
+
+    n_threads: int = 1
+    n_jobs: int = 1
     bar: Any = None
+
+    @classmethod
+    def of(cls, options: Options) -> "Workers":
+        """Unless told, our own models use the idle cores. A user's may not be safe in threads."""
+        from cmcstats.learners.parallel import configured_jobs, free_cores
+
+        if n_jobs := options.n_jobs or configured_jobs():
+            return cls(n_jobs=n_jobs)
+        if any(hasattr(model, "fit") for model in (options.estimator, options.propensity)):
+            return cls()
+        return cls(n_threads=min(free_cores(), _MOST_THREADS))
 
     def map(
         self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
@@ -42,8 +63,17 @@ class Workers:
         from cmcstats.learners.parallel import run_all
 
         calls = [(function, *task) for task in tasks]
-        with _one_thread():
-            return run_all(on_one_thread, calls, self.n_jobs, self.bar if counted else None)
+        bar = self.bar if counted else None
+        if len(calls) <= 1 or self.n_threads == self.n_jobs == 1:
+            with _one_thread():
+                return _counted((call(*arguments) for call, *arguments in calls), bar)
+        # Libraries swap the warning filters, and threads could put them back in the wrong order.
+        with _one_thread(), warnings.catch_warnings():
+            if self.n_jobs != 1:
+                return run_all(on_one_thread, calls, self.n_jobs, bar)
+            # joblib's own threads are polled, which would cost a small fit a fifth of its time.
+            with ThreadPoolExecutor(self.n_threads) as pool:
+                return _counted(pool.map(lambda call: on_one_thread(*call), calls), bar)
 
     def repeat(self, function: Callable[..., Result], tasks: list[tuple]) -> list[Result]:
         """``function(*task, workers)`` for each task, in order.
@@ -55,9 +85,19 @@ class Workers:
         return self.map(function, [(*task, Workers()) for task in tasks], counted=True)
 
 
+def _counted(results: Iterable[Result], bar: Any) -> list[Result]:
+    finished = []
+    for result in results:
+        finished.append(result)
+        if bar is not None:
+            bar.update()
+    return finished
+
+
 @contextmanager
-def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]:
+def start_workers(options: Options) -> Iterator[Workers]:
     """Open the workers for one fit."""
+    progress = options.progress
     is_shown = _is_watched() if progress == "auto" else progress
     bar = tqdm(
         leave=False,
@@ -66,8 +106,9 @@ def start_workers(n_jobs: int | None, progress: bool | str) -> Iterator[Workers]
         # Models differ too much in cost for an honest estimate of the time that is left.
         bar_format="Fitting: {n_fmt} models [{elapsed}]",
     )
+    workers = Workers.of(options)
     with bar, _one_thread():
-        yield Workers(n_jobs, bar)
+        yield replace(workers, bar=bar)
 
 
 def _is_watched() -> bool:

@@ -7,7 +7,7 @@ biases would then be left in them, and each has a weight.
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy
 from sklearn.linear_model import LogisticRegression
 
 from cmcstats.arrays import Floats, Mask, average, subsample
@@ -68,7 +68,7 @@ def _against_selection(cohort: Cohort) -> Floats:
         with_outcome = _own_chances(np.hstack(given + outcomes), gaps)
         likelihood_ratio = 2 * np.log(with_outcome / without_outcome).sum()
         n_terms = arms.shape[1] * len(outcomes)
-        if likelihood_ratio > stats.chi2.isf(_EVIDENCE, n_terms):
+        if likelihood_ratio > scipy.stats.chi2.isf(_EVIDENCE, n_terms):
             ratios[seen] *= without_outcome / with_outcome
         given.append(gaps[:, None])
     return ratios.clip(max=_MOST_WEIGHT)

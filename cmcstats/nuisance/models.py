@@ -20,6 +20,9 @@ from cmcstats.nuisance.auto import auto_learner
 from cmcstats.nuisance.overlap import Overlap
 from cmcstats.nuisance.scores.doubly_robust import RobustScores
 
+# Over all repeats. Further ones steady the average, but hardly move any person's prediction.
+_ROWS_FOR_PEOPLE = 15_000
+
 
 @dataclass(frozen=True)
 class Repeat:
@@ -33,6 +36,21 @@ class Repeat:
     def scores(self) -> RobustScores:
         own = self.assignment
         return RobustScores(self.study, self.arms.held_out, own.propensity.held_out, own.followed)
+
+    def rotated_scores(self, workers: Workers) -> RobustScores:
+        """By other folds' models. They stand in for those that another seed would give."""
+
+        def rotated(model: HeldOutFit) -> Floats:
+            return model.fit.rotated().held_out(self.study.x, workers)
+
+        own = self.assignment
+        propensity = self.study.known_propensity
+        return RobustScores(
+            self.study,
+            rotated(self.arms),
+            rotated(own.propensity) if propensity is None else propensity,
+            None if own.loss is None else rotated(own.loss),
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +78,11 @@ class Nuisance:
     @property
     def folds(self) -> list[Folds]:
         return [repeat.assignment.folds for repeat in self.repeats]
+
+    @property
+    def folds_for_people(self) -> list[Folds]:
+        """Those of the repeats that people's own indices and spreads are learned in."""
+        return self.folds[: max(_ROWS_FOR_PEOPLE // len(self.study), 1)]
 
     @property
     def propensity(self) -> Floats:

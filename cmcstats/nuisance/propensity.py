@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit
 
 from cmcstats.arrays import Floats, derive_seed, effective_size, subsample, weighted_mean
@@ -82,7 +82,9 @@ class Tilt:
 
         start = np.zeros(x.shape[1] + 1)
         precision = {"ftol": 1e-14, "gtol": 1e-8}
-        line = minimize(loss, start, jac=True, method="L-BFGS-B", options=precision).x
+        line = scipy.optimize.minimize(
+            loss, start, jac=True, method="L-BFGS-B", options=precision
+        ).x
         return cls(scaler, line[0], line[1:])
 
     def __call__(self, x: Floats, propensity: Floats) -> Floats:

@@ -37,6 +37,8 @@ class CrossFitting(Protocol):
     @property
     def scores(self) -> RobustScores: ...
 
+    def rotated_scores(self, workers: Workers) -> RobustScores: ...
+
 
 AnyRepeat = TypeVar("AnyRepeat", bound=CrossFitting)
 FitOne = Callable[[Cohort, int, Workers], AnyRepeat]
@@ -101,9 +103,10 @@ def _run(fit_one: Callable, cohort: Cohort, seed: int, places: range, workers: W
 def _until_steady(
     fit_one: FitOne[AnyRepeat], cohort: Cohort, seed: int, most: int, workers: Workers
 ) -> list[AnyRepeat]:
-    repeats = _run(fit_one, cohort, seed, range(min(most, 2)), workers)
-    if len(repeats) == most:
-        return repeats
+    [first] = _run(fit_one, cohort, seed, range(1), workers)
+    if most == 1 or seed_variance(first.scores, first.rotated_scores(workers)) < _STEADY**2:
+        return [first]
+    repeats = [first, *_run(fit_one, cohort, seed, range(1, 2), workers)]
     needed = math.ceil(seed_variance(repeats[0].scores, repeats[1].scores) / _STEADY**2)
     return repeats + _run(fit_one, cohort, seed, range(2, min(needed, most)), workers)
 

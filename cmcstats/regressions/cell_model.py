@@ -9,10 +9,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+import scipy
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.study import ARMS
+from cmcstats.learners.workers import Workers
 from cmcstats.regressions.choice import Choice, shares_by_cost
 from cmcstats.regressions.grid import Grid
 from cmcstats.regressions.ordinal import Ordinal, OrdinalProblem, Terms
@@ -156,15 +157,15 @@ class CellProblem:
         parts = {name: getattr(self, name)[rows] for name in ("indices", "arm", "cells", "weights")}
         return replace(self, **parts)
 
-    def choose(self, grid: Grid) -> Choice[CellModel]:
+    def choose(self, grid: Grid, workers: Workers) -> Choice[CellModel]:
         """Hurdles come in only if a likelihood ratio test asks for them."""
         form = Form.of(len(grid), self.indices, self.arm, self.weights, self.n_arms)
         form = replace(form, is_calibrated=self.is_calibrated)
-        costs, models = self._by_difference(form)
-        if grid.hurdles:
+        forms = [form, replace(form, hurdles=grid.hurdles)] if grid.hurdles else [form]
+        (costs, models), *others = workers.map(self._by_difference, [(each,) for each in forms])
+        for with_hurdles in others:
             n_terms = len(grid.hurdles) * len(models[0].parts[0].location)
-            with_hurdles = self._by_difference(replace(form, hurdles=grid.hurdles))
-            if min(with_hurdles[0]) + chi2.isf(_SHAPE_ALPHA, n_terms) < min(costs):
+            if min(with_hurdles[0]) + scipy.stats.chi2.isf(_SHAPE_ALPHA, n_terms) < min(costs):
                 costs, models = with_hurdles
         return Choice(models[np.argmin(costs)], CellModel.mean(models, shares_by_cost(costs)))
 
@@ -173,8 +174,10 @@ class CellProblem:
         shifted, deviance = self.fit(form)
         n_shifts = self.n_arms - 1
         critical_values = {
-            Difference.SCALE: chi2.isf(_SHAPE_ALPHA, n_shifts),
-            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(len(form.rest) - 1, 2)),
+            Difference.SCALE: scipy.stats.chi2.isf(_SHAPE_ALPHA, n_shifts),
+            Difference.SHAPE: scipy.stats.chi2.isf(
+                _SHAPE_ALPHA, n_shifts * max(len(form.rest) - 1, 2)
+            ),
         }
         costs = [deviance]
         models = [shifted]

@@ -7,10 +7,11 @@ usual table with a row for each person and cell.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
-from scipy.stats import chi2
+import scipy
+from scipy.special import logit, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
+from cmcstats.learners.crossfit import CACHED_ROWS, chunks
 from cmcstats.regressions.cell_model import (
     CALIBRATED,
     TREATMENT,
@@ -20,6 +21,7 @@ from cmcstats.regressions.cell_model import (
     IndexColumns,
 )
 from cmcstats.regressions.choice import Choice, shares_by_cost
+from cmcstats.regressions.hazard_likelihood import Block, Likelihood
 from cmcstats.regressions.newton import minimise
 from cmcstats.regressions.ordinal import Terms
 from cmcstats.regressions.timeline import LOST, Exits
@@ -142,8 +144,8 @@ class HazardProblem:
         n_shifts = self.n_arms - 1
         critical_values = {
             Difference.SHIFT: 0.0,
-            Difference.SCALE: chi2.isf(_DRIFT_ALPHA, n_shifts),
-            Difference.SHAPE: chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
+            Difference.SCALE: scipy.stats.chi2.isf(_DRIFT_ALPHA, n_shifts),
+            Difference.SHAPE: scipy.stats.chi2.isf(_SHAPE_ALPHA, n_shifts * max(n_used - 1, 2)),
         }
         costs = []
         models = []
@@ -157,9 +159,9 @@ class HazardProblem:
     def fit(self, form: Form, *, drifts: bool = True) -> tuple[Hazard, float]:
         """The model, and its deviance. Unless it `drifts`, only the treatment's slope may."""
         likelihood = self._likelihood(form, drifts=drifts)
-        counts = likelihood.members.T @ likelihood.exits
+        counts = likelihood.counts
         is_used = counts > 0
-        at_risk = likelihood.members.T @ likelihood.at_risk
+        at_risk = self._by_last_cell(self.weights, form)[:, ::-1].cumsum(axis=1)[:, ::-1]
         crude = (counts / at_risk.clip(1e-300)).clip(1e-12, 0.999)
         start = likelihood.expected.copy()
         start[: counts.size] = (logit(crude) * is_used).ravel()
@@ -179,28 +181,41 @@ class HazardProblem:
         by_term = gradient.reshape(*gradient.shape[:2], -1).swapaxes(0, 1)
         of_levels, of_slopes = np.split(by_term, [len(model.levels)])
         by_value = np.vstack([*of_levels, *(model.clock @ of_slopes)])
-        steps = np.linalg.solve(likelihood.curvature(values), by_value)
+        steps = np.linalg.solve(likelihood.derivatives(values)[1], by_value)
         influence = likelihood.scores(values) @ steps
         # The priors keep the scores from summing to exactly 0.
         influence -= np.outer(self.weights / self.weights.sum(), influence.sum(axis=0))
         return influence.reshape(len(influence), *gradient.shape[2:])
 
-    def _likelihood(self, form: Form, *, drifts: bool) -> "_Likelihood":
+    def _likelihood(self, form: Form, *, drifts: bool) -> Likelihood:
         terms = _terms(form, self.indices, self.arm)
-        cells = range(form.grid_size)
-        n_sets = self.n_arms if form.difference == Difference.SHAPE else 1
-        members = np.eye(n_sets)[terms.sets]
-        exits = (self.weights * self.happened)[:, None] * np.equal.outer(self.last, cells)
-        counts = members.T @ exits
-        at_risk = self.weights[:, None] * np.greater_equal.outer(self.last, cells)
-        at_risk *= (counts > 0)[terms.sets]
+        counts = self._by_last_cell(self.weights * self.happened, form)
+        blocks = []
+        for levels in range(len(counts)):
+            # In order of leaving, so that no block works on cells that its people never reach.
+            members = np.flatnonzero(terms.sets == levels)
+            members = members[self.last[members].argsort(kind="stable")]
+            for rows in (members[part] for part in chunks(len(members), CACHED_ROWS // 2)):
+                last = self.last[rows, None]
+                cells = np.arange(last.max(initial=0) + 1)
+                weights = self.weights[rows, None]
+                at_risk = weights * ((cells <= last) & (counts[levels, cells] > 0))
+                exits = weights * ((cells == last) & self.happened[rows, None])
+                blocks.append(Block(rows, levels, terms.location[rows], at_risk, exits))
         by_cell = counts.sum(axis=0)
         midranks = (by_cell.cumsum() - by_cell / 2 + 1) / (counts.sum() + 2)
         clock = np.array([np.ones(len(midranks)), ndtri(midranks)])
         precisions, expected = _prior(form, terms.location.shape[1], drifts=drifts)
         expected = np.r_[np.zeros(counts.size), expected.ravel()]
         prior = np.r_[np.full(counts.size, _LEVEL), precisions.ravel()]
-        return _Likelihood(terms.location, members, clock, at_risk, exits, prior, expected)
+        return Likelihood(blocks, counts, clock, prior, expected)
+
+    def _by_last_cell(self, weights: Floats, form: Form) -> Floats:
+        """The sums of people's `weights`: rows of levels x cells."""
+        n_sets = self.n_arms if form.difference == Difference.SHAPE else 1
+        sums = np.zeros((n_sets, form.grid_size))
+        np.add.at(sums, (self.arm * (n_sets > 1), self.last), weights)
+        return sums
 
 
 def _terms(form: Form, indices: Floats, arm: Ints) -> Terms:
@@ -231,76 +246,3 @@ def _prior(form: Form, n_terms: int, *, drifts: bool) -> tuple[Floats, Floats]:
         expected[form.block(VARIATION)] = 1, 0
         expected[form.block(_TIMING)] = 0, 1
     return precisions, expected
-
-
-@dataclass(frozen=True)
-class _Likelihood:
-    """The penalised likelihood of `values`, which are the levels and then the slopes, flattened.
-
-    `at_risk` and `exits` are weights, (people, cells). `members` is (people, rows of levels), and
-    marks each person's row. `prior` has a precision for each value, about its `expected` one.
-    """
-
-    terms: Floats
-    members: Floats
-    clock: Floats
-    at_risk: Floats
-    exits: Floats
-    prior: Floats
-    expected: Floats
-
-    def split(self, values: Floats) -> tuple[Floats, Floats]:
-        levels, slopes = np.split(values, [self.members.shape[1] * self.clock.shape[1]])
-        return levels.reshape(self.members.shape[1], -1), slopes.reshape(-1, len(self.clock))
-
-    def loss(self, values: Floats) -> float:
-        log_odds = self._log_odds(values)
-        log_normaliser = np.log1p(np.exp(log_odds))
-        log_likelihood = np.vdot(self.exits, log_odds) - np.vdot(self.at_risk, log_normaliser)
-        return self.penalty(values) - float(log_likelihood)
-
-    def penalty(self, values: Floats) -> float:
-        return float(self.prior @ (values - self.expected) ** 2 / 2)
-
-    def _log_odds(self, values: Floats) -> Floats:
-        levels, slopes = self.split(values)
-        return (self.members @ levels + self.terms @ slopes @ self.clock).clip(-40, 40)
-
-    def scores(self, values: Floats) -> Floats:
-        """Each person's part of the likelihood's gradient: people x values."""
-        residuals = self.exits - self.at_risk * expit(self._log_odds(values))
-        of_levels = self.members[:, :, None] * residuals[:, None]
-        of_slopes = self.terms[:, :, None] * (residuals @ self.clock.T)[:, None]
-        return np.hstack([part.reshape(len(residuals), -1) for part in (of_levels, of_slopes)])
-
-    def curvature(self, values: Floats) -> Floats:
-        return self._curvature(expit(self._log_odds(values)))
-
-    def step(self, values: Floats) -> Floats:
-        hazards = expit(self._log_odds(values))
-        residuals = self.exits - self.at_risk * hazards
-        of_levels = self.members.T @ residuals
-        of_slopes = self.terms.T @ residuals @ self.clock.T
-        gradient = np.r_[of_levels.ravel(), of_slopes.ravel()]
-        gradient -= self.prior * (values - self.expected)
-        return np.linalg.solve(self._curvature(hazards), gradient).astype(float, copy=False)
-
-    def _curvature(self, hazards: Floats) -> Floats:
-        """The Hessian of the loss, (values, values), from its blocks for levels and slopes."""
-        x = self.terms
-        clock = self.clock
-        variances = self.at_risk * hazards * (1 - hazards)
-        of_levels = np.diag((self.members.T @ variances).ravel())
-
-        level_by_term = np.vstack([variances.T @ (x * each[:, None]) for each in self.members.T])
-        level_by_clock = np.tile(clock.T, (self.members.shape[1], 1))
-        mixed = level_by_term[:, :, None] * level_by_clock[:, None]
-        mixed = mixed.reshape(len(mixed), -1)
-
-        n_terms = x.shape[1]
-        by_term_and_clock = np.empty((n_terms, len(clock), n_terms, len(clock)))
-        for row, column in np.ndindex(len(clock), len(clock)):
-            weights = variances @ (clock[row] * clock[column])
-            by_term_and_clock[:, row, :, column] = (x.T * weights) @ x
-        of_slopes = by_term_and_clock.reshape(mixed.shape[1], -1)
-        return np.block([[of_levels, mixed], [mixed.T, of_slopes]]) + np.diag(self.prior)

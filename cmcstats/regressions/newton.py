@@ -5,7 +5,8 @@ from collections.abc import Callable
 from cmcstats.arrays import Floats
 
 _MOST_STEPS = 60
-_CONVERGED = 1e-7
+# In log likelihood. A step that gains less leaves an error of about 1e-5 standard errors.
+_CONVERGED = 1e-5
 
 
 def minimise(
@@ -19,7 +20,7 @@ def minimise(
     for _ in range(_MOST_STEPS):
         step = newton_step(values)
         after = loss(values + step)
-        while after > before + _CONVERGED / 10:
+        while after > before + _CONVERGED / 1000:
             step /= 2
             after = loss(values + step)
         values = values + step

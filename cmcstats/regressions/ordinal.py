@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints
@@ -118,32 +119,46 @@ class OrdinalProblem:
         return float(penalty - log_likelihood)
 
     def _newton_step(self, values: Floats) -> Floats:
-        model = self._model(values)
+        gradient, curvature = self._derivatives(self._model(values))
+        gradient -= self._prior * self._departures(values)
+        curvature += np.diag(self._prior)
+        # The gradient of the log of each gap between thresholds, which the prior keeps open.
+        gaps = np.kron(np.eye(self.n_sets), np.diff(np.eye(self.n_cells - 1), axis=0))
+        gaps = np.pad(gaps, ((0, 0), (0, len(self.precisions))))
+        gaps /= (gaps @ values)[:, None]
+        gradient += _PRIOR_COUNT * gaps.sum(axis=0)
+        return np.linalg.solve(curvature + _PRIOR_COUNT * gaps.T @ gaps, gradient)
+
+    def _derivatives(self, model: Ordinal) -> tuple[Floats, Floats]:
+        """The log likelihood's gradient and curvature, by way of each person's two bounds."""
         terms = self.terms
         n_edges = self.n_cells - 1
+        size = model.thresholds.size
         bounds = self._bounds(model)
         sharpness = model.sharpness(terms)
         slopes = normal_density(bounds) / between(*bounds) * [[-1], [1]]
-        # How each of a person's two bounds moves with the parameters.
-        moves = np.zeros((2, len(self.cells), len(values)))
-        for side, move in enumerate(moves):
-            # An outer edge is fixed, but has no slope, so any column may stand for it.
-            edge = terms.sets * n_edges + (self.cells - 1 + side).clip(0, n_edges - 1)
-            move[np.arange(len(edge)), edge] = sharpness
-            of_location = terms.location * sharpness[:, None]
-            of_scale = terms.log_scale * bounds[side, :, None]
-            move[:, model.thresholds.size :] = -np.hstack([of_location, of_scale])
-        scores = np.einsum("si,sip->ip", slopes, moves)
-        curvature = (scores.T * self.weights) @ scores + np.diag(self._prior)
-        for move, bend in zip(moves, self.weights * bounds * slopes, strict=True):
-            curvature += (move.T * bend) @ move
-        # The gradient of the log of each gap between thresholds, which the prior keeps open.
-        gaps = np.kron(np.eye(self.n_sets), np.diff(np.eye(n_edges), axis=0))
-        gaps = np.pad(gaps, ((0, 0), (0, len(self.precisions))))
-        gaps /= (gaps @ values)[:, None]
-        gradient = self.weights @ scores - self._prior * self._departures(values)
-        gradient += _PRIOR_COUNT * gaps.sum(axis=0)
-        return np.linalg.solve(curvature + _PRIOR_COUNT * gaps.T @ gaps, gradient)
+        # The curvature along each bound, and across the two.
+        along = self.weights * slopes * (slopes + bounds)
+        across = self.weights * slopes[0] * slopes[1]
+        # An outer edge is fixed, but has no slope, so any threshold may stand for it.
+        edges = terms.sets * n_edges + (self.cells + np.array([[-1], [0]])).clip(0, n_edges - 1)
+        of_location = terms.location * -sharpness[:, None]
+        moves = [np.hstack([of_location, terms.log_scale * -bound[:, None]]) for bound in bounds]
+
+        gradient = np.zeros(size + len(self.expected))
+        curvature = np.zeros((len(gradient), len(gradient)))
+        for side, other in (0, 1), (1, 0):
+            # Each bound moves with just one threshold: thresholds x people.
+            starts = np.arange(len(sharpness) + 1)
+            by_threshold = csc_array((sharpness, edges[side], starts), (size, len(sharpness)))
+            scores = self.weights * slopes[side]
+            gradient += np.r_[by_threshold @ scores, scores @ moves[side]]
+            bent = along[side, :, None] * moves[side] + across[:, None] * moves[other]
+            curvature[:, size:] += np.vstack([by_threshold @ bent, moves[side].T @ bent])
+            for partner, bend in (side, along[side]), (other, across):
+                np.add.at(curvature, (edges[side], edges[partner]), bend * sharpness**2)
+        curvature[size:, :size] = curvature[:size, size:].T
+        return gradient, curvature
 
 
 def between(lower: Floats, upper: Floats) -> Floats:

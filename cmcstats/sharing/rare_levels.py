@@ -12,6 +12,7 @@ from cmcstats.data.cohort import Cohort
 from cmcstats.data.encoding.encoder import Computed, Encoder, Factor, Input
 from cmcstats.data.encoding.nodes import Columns, Lookup
 from cmcstats.data.read.labels import label
+from cmcstats.data.read.numbers import number_columns
 from cmcstats.data.read.responses import Response
 from cmcstats.data.read.surv import Surv
 from cmcstats.model.traversal import rebuilt
@@ -24,7 +25,9 @@ from cmcstats.rounding import FEWEST_TO_NAME
 def without_rare_levels(view: ModelView, cohort: Cohort) -> ModelView:
     """The arms and the event define the study, so they keep their names."""
     inputs = cast(Encoder, view.reader.design).inputs
-    columns = {each.name: each.numbers(cohort.covariates[each.name]) for each in inputs}
+    categories = [each for each in inputs if each.levels is not None]
+    columns = {each.name: each.places(cohort.covariates[each.name]) for each in categories}
+    columns |= dict(zip(*number_columns(cohort.covariates), strict=True))
     unnaming = _Unnaming(cohort.rare_levels, columns)
     reader = rebuilt(view.reader, unnaming)
     name = unnaming.without_quoted(view.outcome.name, list(cohort.rare_levels))

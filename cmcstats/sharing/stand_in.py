@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from cmcstats.arrays import Floats, subsample
 from cmcstats.data.sampling import Sampling
@@ -178,7 +178,9 @@ def _draw_people(x: Floats, n_people: int) -> Floats:
     rng = np.random.default_rng(0)
     sample = x[subsample(np.arange(len(x)), SMALL_SAMPLE)]
     standard = Scaler.standard(sample)(sample)
-    nearest = cdist(standard, standard).argsort(axis=1)[:, 1 : _NEIGHBOURS + 1]
+    nearest = scipy.spatial.distance.cdist(standard, standard).argsort(axis=1)[
+        :, 1 : _NEIGHBOURS + 1
+    ]
     own = rng.integers(len(sample), size=n_people)
     first = sample[own]
     second = sample[nearest[own, rng.integers(nearest.shape[1], size=n_people)]]

@@ -45,10 +45,10 @@ def test_the_default_repeats_as_often_as_the_seed_needs(df, monkeypatch):
     def count(**options):
         return len(quick(df, repeats=None, **options)._fit.pooled.repeats)
 
-    assert count(estimator=DecisionTreeRegressor()) > count() > 1
+    assert count(estimator=DecisionTreeRegressor()) > count(propensity=None) > count() == 1
     assert count(folds="split") == count(formula="y ~ 1 | w") == 1
     monkeypatch.setattr(repeats, "_MOST_ROWS_IN_ALL", 500)
-    assert count() == 1
+    assert count(propensity=None) == 1
 
 
 def test_repeats_keep_the_subgroups_adding_up_and_ignore_n_jobs(df):

@@ -285,7 +285,13 @@ def test_the_report_and_the_plots(scale, tmp_path):
     res = res.with_scale(scale)
     res.report(tmp_path / "study.html")
     page = (tmp_path / "study.html").read_text("utf-8")
-    for words in ("over time", "Aalen-Johansen", "Median follow-up", "Censoring was allowed", "E-value"):
+    for words in (
+        "over time",
+        "Aalen-Johansen",
+        "Median follow-up",
+        "Censoring was allowed",
+        "E-value",
+    ):
         assert words in page
     assert len(res.plot_diagnostics().axes) == 4
     ax = res.plot_distribution(0).axes[0]

@@ -5,6 +5,7 @@ import pytest
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from cmcstats.data.support import Support
+from cmcstats.learners.workers import Workers
 from cmcstats.regressions.cell_model import CellProblem, Difference
 from cmcstats.regressions.grid import Grid
 from cmcstats.regressions.ordinal import OrdinalProblem, Terms
@@ -45,7 +46,7 @@ def test_a_varying_scale_is_recovered():
 def test_the_arms_differ_only_as_they_truly_do(treated, difference):
     y = np.where(ARM, treated, X[:, 0] + NOISE).round().clip(-3, 3)
     grid, indices = Grid.of(y, Support.inferred(y, None)), np.outer(X[:, 0], [1, 0, 0, 0])
-    choice = CellProblem(indices, ARM, grid.cells(y), np.ones(4000)).choose(grid)
+    choice = CellProblem(indices, ARM, grid.cells(y), np.ones(4000)).choose(grid, Workers())
     form = choice.likeliest.form
     assert (form.difference, form.hurdles) == (difference, ())
     likeliest, averaged = (each.cumulative(indices, ARM) for each in vars(choice).values())
@@ -59,7 +60,9 @@ def test_the_arms_form_has_no_cliff():
     forms, scales = set(), []
     # As the weights grow, the evidence for a wider treated arm passes its test's critical value.
     for weight in np.arange(0.02, 0.4, 0.015):
-        choice = CellProblem(indices, ARM, grid.cells(y), np.full(4000, weight)).choose(grid)
+        choice = CellProblem(indices, ARM, grid.cells(y), np.full(4000, weight)).choose(
+            grid, Workers()
+        )
         forms.add(choice.likeliest.form.difference)
         scales.append(choice.averaged.parts[0].log_scale[0])
     assert forms == {Difference.SHIFT, Difference.SCALE}

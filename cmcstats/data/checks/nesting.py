@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, Ints, centre_within
 from cmcstats.data.study import Study
@@ -30,7 +30,7 @@ def refuse_crossed_clusters(study: Study, groups: Ints, strata: Ints, titles: di
     seen = study.observed
     ones = np.ones(len(seen))
     residuals = np.full(len(study), np.nan)
-    residuals[study.seen] = centre_within(stats.rankdata(seen.y), seen.arm, ones)
+    residuals[study.seen] = centre_within(scipy.stats.rankdata(seen.y), seen.arm, ones)
     is_control = study.assigned[0]
     traits = {"outcomes": residuals, "effects": residuals * (is_control - is_control.mean())}
     if n_codes >= _LEAST_CODES_FOR_ARMS:
@@ -58,4 +58,4 @@ def _likeness_pvalue(values: Floats, groups: Ints, strata: Ints) -> float:
     by_code = ranks.groupby(level=0).transform("mean")
     between = (by_code**2).sum() / (n_codes - 1)
     within = ((ranks - by_code) ** 2).sum() / residual_df
-    return float(stats.f.sf(between / (within + 1e-9), n_codes - 1, residual_df))
+    return float(scipy.stats.f.sf(between / (within + 1e-9), n_codes - 1, residual_df))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, Ints, Mask
 from cmcstats.data.formula.expressions import Expression
@@ -129,4 +129,4 @@ def _events_come_last(times: Floats, has_event: Mask, clusters: Ints) -> bool:
     n_last = is_last[events].sum()
     if n_last < _NEARLY_ALL * events.sum():
         return False
-    return bool(stats.binom.sf(n_last - 1, events.sum(), 0.5) < _FALSE_ALARM)
+    return bool(scipy.stats.binom.sf(n_last - 1, events.sum(), 0.5) < _FALSE_ALARM)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.special import gammaln
-from scipy.stats import spearmanr
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample
 from cmcstats.data.options import Options
@@ -240,7 +240,9 @@ def _is_copy(column: Floats, y: Floats) -> bool:
                 return True
             # With few values this is ordinary: whoever had a disease at baseline has had it later.
             has_many = min(len(counts), len(np.unique(column))) >= _LEAST_VALUES
-            return bool(has_many and spearmanr(turned, y).statistic > _LEAST_RANK_CORRELATION)
+            return bool(
+                has_many and scipy.stats.spearmanr(turned, y).statistic > _LEAST_RANK_CORRELATION
+            )
     return False
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from cmcstats.arrays import Floats, Ints, Mask
-from cmcstats.data.encoding.nodes import Columns, Node
+from cmcstats.data.encoding.nodes import Column, Columns, Node
 from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.read.labels import unseen_levels
-from cmcstats.data.read.numbers import LARGEST
+from cmcstats.data.read.numbers import LARGEST, number_columns
 from cmcstats.errors import CMCError
 
 
@@ -31,11 +31,9 @@ class Input:
         named = [level for level in self.levels if level is not None]
         return pd.CategoricalDtype(pd.Index(named, dtype=object), self.is_ordered)
 
-    def numbers(self, column: pd.Series) -> Floats:
-        """A clean column's values, or its levels' places."""
-        if self.levels is None:
-            return column.to_numpy(float)
-        places = [place for place, level in enumerate(self.levels) if level is not None]
+    def places(self, column: pd.Series) -> Floats:
+        """The places of a clean category's levels."""
+        places = [place for place, level in enumerate(self.levels or []) if level is not None]
         return np.r_[places, np.nan][column.cat.codes]
 
 
@@ -80,6 +78,8 @@ class Factor:
 
     def values(self, columns: Columns) -> Floats:
         """People x trees, with NaN where a blank leaves it with no value."""
+        if len(self.trees) == 1 and isinstance(self.trees[0], Column):
+            return self.trees[0](columns)[:, None]
         own = {name: columns[name] for name in self.columns}
         values = np.column_stack([tree(own) for tree in self.trees])
         is_complete = ~np.isnan(list(own.values())).any(axis=0)
@@ -128,7 +128,7 @@ class Encoder:
     ranges: dict[str, tuple[float, float]]
     combined_ranges: dict[int, tuple[float, float]]
 
-    @property
+    @cached_property
     def dtypes(self) -> dict[str, Any]:
         return {each.name: each.dtype for each in self.inputs}
 
@@ -156,7 +156,7 @@ class Encoder:
     def gaps(self, data: pd.DataFrame) -> pd.DataFrame:
         """For each of the clean columns, the blanks that leave some term with no value."""
         blanks = data.isna()
-        if not blanks.any(axis=None):
+        if not blanks.to_numpy().any():
             return blanks
         columns = self._columns(data)
         is_needed = {name: np.zeros(len(data), dtype=bool) for name in data}
@@ -167,7 +167,9 @@ class Encoder:
         return blanks & pd.DataFrame(is_needed, index=data.index)
 
     def _columns(self, data: pd.DataFrame) -> Columns:
-        return {each.name: each.numbers(data[each.name]) for each in self.inputs}
+        categories = [each for each in self.inputs if each.levels is not None]
+        places = {each.name: each.places(data[each.name]) for each in categories}
+        return dict(zip(*number_columns(data), strict=True)) | places
 
 
 @dataclass(frozen=True)

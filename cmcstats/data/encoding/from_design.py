@@ -1,5 +1,6 @@
 """Make an `Encoder` from a fitted `Design`, and check it against the fit's own matrix."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -34,9 +35,15 @@ def encoder_of(design: Design, covariates: pd.DataFrame, x: Floats) -> Encoder:
         for term in structure
         for scoped in term.scoped_terms
     ]
-    numbers = [name for name in design.ranges if name not in design.labelled]
-    every_factor = [factor for term in terms for factor in term.factors]
-    ranges = {name: _usable_range(name, data[name].to_numpy(), every_factor) for name in numbers}
+    labelled = design.labelled
+    by_columns = defaultdict(list)
+    for factor in (factor for term in terms for factor in term.factors):
+        by_columns[*factor.columns].append(factor)
+    ranges = {
+        name: _usable_range(name, data[name].to_numpy(), by_columns[name,])
+        for name in design.ranges
+        if name not in labelled
+    }
     combined = {column: public_range(x[:, column]) for column in design.combined_ranges}
     encoder = Encoder(inputs, terms, design.indicators, ranges, combined)
     _check(encoder, data, x)
@@ -65,10 +72,9 @@ def _usable_range(name: str, values: Floats, factors: list[Factor]) -> tuple[flo
     """Rounded outwards; or inwards, at an end where a term has no value, as log(age - 18) at 18."""
     exact = np.array([np.nanmin(values), np.nanmax(values)])
     ends = list(public_range(values))
-    own = [factor for factor in factors if factor.columns == [name]]
     for side, direction in enumerate((np.ceil, np.floor)):
         try:
-            for factor in own:
+            for factor in factors:
                 factor({name: np.array([ends[side]])})
         except CMCError:
             ends[side] = float(to_step(exact[side], np.ptp(exact) / 100, direction))

@@ -8,8 +8,9 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask
 from cmcstats.data.encoding.encoder import Encoder
 from cmcstats.data.formula.design import Design, refuse_oversize
-from cmcstats.data.read.columns import read_like
+from cmcstats.data.read.columns import read_like, read_number_table
 from cmcstats.data.read.frames import Frame
+from cmcstats.data.read.numbers import columns_outside
 from cmcstats.errors import OverlapWarning, listing, warn
 
 # A model has the first, unless a term has a step that no tree can hold.
@@ -23,22 +24,29 @@ _BLOCK_ROWS = 100_000
 
 def read_typed(frame: Frame, dtypes: dict[str, Any]) -> pd.DataFrame:
     """Some columns of new data, with the types that they had at the fit."""
-    raw = frame.select(dtypes)
-    columns = {name: read_like(name, raw[name], dtype) for name, dtype in dtypes.items()}
-    return pd.DataFrame(columns, index=range(len(frame)), copy=False)
+    frame.require(dtypes)
+    plain, table = frame.plain_numbers([name for name in dtypes if dtypes[name].kind == "f"])
+    numbers = read_number_table(plain, table)
+    if len(plain) == len(dtypes):
+        return numbers
+    is_read = set(plain)
+    others = {n: read_like(n, frame[n], dtype) for n, dtype in dtypes.items() if n not in is_read}
+    return pd.concat([numbers, pd.DataFrame(others, copy=False)], axis=1)[list(dtypes)]
 
 
 def encode_new(design: AnyDesign, data: pd.DataFrame, *, clip: bool) -> tuple[Floats, Mask]:
     """The design matrix, with numbers held at the edge if `clip`; and who is beyond the edge."""
     refuse_oversize(len(data), len(design.names))
     x = np.empty((len(data), len(design.names)))
+    outside = columns_outside(data, design.ranges)
+    clipped = outside.keys() - design.labelled if clip else set()
     for start in range(0, len(data), _BLOCK_ROWS):
-        inside = data.iloc[start : start + _BLOCK_ROWS].copy()
-        if clip:
-            for name in design.ranges.keys() - design.labelled:
-                inside[name] = inside[name].clip(*design.ranges[name])
-        x[start : start + _BLOCK_ROWS] = design.encode(inside)
-    checked = [(name, data[name].to_numpy(), ends) for name, ends in design.ranges.items()]
+        rows = slice(start, start + _BLOCK_ROWS)
+        inside = data.iloc[rows].copy()
+        for name in clipped:
+            inside[name] = outside[name][rows].clip(*design.ranges[name])
+        x[rows] = design.encode(inside)
+    checked = [(name, values, design.ranges[name]) for name, values in outside.items()]
     for place, ends in design.combined_ranges.items():
         checked.append((design.names[place], x[:, place].copy(), ends))
         if clip:

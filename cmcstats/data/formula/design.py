@@ -4,6 +4,7 @@ import gc
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import formulaic
@@ -74,7 +75,7 @@ class Design:
         ends = {j: (float(np.nanmin(x[:, j])), float(np.nanmax(x[:, j]))) for j in self._combined}
         return replace(self, combined_ranges=ends)
 
-    @property
+    @cached_property
     def dtypes(self) -> dict[str, Any]:
         """The columns that the design needs, with the types that they had at the fit."""
         return dict(self.example.dtypes)

@@ -13,6 +13,7 @@ import pandas as pd
 from cmcstats.arrays import Floats, Mask
 from cmcstats.data.formula.expressions import Expression
 from cmcstats.data.read.labels import MOST_NUMERIC_LEVELS, label, to_number
+from cmcstats.data.read.numbers import columns_outside
 from cmcstats.errors import CMCError, listing, quoted
 
 # What programs write for an empty cell. Unlike "Unknown", none is a covariate's level.
@@ -197,8 +198,8 @@ class CodeGuard:
 
     def check(self, data: pd.DataFrame) -> None:
         """Judge new data by the fit's values, so that a person's company does not matter."""
-        for name in data.columns.intersection(list(self.usual)):
-            values = data[name].to_numpy()
+        ranges = {name: (usual.low, usual.high) for name, usual in self.usual.items()}
+        for name, values in columns_outside(data, ranges).items():
             usual = self.usual[name]
             beyond = values[(values < usual.low) | (values > usual.high)]
             codes = np.setdiff1d(np.intersect1d(beyond, _CODES), list(self.real[name]))

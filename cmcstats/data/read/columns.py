@@ -15,6 +15,7 @@ from cmcstats.data.read.codes import refuse_codes, refuse_missing_marks, stray_n
 from cmcstats.data.read.labels import key, label, to_number
 from cmcstats.data.read.numbers import LARGEST, MOST_EXACT, as_typed
 from cmcstats.errors import CMCError, listing, quoted
+from cmcstats.sizes import NEARLY_ALL
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
 
@@ -86,6 +87,21 @@ def read_numbers(name: str, raw: pd.Series) -> pd.Series:
             words = [label(value) for value in values if to_number(value) is None]
             raise labels.not_numbers(name, words, labels.advice(raw))
         numbers = np.array([*parsed, np.nan], dtype=float)[codes]
+    _refuse_huge(name, numbers)
+    return pd.Series(as_typed(numbers), index=raw.index)
+
+
+def read_number_table(names: list[str], table: Floats) -> pd.DataFrame:
+    """Many columns of numbers at once. It reuses the `table`, which is (columns, people)."""
+    largest = np.maximum(np.fmax.reduce(table, 1, initial=0), -np.fmin.reduce(table, 1, initial=0))
+    for place in np.flatnonzero(largest > LARGEST):
+        _refuse_huge(names[place], table[place])
+    for part in np.array_split(table.reshape(-1), table.size // NEARLY_ALL + 1):
+        part[:] = as_typed(part)
+    return pd.DataFrame(table.T, columns=names, copy=False)
+
+
+def _refuse_huge(name: str, numbers: Floats) -> None:
     if count := np.isinf(numbers).sum():
         raise CMCError(f"{name!r} has {count} infinite values. Correct them or set them to NaN.")
     if len(huge := numbers[np.abs(numbers) > LARGEST]):
@@ -93,7 +109,6 @@ def read_numbers(name: str, raw: pd.Series) -> pd.Series:
             f"{name!r} has values such as {huge[0]:g}; the limit is {LARGEST:g}. Rescale it or, if "
             "they stand for missing values, set them to NaN."
         )
-    return pd.Series(as_typed(numbers), index=raw.index)
 
 
 def read_like(name: str, raw: pd.Series, dtype: Any) -> pd.Series:

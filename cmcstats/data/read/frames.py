@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import get_dask_dataframe
 
+from cmcstats.arrays import Floats
 from cmcstats.errors import CMCError, listing
 
 
@@ -47,6 +48,16 @@ class Frame:
         self.require(names)
         return pd.DataFrame({name: self[name] for name in names}, index=range(len(self)))
 
+    def plain_numbers(self, names: list[str]) -> tuple[list[str], Floats]:
+        """Those of the columns that pandas holds as NumPy's numbers; and a copy, (them, people)."""
+        self.require(names)
+        if not isinstance(self._table, pd.DataFrame):
+            return [], np.empty((0, len(self)))
+        is_plain = [isinstance(t, np.dtype) and t.kind in "biuf" for t in self._table.dtypes]
+        plain = [name for name in names if is_plain[self._places[name][0]]]
+        table = self._table.take([self._places[name][0] for name in plain], axis=1)
+        return plain, np.array(table.to_numpy(float).T, order="C")
+
     def require(self, names: Iterable[str]) -> None:
         names = list(names)
         if absent := [name for name in names if name not in self]:
@@ -73,6 +84,8 @@ def _as_table(data: Any, argument: str) -> Any:
     if isinstance(data, pd.Series):
         label = 0 if data.name is None else data.name
         return pd.DataFrame([data.tolist()], columns=data.index, index=[label])
+    if isinstance(data, Mapping) and all(map(np.isscalar, data.values())):
+        return pd.DataFrame([list(data.values())], columns=list(data))
     if isinstance(data, Mapping):
         columns = {name: as_pandas(value) for name, value in data.items()}
         lengths = {len(value) for value in columns.values() if np.ndim(value)}

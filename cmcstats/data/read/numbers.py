@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cmcstats.arrays import Floats, Mask
 
@@ -39,6 +40,30 @@ def as_typed(numbers: Floats) -> Floats:
         fits = short.astype(np.float32) == single
         typed[rows[fits]] = short[fits]
     return typed
+
+
+def number_columns(data: pd.DataFrame) -> tuple[list[str], Floats]:
+    """The names of a clean frame's numbers, and their values, (columns, people).
+
+    pandas is slow to hand out columns one at a time, which would be most of a prediction.
+    """
+    is_number = [dtype.kind == "f" for dtype in data.dtypes.tolist()]
+    numbers = data if all(is_number) else data.take(np.flatnonzero(is_number), axis=1)
+    return numbers.columns.tolist(), numbers.to_numpy(float).T
+
+
+def columns_outside(
+    data: pd.DataFrame, ranges: dict[str, tuple[float, float]]
+) -> dict[str, Floats]:
+    """The clean columns that have a value outside their range, if they have one of the `ranges`."""
+    names, values = number_columns(data)
+    least = np.fmin.reduce(values, axis=1, initial=np.inf).tolist()
+    most = np.fmax.reduce(values, axis=1, initial=-np.inf).tolist()
+    return {
+        name: values[place]
+        for place, name in enumerate(names)
+        if name in ranges and (least[place] < ranges[name][0] or most[place] > ranges[name][1])
+    }
 
 
 def common_denominator(numbers: Floats) -> int | None:

@@ -119,7 +119,7 @@ class Reader(Generic[Coded]):
                 self.treatment.name: arm == n_arms,
             }
         usable = self._usable(design, design.gaps(data), lacking)
-        data = data[usable]
+        data = data if usable.all() else data[usable]
         x, beyond_range = encode_new(design, data, clip=clip)
         study = Study(
             x,
@@ -170,7 +170,8 @@ class Reader(Generic[Coded]):
 
     def _usable(self, design: AnyDesign, gaps: pd.DataFrame, lacking: dict[str, Mask]) -> Mask:
         """Who can be predicted, given the covariates' `gaps` and what else they are `lacking`."""
-        unforeseen = [name for name in gaps if gaps[name].any() and name not in design.indicators]
+        has_gaps = gaps.columns[gaps.to_numpy(bool).any(axis=0)]
+        unforeseen = [name for name in has_gaps if name not in design.indicators]
         if self.impute and unforeseen:
             warn(
                 f"{listing(unforeseen)} had no missing values at the fit, so its gaps get the "
@@ -184,7 +185,7 @@ class Reader(Generic[Coded]):
         if not usable.all():
             elsewhere = " or are in another arm" if lacking and self.treatment.levels[2:] else ""
             remedy = ""
-            if not self.impute and gaps.any(axis=None):
+            if not self.impute and len(has_gaps):
                 remedy = " A fit with missing='multiple' predicts people who lack a covariate."
             warn(
                 f"{(~usable).sum()} of {len(usable)} rows get no prediction, as they lack a value"

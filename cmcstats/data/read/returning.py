@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, Ints
 from cmcstats.data.encoding.new_people import read_typed
+from cmcstats.data.read.numbers import number_columns
 from cmcstats.data.read.reader import NewData, Reader
 from cmcstats.data.read.rows import own_labels
 from cmcstats.errors import CMCError
+from cmcstats.sizes import NEARLY_ALL
 
 NEW = -1
 _FALSE_ALARM = 0.01
@@ -37,26 +39,28 @@ class Records:
         positions = people.rows.positions
         labels = frame.index[positions] if frame.is_labelled else pd.Index([None] * len(positions))
         covariates = people.covariates
-        if list(covariates) != list(reader.design.dtypes):
+        if covariates.columns.tolist() != list(reader.design.dtypes):
             # Modifiers alone seldom say who a person is.
             with suppress(CMCError):
                 covariates = read_typed(frame, reader.design.dtypes).iloc[positions]
         responses = None
-        with suppress(CMCError):
-            both = reader.outcome.read(frame), reader.treatment.read(frame)
-            responses = np.column_stack(both)[positions]
+        if reader.has_responses(frame):
+            with suppress(CMCError):
+                both = reader.outcome.read(frame), reader.treatment.read(frame)
+                responses = np.column_stack(both)[positions]
         return cls(labels, covariates, responses)
 
     def keys(self, columns: list[str], *, responses: bool) -> Ints:
         """A hash of each person's values."""
-        parts = [self.covariates[name] for name in columns]
+        covariates = self.covariates
+        if covariates.columns.tolist() != columns:
+            covariates = covariates[columns]
+        names, numbers = number_columns(covariates)
+        keys = _hash_rows(numbers)
+        for name in sorted(set(columns) - set(names)):
+            keys = _mixed(keys, pd.util.hash_array(covariates[name].cat.codes.to_numpy()))
         if responses and self.responses is not None:
-            parts += map(pd.Series, self.responses.T)
-        keys: Ints = np.zeros(len(self.covariates), dtype=np.uint64)
-        for part in parts:
-            # Adding zero gives -0.0 the hash of 0.0.
-            values = part + 0.0 if part.dtype.kind == "f" else part.cat.codes
-            keys = _mixed(keys, pd.util.hash_array(values.to_numpy()))
+            keys = _mixed(keys, _hash_rows(self.responses.T))
         return keys
 
 
@@ -122,7 +126,7 @@ class Register:
     def find(self, others: Records) -> Ints:
         """Each row's place in the fit, or NEW. Outcomes and arms, where given, are tried first."""
         places = np.full(len(others.labels), NEW)
-        columns = list(others.covariates)
+        columns = others.covariates.columns.tolist()
         if not self._shares_values(others, columns):
             return places
         labels = _hash_labels(others.labels)
@@ -134,7 +138,7 @@ class Register:
             # Other people are numbered from 0 too, and some share a namesake's few categories.
             count = (by_label != NEW).sum()
             chances = directory.shares(labels[left], 0.0)
-            is_beyond_chance = stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
+            is_beyond_chance = scipy.stats.poisson.sf(count - 1, chances.sum()) < _FALSE_ALARM
             if is_beyond_chance or (responses and count == np.count_nonzero(chances)):
                 places[left] = by_label
         return places
@@ -155,6 +159,18 @@ class Register:
             labels = _hash_labels(records.labels)
             self._directories[name] = _Directory.of(keys, labels)
         return self._directories[name]
+
+
+def _hash_rows(columns: Floats) -> Ints:
+    """A hash for each person, from (columns, people)."""
+    keys = np.zeros(columns.shape[1], dtype=np.uint64)
+    # Each column has a factor of its own, so that their order counts.
+    factors = pd.util.hash_array(np.arange(1, len(columns) + 1)) | np.uint64(1)
+    for places in np.array_split(np.arange(len(columns)), columns.size // NEARLY_ALL + 1):
+        # Adding zero gives -0.0 the hash of 0.0.
+        part = columns[places] + 0.0
+        keys += factors[places] @ pd.util.hash_array(part.ravel()).reshape(part.shape)
+    return keys
 
 
 def _hash_labels(labels: pd.Index) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtri
 
 from cmcstats.arrays import Ends, Floats, subsample, weighted_mean
@@ -156,4 +156,4 @@ def _matching_correlation(
         return MOST_CORRELATION
     if excess(-MOST_CORRELATION) <= 0:
         return -MOST_CORRELATION
-    return brentq(excess, -MOST_CORRELATION, MOST_CORRELATION, xtol=1e-3)
+    return scipy.optimize.brentq(excess, -MOST_CORRELATION, MOST_CORRELATION, xtol=1e-3)

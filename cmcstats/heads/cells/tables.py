@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask, effective_size, subsample, weighted_mean
@@ -180,7 +180,7 @@ class GridTables:
         def excess(shift: float) -> float:
             return weighted_mean(self._means(probits - shift), weights) - np.clip(mean, least, most)
 
-        return brentq(excess, -3 * _FARTHEST, 3 * _FARTHEST, xtol=1e-13)
+        return scipy.optimize.brentq(excess, -3 * _FARTHEST, 3 * _FARTHEST, xtol=1e-13)
 
 
 def with_ends(cumulative: Floats) -> Floats:

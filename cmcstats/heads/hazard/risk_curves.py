@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr, ndtri
 
 from cmcstats.arrays import Floats, Ints, Mask, subsample, weighted_mean
@@ -123,7 +123,9 @@ class RiskCurves:
         parts = (self._parts(indices[each], arm) for each in chunks(len(indices), CACHED_ROWS))
         last, areas = np.hstack([(last, shares @ steps) for last, shares in parts])
         wanted = np.clip(risk, least, 1 - least)
-        shift = brentq(lambda s: weighted_mean(_risk(last + s), weights) - wanted, -20, 20)
+        shift = scipy.optimize.brentq(
+            lambda s: weighted_mean(_risk(last + s), weights) - wanted, -20, 20
+        )
         risks = _risk(last + shift)
         shares = self._parts(indices[rows], arm)[1]
         # The sample that sets the power loses more or less time than everyone, by chance.
@@ -139,7 +141,7 @@ class RiskCurves:
             return shift, 1.0
         if ends[0] * ends[1] > 0:
             return shift, np.exp(np.sign(ends[0]) * _MOST_BEND)
-        return shift, np.exp(brentq(excess, -_MOST_BEND, _MOST_BEND))
+        return shift, np.exp(scipy.optimize.brentq(excess, -_MOST_BEND, _MOST_BEND))
 
 
 def _risk(probits: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cmcstats.arrays import Ends, Floats, Mask, subsample, weighted_mean
 from cmcstats.data.study import CONTROL, TREATED, Pair
@@ -105,7 +105,7 @@ def _matching_correlation(people: HeldOut, marginal: HeldOut, rho: float) -> flo
 
     if excess(1) <= 0 or excess(-1) >= 0:
         return 1.0 if excess(1) <= 0 else -1.0
-    return brentq(excess, -1, 1, xtol=1e-6)
+    return scipy.optimize.brentq(excess, -1, 1, xtol=1e-6)
 
 
 def event(risk: Floats) -> Discrete:

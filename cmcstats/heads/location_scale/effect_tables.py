@@ -24,7 +24,7 @@ _LOG_RATIO_STEP = 0.1
 _RANKS = np.linspace(-4.5, 4.5, 451)
 _RANK_WEIGHTS = np.diff(np.r_[0, ndtr((_RANKS[1:] + _RANKS[:-1]) / 2), 1])
 # More draws than this change no printed digit, so large studies make fewer for each person.
-_MOST_DRAWS = 2**20
+_MOST_DRAWS = 2**18
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 

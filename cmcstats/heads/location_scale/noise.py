@@ -135,7 +135,7 @@ def fit_noise(
     """
     study = nuisance.study
     fit = arms.fit
-    repeats = nuisance.folds
+    repeats = nuisance.folds_for_people
     weights = study.balancing_weights(nuisance.chances)
     seen = arms.held_out if errors_from is None else errors_from
     models = []
@@ -165,7 +165,7 @@ def fit_noise(
         if fit.is_averaged:
             # The mean's squared error is the single models' less their variance about it.
             gain = weighted_mean(disagreement.clip(max=_MOST_GAIN), weights[others])
-            unit *= (1 - gain / len(repeats)) ** 0.5
+            unit *= (1 - gain / len(nuisance.repeats)) ** 0.5
         models.append(replace(spread, unit=unit))
         jackknife = len(fit.models) * weighted_mean(disagreement, weights[others])
         # Another base learner may be too stiff, which its variance does not show.

@@ -4,19 +4,21 @@ The metric is refitted to the average outer product of the fit's own gradients, 
 feature machines (Radhakrishnan et al.). Useless covariates fade, and interactions are found.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
 
-from cmcstats.arrays import Floats, Ints
+from cmcstats.arrays import Floats, Ints, subsample
 from cmcstats.functions import Constant
+from cmcstats.learners.crossfit import chunks
 from cmcstats.learners.members.sample import Candidates, Sample
-from cmcstats.sizes import MEDIUM_SAMPLE
+from cmcstats.sizes import CRUDE_SAMPLE, MEDIUM_SAMPLE, SMALL_SAMPLE
 
 _MOST_COLUMNS = 40
 # Blocks that stay in the processor's cache are twice as fast.
-_CACHED_ROWS = 200
+_CACHED_ROWS = 400
 _METRIC_UPDATES = 4
 # In root mean square distances from the centre. Weak signals need a wide kernel.
 _BANDWIDTH = 3.0
@@ -39,9 +41,8 @@ class KernelRegression:
     coefficients: Floats
 
     def predict(self, x: Floats) -> Floats:
-        blocks = np.array_split(x[:, self.columns] @ self.projection, len(x) // _CACHED_ROWS + 1)
-        centres = self.landmarks @ self.projection
-        fits = [_matern(block, centres)[0] @ self.coefficients for block in blocks]
+        blocks = _distances(x[:, self.columns] @ self.projection, self.landmarks @ self.projection)
+        fits = [_matern(distances) @ self.coefficients for _, distances in blocks]
         return self.intercepts + np.concatenate(fits)
 
 
@@ -50,19 +51,21 @@ def kernel(sample: Sample) -> Candidates:
     columns = sample.strongest_columns(_MOST_COLUMNS)
     if not len(columns):  # A sample can miss the few carriers of a rare covariate.
         return Constant(np.full(len(_SMOOTHING), np.average(sample.y, weights=sample.weights)))
-    x = sample.x[:, columns]
-    landmarks = draw_landmarks(x, sample.seed)
+    sample = replace(sample, x=sample.x[:, columns])
+    landmarks = draw_landmarks(sample.x, sample.seed)
+    covariance = np.atleast_2d(np.cov(sample.x.T, bias=True))
     projection: Floats = np.eye(len(columns))
     for remaining in reversed(range(_METRIC_UPDATES)):
-        projection /= _BANDWIDTH * np.sqrt((x @ projection).var(axis=0).sum()) + 1e-12
-        points = x @ projection
-        centres = landmarks @ projection
-        features, decay = _matern(points, centres)
-        intercepts, coefficients = _ridge(features, _matern(centres, centres)[0], sample)
+        variance = np.trace(projection.T @ covariance @ projection)
+        projection /= _BANDWIDTH * np.sqrt(variance) + 1e-12
+        # The early fits only point the way, so each needs half of the next one's rows.
+        part = sample.at_most(max(len(sample.y) // 2**remaining, SMALL_SAMPLE))
+        points = part.x @ projection
+        centres = landmarks[: _n_landmarks(len(points))] @ projection
+        intercepts, coefficients = _ridge(points, centres, part)
         if remaining:
-            weights = decay * coefficients[:, 0]
-            gradients = (weights @ centres - weights.sum(axis=1)[:, None] * points) @ projection.T
-            projection = _metric_root(gradients)
+            some = points[subsample(np.arange(len(points)), CRUDE_SAMPLE)]
+            projection = _metric_root(_gradients(some, centres, coefficients[:, 0]) @ projection.T)
     return KernelRegression(columns, projection, landmarks, intercepts, coefficients)
 
 
@@ -72,7 +75,7 @@ def draw_landmarks(x: Floats, seed: int) -> Floats:
     They come from a Gaussian copula with the columns' correlations. Each column keeps its own
     shape, to a tenth of a standard deviation: normal draws would fall between a category's levels.
     """
-    n_landmarks = int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(len(x)), *_LANDMARK_LIMITS))
+    n_landmarks = _n_landmarks(len(x))
     standard = (x - x.mean(axis=0)) / x.std(axis=0)
     variances, axes = np.linalg.eigh(standard.T @ standard / len(x))
     # Point each axis along its longer tail, so that the order and signs of columns do not matter.
@@ -83,36 +86,66 @@ def draw_landmarks(x: Floats, seed: int) -> Floats:
     return np.take_along_axis(quantiles.round(1), ranks, axis=0)
 
 
-def _matern(points: Floats, centres: Floats) -> tuple[Floats, Floats]:
-    """The Matern 3/2 kernel, and the factor that its gradient needs."""
+def _n_landmarks(n_rows: int) -> int:
+    return int(np.clip(_LANDMARKS_PER_ROOT * np.sqrt(n_rows), *_LANDMARK_LIMITS))
+
+
+def _distances(points: Floats, centres: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Each block of rows, with its distances: rows x centres."""
     # One product gives the squared distances, with no further pass over them.
     left = np.column_stack([points, (points**2).sum(axis=1), np.ones(len(points))])
-    squared = left @ np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(axis=1)])
-    distance = np.sqrt(np.abs(squared, out=squared), out=squared)
-    decay = np.negative(distance)
+    right = np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(axis=1)])
+    for rows in chunks(len(points), _CACHED_ROWS):
+        squared = left[rows] @ right
+        yield rows, np.sqrt(np.abs(squared, out=squared), out=squared)
+
+
+def _matern(distances: Floats) -> Floats:
+    """The Matern 3/2 kernel, in the place of the `distances`."""
+    decay = np.negative(distances)
     np.exp(decay, out=decay)
-    distance += 1
-    distance *= decay
-    return distance, decay
+    distances += 1
+    distances *= decay
+    return distances
 
 
-def _ridge(features: Floats, prior: Floats, sample: Sample) -> tuple[Floats, Floats]:
+def _gradients(points: Floats, centres: Floats, coefficients: Floats) -> Floats:
+    """Of the fitted function at each point: points x columns."""
+    parts = []
+    for rows, distances in _distances(points, centres):
+        weights = np.exp(-distances) * coefficients
+        parts.append(weights @ centres - weights.sum(axis=1)[:, None] * points[rows])
+    return np.concatenate(parts)
+
+
+def _ridge(points: Floats, centres: Floats, sample: Sample) -> tuple[Floats, Floats]:
     """The fit with the highest evidence, and a much smoother one for dependent rows."""
     total = sample.weights.sum()
     root = np.sqrt(sample.weights)
-    feature_mean = sample.weights @ features / total
     mean = sample.weights @ sample.y / total
-    centred = features - feature_mean
     target = (sample.y - mean) * root
-    centred *= root[:, None]
-    strengths, axes = eigh(centred.T @ centred, prior + 1e-7 * np.eye(len(prior)))
-    moments = axes.T @ (centred.T @ target)
+    prior = np.vstack([_matern(distances) for _, distances in _distances(centres, centres)])
+    # Sums of squares keep their digits about a point near the features' mean.
+    origin = prior.mean(axis=0)
+    gram = np.zeros_like(prior)
+    sums = np.zeros((2, len(centres)))
+    for rows, distances in _distances(points, centres):
+        features = _matern(distances)
+        features -= origin
+        features *= root[rows, None]
+        gram += features.T @ features
+        sums += np.array([root[rows], target[rows]]) @ features
+    feature_mean = sums[0] / total
+    gram -= total * np.outer(feature_mean, feature_mean)
+
+    strengths, axes = eigh(gram, prior + 1e-7 * np.eye(len(prior)), check_finite=False)
+    moments = axes.T @ sums[1]
     damped = strengths.clip(0) + _PENALTIES[:, None]
     misfit = (target @ target - (moments**2 / damped).sum(axis=1)).clip(1e-12)
     cost = total * np.log(misfit) + np.log(damped / _PENALTIES[:, None]).sum(axis=1)
     penalties = _PENALTIES[cost.argmin()] * _SMOOTHING
     coefficients = axes @ (moments[:, None] / (strengths.clip(0)[:, None] + penalties))
-    return mean - feature_mean @ coefficients, coefficients
+    return mean - (origin + feature_mean) @ coefficients, coefficients
 
 
 def _metric_root(gradients: Floats) -> Floats:

@@ -9,6 +9,7 @@ from cmcstats.learners.members.sample import Sample
 from cmcstats.learners.members.tree_arrays import Trees
 from cmcstats.learners.scaling import snap_to_quantiles
 from cmcstats.rounding import to_step
+from cmcstats.sizes import MANY_COLUMNS
 
 # A histogram's best number of bins grows about as the cube root of the rows, and so do the leaves,
 # up to scikit-learn's default. The other settings here were tuned by simulation.
@@ -47,7 +48,9 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
         random_state=sample.seed,
     )
     weights = None if (sample.weights == 1).all() else sample.weights
-    x = snap_to_quantiles(sample.x)
+    is_wide = sample.x.shape[1] > MANY_COLUMNS
+    columns = sample.strongest_columns(MANY_COLUMNS) if is_wide else np.arange(sample.x.shape[1])
+    x = snap_to_quantiles(sample.x[:, columns])
     booster.fit(x, sample.y, sample_weight=weights)
     copy = _with_round_cuts(Trees.copied(booster, binary=sample.binary), x)
     # The copy reads private attributes, whose meaning a new scikit-learn could change unannounced.
@@ -55,7 +58,7 @@ def _boost(sample: Sample, n_trees: int, rate: float, n_leaves: int, leaf_size: 
     expected = booster.predict_proba(some)[:, 1] if sample.binary else booster.predict(some)
     if not np.allclose(copy.predict(some)[:, 0], expected):
         raise RuntimeError("cmcstats cannot read this scikit-learn's trees. Upgrade cmcstats.")
-    return copy
+    return replace(copy, columns=columns[copy.columns])
 
 
 def _with_round_cuts(fitted: Trees, x: Floats) -> Trees:

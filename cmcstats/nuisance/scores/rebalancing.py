@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cmcstats.arrays import Floats, Ints, centre_within, effective_size, subsample
 from cmcstats.data.study import Study
@@ -46,7 +46,7 @@ class _Ridge:
 
         penalty = _LEAST_PENALTY * n_people
         if excess_df(penalty) > 0:
-            penalty = brentq(excess_df, penalty, variances.sum())
+            penalty = scipy.optimize.brentq(excess_df, penalty, variances.sum())
         return cls(axes, variances, penalty)
 
     @property

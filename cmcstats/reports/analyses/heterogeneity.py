@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, weighted_mean
 from cmcstats.data.study import Study
@@ -43,7 +43,9 @@ class HeterogeneityReport(Report):
         effects = fit.effects
         slope = calibration_slope(fit.scores, effects.reported, effects.folds)
         # One-sided: only a positive slope is evidence of variation.
-        slope_pvalue = 1.0 if slope is UNKNOWN else float(stats.t.sf(slope.statistic, slope.df))
+        slope_pvalue = (
+            1.0 if slope is UNKNOWN else float(scipy.stats.t.sf(slope.statistic, slope.df))
+        )
         self.frame = pd.DataFrame(
             [slope.row(alpha) | {"pvalue": slope_pvalue}], ["calibration_slope"]
         )

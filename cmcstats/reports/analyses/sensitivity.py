@@ -21,7 +21,7 @@ from cmcstats.model.chances import Chances
 from cmcstats.reports.analyses.confounding import HiddenConfounding
 from cmcstats.reports.kinds import presenter_for
 from cmcstats.reports.kinds.base import ShareBounds
-from cmcstats.sizes import CRUDE_SAMPLE, FINE_SAMPLE
+from cmcstats.sizes import CRUDE_SAMPLE, ROUGH_SAMPLE
 
 # A person's effect is "likely" on one side of 0 beyond this probability.
 _LIKELY = 0.8
@@ -81,7 +81,7 @@ class SensitivityReport(Report):
 
 def across_rho(fit: MonteCarloFit, rhos: Sequence[float], alpha: float) -> pd.DataFrame:
     """The typical interval and the mean chances, with a row for each rho and the fit's own."""
-    forecast, weights = _subsample(fit, FINE_SAMPLE)
+    forecast, weights = _subsample(fit, ROUGH_SAMPLE)
     records = [
         {"rho": rho} | _typical(fit.system.effect(forecast, rho), weights, alpha)
         for rho in sorted({*rhos, fit.options.rho})
@@ -93,7 +93,7 @@ def rho_table(fit: MonteCarloFit, by_rho: pd.DataFrame, alpha: float) -> Table:
     """People's own effects by rho: after their bounds, and before an inactive treatment's."""
     assumed = fit.options.rho
     labels = [f"rho = {r:g}{' (assumed)' if r == assumed else ''}" for r in by_rho["rho"]]
-    forecast, weights = _subsample(fit, FINE_SAMPLE)
+    forecast, weights = _subsample(fit, ROUGH_SAMPLE)
     inactive = _typical(fit.system.inactive(forecast, assumed), weights, alpha)
     # Both directions are equally likely, whatever the tables' own skew.
     each_way = (inactive["p_positive"] + inactive["p_negative"]) / 2

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cmcstats.arrays import Floats, effective_size
 from cmcstats.data.read import labels
@@ -316,4 +316,4 @@ def _test_equality(estimates: list[Estimate], sampling: Sampling, inflation: flo
     contrasts = np.diff(np.eye(len(known)), axis=0)
     gaps = contrasts @ [estimate.value for estimate in known]
     wald = gaps @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ gaps / inflation**2
-    return float(stats.f.sf(shrinkage * wald / n_contrasts, n_contrasts, residual_df))
+    return float(scipy.stats.f.sf(shrinkage * wald / n_contrasts, n_contrasts, residual_df))

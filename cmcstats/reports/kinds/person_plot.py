@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from cmcstats.arrays import Floats
 from cmcstats.display import figures
@@ -64,7 +64,7 @@ def _draw_density(
     stop = max(stop, ends[1]) + spread / 5
     grid = np.union1d(np.linspace(start, stop, 400), [*ends, np.clip(0, start, stop)])
     # A fourteenth of the middle 80% is about 0.2 standard deviations.
-    density = norm.pdf(grid[:, None], draws, spread / 14).sum(axis=1) / len(_LEVELS)
+    density = scipy.stats.norm.pdf(grid[:, None], draws, spread / 14).sum(axis=1) / len(_LEVELS)
     inside = (ends[0] <= grid) & (grid <= ends[1])
     ax.fill_between(grid, density, where=inside, label=labels[0], color=PALE, linewidth=0)
     ax.fill_between(grid, density, where=grid >= 0, label=labels[1], **_HATCHED)

@@ -19,6 +19,7 @@ from benchmarks.runner import Settings
 from benchmarks.sharing import sharing
 from benchmarks.sharpness import awkward, sharpness
 from benchmarks.speed import speed
+from benchmarks.speed_ratios import speed_ratios
 from benchmarks.validation import populations, updating, validation
 from benchmarks.weak import bias, weak
 
@@ -46,6 +47,7 @@ STUDIES = {
         validation,
         updating,
         populations,
+        speed_ratios,
         speed,
         replication,
         cohorts,

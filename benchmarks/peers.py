@@ -15,7 +15,7 @@ from tests.literal import LiteralLearner
 _GRF = """
 given <- commandArgs(TRUE)
 d <- read.csv(given[1])
-fit <- grf::{}, num.threads = 1, seed = as.integer(given[2]))
+fit <- grf::{}, num.threads = {}, seed = as.integer(given[2]))
 writeLines(format({}, digits = 10))
 """
 _EACH_PERSON = (
@@ -29,14 +29,14 @@ def has_grf():
     return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
 
 
-def run_grf(call, people, seed, wanted=_EACH_PERSON):
+def run_grf(call, people, seed, wanted=_EACH_PERSON, threads=1):
     """One of R's forests, with its defaults: out-of-bag effects, beside their standard errors.
 
     `call` lacks its end.
     """
     with tempfile.TemporaryDirectory() as folder:
         script, table = Path(folder) / "fit.R", Path(folder) / "people.csv"
-        script.write_text(_GRF.format(call, wanted))
+        script.write_text(_GRF.format(call, threads, wanted))
         people.to_csv(table, index=False)
         printed = subprocess.check_output(["Rscript", script, table, str(seed)], text=True)
     return np.array(printed.split(), dtype=float).reshape(-1, 2)

@@ -8,11 +8,10 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks import cases
 from benchmarks.runner import fit_once, show
-from benchmarks.sharpness import PEERS
 from cmcstats import CMCWarning, cmc, datasets
 
 _CENSORED = [f"x{place}" for place in range(5)]
@@ -25,64 +24,16 @@ _REPORTS = {
 }
 
 
-class TimedForest(RandomForestRegressor):
-    seconds = 0.0
-
-    def fit(self, x, y):
-        TimedForest.seconds += seconds(super().fit, x, y)
-        return self
-
-    def predict(self, x):
-        start = time.perf_counter()
-        predictions = super().predict(x)
-        TimedForest.seconds += time.perf_counter() - start
-        return predictions
-
-
 def seconds(function, *arguments, **keywords):
     start = time.perf_counter()
     function(*arguments, **keywords)
     return time.perf_counter() - start
 
 
-def intervals(case, learner="T", **options):
-    return cmc(case.formula, case.train, learner, **options).interval(case.test, cases.ALPHA)
-
-
 def censored_effects(people):
     formula = f"Surv(time, status) ~ {' + '.join(_CENSORED)} | w"
     res = fit_once(formula, people, horizon=1.5, progress=False)
     return res.get_prediction().summary_frame(cases.ALPHA)
-
-
-def small_fits(settings):
-    case = cases.synthetic("nie_wager_b", 0, *[200] * 2 * settings.quick)
-    table = case.train[[*case.covariates, "w"]], case.train["y"]
-    work = {
-        "one default forest": lambda: RandomForestRegressor().fit(*table),
-        "repeats=1": lambda: intervals(case, repeats=1),
-        "default": lambda: intervals(case),
-        "auto, repeats=1": lambda: intervals(case, "auto", repeats=1),
-    }
-    if settings.peers and not settings.quick:
-        work |= {name: lambda peer=peer: peer(case, 0) for name, peer in PEERS.items()}
-    times = pd.Series(
-        {
-            name: statistics.median(seconds(run) for _ in settings.seeds(3))
-            for name, run in work.items()
-        }
-    )
-    table = pd.DataFrame({"seconds": times, "forests": times / times.iloc[0]})
-    show(
-        "Fit 2,500 rows, and give intervals for 2,500 more",
-        table.rename_axis("method").map("{:.2f}".format),
-    )
-    times = datasets.simulate("cui_1", 800 if settings.quick else 2000)
-    forest = seconds(RandomForestRegressor().fit, times[[*_CENSORED, "w"]], times["time"])
-    ours = statistics.median(seconds(censored_effects, times) for _ in settings.seeds(3))
-    print(f"\nCui's first setting, repeats=1: {ours:.2f} seconds, {ours / forest:.2f} forests")
-    total = seconds(intervals, case, repeats=1, estimator=TimedForest(5 if settings.quick else 100))
-    print(f"\nWith the user's forest, time outside it: {1 - TimedForest.seconds / total:.1%}")
 
 
 def _cost(elapsed, x, y):
@@ -121,7 +72,7 @@ def large_censored_fit(n):
 
 
 def speed(settings):
-    """Time and memory, from 2,500 to 10,000,000 rows. Needs Linux and the `bench` extra."""
+    """Time and memory, from 10,000 to 10,000,000 rows. Needs Linux."""
     sizes = [500] if settings.quick else [10_000, 100_000, 1_000_000, 5_000_000, 10_000_000]
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
@@ -131,5 +82,3 @@ def speed(settings):
             rows["1,000,000, censored"] = pool.submit(large_censored_fit, 1_000_000)
         table = pd.DataFrame({name: row.result() for name, row in rows.items()}).T
     show("Fit, then summary_frame for as many people", table.rename_axis("rows"))
-    # Last, since a new process reports its parent's peak memory where that is higher.
-    small_fits(settings)

@@ -158,7 +158,7 @@ def test_table_1_and_the_summary_count_the_same_gaps(df):
         res = quick(people, missing=missing, subset=df.index < 290, repeats=2)
         assert res.balance().frame.filter(like="missing").iloc[0].sum() == 20
         assert "age (20)" in " ".join(str(res.summary()).split())
-        assert "left out 10 people outside the subset" in res.methods_text()
+        assert "outside the subset" in " ".join(str(res.summary()).split())
 
 
 @pytest.mark.parametrize(

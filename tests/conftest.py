@@ -1,3 +1,4 @@
+import gc
 from functools import partial
 
 import hypothesis
@@ -5,19 +6,23 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.ensemble  # noqa: F401  It brings OpenMP.
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from cmcstats import cmc, datasets
 
 matplotlib.use("agg")
+# The suite's own workers keep the cores busy.
+threadpool_limits(1)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
 FORMULA = "y ~ age + site | w"
 SIMULATED = "y ~ x0 + x1 + x2 + x3 + x4 | w"
 
-# The default models, cross-fitted once. test_defaults.py has the call with no options.
-fit_once = partial(cmc, repeats=1)
+# The default models, cross-fitted once in few folds. test_defaults.py has the call with no options.
+fit_once = partial(cmc, repeats=1, folds=3)
 
 
 def make_cohort(n=300, seed=0):
@@ -57,6 +62,11 @@ def binomial_margin(share, n):
     return 3 * np.sqrt(share * (1 - share) / n)
 
 
+def pytest_collection_finish():
+    # Otherwise every full garbage collection walks through all of the imported libraries.
+    gc.freeze()
+
+
 @pytest.fixture
 def df():
     return make_cohort()
@@ -75,13 +85,19 @@ def trial():
 
 @pytest.fixture(scope="session")
 def default_fit(trial):
-    return fit_once(SIMULATED, trial[0])
+    return fit_once(SIMULATED, trial[0], folds=5)
 
 
 @pytest.fixture(scope="session")
 def binary_fit():
     people = make_cohort(600)
     return fit_once(FORMULA, people.assign(y=people["y"] > 7.5))
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """For tests of a report's words. Drawing its figures is most of its time."""
+    monkeypatch.setattr("cmcstats.display.figures.as_png", lambda *given, **options: b"")
 
 
 @pytest.fixture(autouse=True)

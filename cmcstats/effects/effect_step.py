@@ -19,7 +19,7 @@ from cmcstats.effects.indices import Index, Source, held_out_between
 from cmcstats.effects.posterior import posterior
 from cmcstats.effects.screening import Screened
 from cmcstats.effects.variation import ConstantEffect, Variation
-from cmcstats.learners.crossfit import chunks
+from cmcstats.learners.crossfit import CACHED_ROWS, chunks
 from cmcstats.learners.folds import assign_folds
 from cmcstats.sizes import ROUGH_SAMPLE
 
@@ -135,15 +135,20 @@ def fit_variation(
     seed = derive_seed(learner.seed, "posterior")
     labels = assign_folds(study.arm, study.sampling.clusters, _N_FOLDS, seed)
     folds = [np.flatnonzero(labels == fold) for fold in range(labels.max() + 1)]
-    found = FoldEvidence.of(constant, candidates, with_inputs, folds, extra[:, LEARNED])
+    found = FoldEvidence.of(
+        constant, candidates, with_inputs, folds, extra[:, LEARNED], learner.workers
+    )
     by_fold, model = _solve(found, candidates, candidates.features(sample))
 
     held_out = np.empty((len(study), 2))
-    for fold, slopes in zip(folds, by_fold, strict=True):
-        for rows in (fold[part] for part in chunks(len(fold))):
+
+    def fill(fold: Ints, slopes: Floats) -> None:
+        for rows in (fold[part] for part in chunks(len(fold), CACHED_ROWS)):
             centred = model.features(with_inputs(rows)) - model.centre
             held_out[rows] = model.moments(centred)
             held_out[rows, 0] = centred @ slopes
+
+    learner.workers.local.map(fill, zip(folds, by_fold, strict=True))
     # Checks that want each fold's own model get everyone's, which is nearly the same.
     source = Source(model, [model] * len(learner.folds[0]), inputs)
     mean, std_err = (

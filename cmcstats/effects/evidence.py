@@ -11,6 +11,7 @@ from cmcstats.effects.candidates import Candidates
 from cmcstats.effects.posterior import Evidence
 from cmcstats.effects.variation import ConstantEffect
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
+from cmcstats.learners.workers import Workers
 
 # Of the noise under one shared effect. Variation that explains more leaves only rounding.
 _LEAST_NOISE = 1e-6
@@ -37,22 +38,23 @@ class FoldEvidence:
         x_of: Callable[[Ints], Floats],
         folds: Sequence[Ints],
         learned: Floats,
+        workers: Workers,
     ) -> "FoldEvidence":
         """`x_of` gives some people's columns. The `folds` are rows, and keep clusters whole."""
         scores, precision, errors, noise = _working(constant, learned)
         everyone = constant.everyone
-        grams = []
-        totals = []
-        sums = []
-        squares = []
-        for rows in folds:
+
+        def of_fold(rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
             features = candidates.features(x_of(rows))
-            sums.append(everyone.weights[rows] @ features)
             terms = np.column_stack([np.ones(len(rows)), features @ candidates.to_terms])
-            grams.append((terms.T * precision[rows]) @ terms)
-            totals.append(scores[rows] @ terms)
             by_unit = _sum_within(everyone.sampling.units[rows], errors[rows]) @ terms
-            squares.append([by_unit[:, 0] @ by_unit, np.einsum("ij,ij->j", by_unit, by_unit)])
+            squares = np.array([by_unit[:, 0] @ by_unit, np.einsum("ij,ij->j", by_unit, by_unit)])
+            scaled = terms * np.sqrt(precision[rows, None])
+            sums = everyone.weights[rows] @ features
+            return scaled.T @ scaled, scores[rows] @ terms, squares, sums
+
+        by_fold = workers.local.map(of_fold, [(rows,) for rows in folds])
+        grams, totals, squares, sums = map(list, zip(*by_fold, strict=True))
 
         # Each regression has a shared effect of its own, which is the first term.
         gram = _without_each(grams)

@@ -88,7 +88,7 @@ def pool(repeats: Sequence[Estimate], *, is_imputed: bool) -> Estimate:
     inflation = 1 + 1 / count if is_imputed else 1 / count
     between = values.var(ddof=1) * inflation
     variance = (std_errs**2).mean() + between
-    if is_imputed and variance > 0:
+    if is_imputed and between > 0:
         # Barnard and Rubin (1999).
         missing_share = between / variance
         of_imputations = missing_share**2 / (count - 1)

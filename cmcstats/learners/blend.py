@@ -86,7 +86,8 @@ class Blend(Learner):
             (problem, np.isin(folds.labels, own), own[0], derive_seed(seed, own[0]))
             for own in groups
         ]
-        n_pilots = len(tasks) // 2
+        # A large study's two models take no longer side by side than a pilot would alone.
+        n_pilots = len(tasks) if len(groups) < len(folds) else len(tasks) // 2
         fits = workers.map(self._fit_fold, tasks[:n_pilots], counted=True)
         rest = replace(self, members=_worth_fitting(self.members, fits))
         fits += workers.map(rest._fit_fold, tasks[n_pilots:], counted=True)

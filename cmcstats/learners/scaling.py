@@ -50,13 +50,13 @@ class Scaler:
 
 @dataclass(frozen=True)
 class Rescaled:
-    """A model of the standardised covariates."""
+    """A model of the standardised covariates, which its members read by column."""
 
     scaler: Scaler
     model: Predictor
 
     def predict(self, x: Floats) -> Floats:
-        return self.model.predict(round_off(self.scaler(x)))
+        return self.model.predict(round_off(self.scaler(np.asfortranarray(x))))
 
 
 def rest_on_few(x: Floats) -> Mask:

@@ -56,6 +56,11 @@ class Workers:
             return cls()
         return cls(n_threads=min(free_cores(), _MOST_THREADS))
 
+    @property
+    def local(self) -> "Workers":
+        """The threads alone, for tasks whose data would cost too much to send anywhere."""
+        return Workers(self.n_threads)
+
     def map(
         self, function: Callable[..., Result], tasks: Iterable[tuple], *, counted: bool = False
     ) -> list[Result]:

@@ -31,7 +31,7 @@ def test_the_order_of_the_rows_changes_nothing(make, options):
     people["age"] = people["age"].mask(people.index % 40 == 0)
     shuffled = people.sample(frac=1, random_state=0)
     first, second, renumbered = (
-        fit_once(FORMULA, data, estimator="linear", adaptive=False, **options)
+        fit_once(FORMULA, data, estimator="linear", adaptive=False, **{"folds": 2} | options)
         for data in (people, shuffled, shuffled.reset_index(drop=True))
     )
     frames = [res.get_prediction().summary_frame(0.2).sort_index() for res in (first, second)]

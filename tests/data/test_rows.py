@@ -289,7 +289,7 @@ def test_the_least_size_of_an_arm_is_its_effective_size(df):
 @pytest.mark.filterwarnings("ignore::cmcstats.SmallSampleWarning")
 def test_few_clusters_get_fewer_folds(df):
     df = df.assign(ward=df.index % 8, w=df.index % 2)
-    res = quick(df, groups="ward")
+    res = quick(df, groups="ward", folds=5)
     assert "4 folds" in str(res.summary())
     assert_same(res, quick(df, groups="ward", folds=4))
     with pytest.raises(CMCError, match="clusters' own differences"):

@@ -161,7 +161,9 @@ def test_missing_times_and_statuses_are_lost_and_get_no_conditioning():
 def test_units_and_the_order_of_rows_change_nothing(rounded):
     days = PEOPLE.assign(time=(100 * PEOPLE["time"]).round(0 if rounded else 9))
     years = days.assign(time=days["time"] / 365.25).sample(frac=1, random_state=0)
-    first, second = (fit_once(FORMULA, d, horizon=h) for d, h in ((days, 90), (years, 90 / 365.25)))
+    first, second = (
+        fit_once(FORMULA, d, horizon=h, folds=2) for d, h in ((days, 90), (years, 90 / 365.25))
+    )
     np.testing.assert_allclose(first.predict(), second.predict()[days.index], atol=1e-6)
     np.testing.assert_allclose(first.conf_int(), second.conf_int(), atol=1e-6)
     in_days, in_years = (res.with_scale("time").interval(alpha=0.3) for res in (first, second))

@@ -172,6 +172,7 @@ def test_the_report_tells_the_real_settings_and_holds_no_row(df, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
+@pytest.mark.scripts
 @needs_chromium
 def test_the_report_loads_in_a_browser(awkward, tmp_path):
     path = tmp_path / "study.html"

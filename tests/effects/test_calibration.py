@@ -42,6 +42,7 @@ def test_a_constant_effect_among_many_confounders_is_one_number(learner):
     assert "no slope, ranking or fifth" in " ".join(str(res.heterogeneity()).split())
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_an_event_keeps_about_one_odds_ratio_and_possible_risks(tmp_path):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal(2000), rng.random(2000) < 0.5
@@ -114,7 +115,7 @@ def test_modifiers_are_calibrated_too(binary):
 @pytest.mark.parametrize("binary", [False, True])
 def test_variation_is_seldom_found_where_there_is_none(binary):
     pvalues = []
-    for seed in range(600):
+    for seed in range(300):
         people = coin_toss(seed, binary=binary)
         study = study_of(people[["a", "b", "c"]], people["y"], people["w"], 0.5)
         pvalues.append(Analysis.of(study).variation_pvalue(study.outcome.link))

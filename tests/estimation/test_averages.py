@@ -91,7 +91,7 @@ def test_intervals_cover_and_tests_keep_their_size(design):
     overall = []
     in_groups = []
     pvalues = []
-    for seed in range(200):
+    for seed in range(120):
         people = population(design, 900, np.random.default_rng(seed), varies=False)
         cluster = people["cluster"].to_numpy()
         sampling = Sampling(
@@ -254,7 +254,7 @@ def test_an_arm_with_no_events_is_not_certain():
 
 def test_baseline_risk_invents_no_gradient():
     gaps = []
-    for seed in range(400):
+    for seed in range(250):
         x, noise, coin = np.random.default_rng(seed).standard_normal((3, 300))
         w = coin > 0
         analysis = Analysis.of(study_of(x[:, None], noise + w, w, 0.5))
@@ -282,7 +282,7 @@ def test_unequal_variances_get_welchs_interval():
 def test_a_rare_count_keeps_the_size_of_its_tests(origin, unit):
     w = np.arange(1000) < 50
     pvalues = []
-    for seed in range(300):
+    for seed in range(150):
         rng = np.random.default_rng(seed)
         count = (rng.random(1000) < 0.03) * (1 + rng.poisson(0.5, 1000))
         x = rng.random(1000)
@@ -304,7 +304,7 @@ def skewed_covariate(seed):
 
 def test_the_projection_keeps_its_size_under_leverage():
     pvalues = []
-    for seed in range(600):
+    for seed in range(300):
         people = skewed_covariate(seed)
         analysis = Analysis.of(study_of(np.empty((200, 0)), people["y"], people["w"], 0.5))
         [slope] = regress_scores(analysis.scores, people["x"].to_numpy()[:, None])

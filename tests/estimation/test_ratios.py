@@ -66,7 +66,7 @@ def test_with_no_covariates_the_hazard_ratio_is_coxs(status, options):
 
 def test_under_confounding_the_hazard_ratios_are_adjusted():
     people = cohort(0.8)
-    res = fit_once("Surv(time, died) ~ x + z | w", people, horizon=2, estimator="linear")
+    res = fit_once("Surv(time, died) ~ x + z | w", people, horizon=2, estimator="linear", folds=5)
     frame = res.hazard_ratio()
     expected = plain_cox(people, "x + w", people["died"])
     np.testing.assert_allclose(frame.loc["conditional", ENDS], expected, rtol=0.06)

@@ -33,9 +33,11 @@ def fits():
     number = people["event"].astype(float)
     number[number.idxmax()] = 0.999
     return {
-        "binary": fit_once("event ~ a + b | w", people),
-        "cells": fit_once("number ~ a + b | w", people.assign(number=number)),
-        "hazard": fit_once("Surv(time, status) ~ a + b | w", people.assign(status=1), horizon=1),
+        "binary": fit_once("event ~ a + b | w", people, folds=5),
+        "cells": fit_once("number ~ a + b | w", people.assign(number=number), folds=5),
+        "hazard": fit_once(
+            "Surv(time, status) ~ a + b | w", people.assign(status=1), horizon=1, folds=5
+        ),
     }
 
 

@@ -199,6 +199,7 @@ def test_pipelines_may_pick_columns_by_name(df):
         assert_same(named, quick(df, FORMULA, learner, estimator=LinearRegression()), 1e-7)
 
 
+@pytest.mark.scripts
 def test_set_config_reaches_the_workers(df):
     picker = make_column_transformer((StandardScaler(), ["age"]))
     needs_a_frame = make_pipeline(picker, FunctionTransformer(pd.DataFrame.abs), Ridge())

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from functools import partial
 
 import dask.dataframe as dd
@@ -13,8 +14,10 @@ import pandas as pd
 import psutil
 import pytest
 from dask.distributed import Client, LocalCluster, get_task_stream
+from sklearn.linear_model import Ridge
 
 from cmcstats import cmc, datasets, weighted_conformal
+from cmcstats.data.options import Options
 from cmcstats.learners import workers
 from tests.conftest import FORMULA, assert_same, fit_once, make_cohort, quick
 
@@ -74,6 +77,7 @@ def test_repeats_imputations_arms_and_hazards_run_on_dask(client):
     assert_same(remote.contrast(2), fit().contrast(2), tolerance=1e-10)
 
 
+@pytest.mark.scripts
 def test_a_partitioned_frame_is_scored_lazily(df, clean, client):
     partitioned = dd.from_pandas(df, npartitions=3)
     lazy = clean.get_prediction(partitioned, rho=0.3).summary_frame(alpha=0.1)
@@ -132,3 +136,23 @@ def test_an_interrupt_leaves_no_workers(tmp_path):
         notebook.send_signal(signal.SIGINT)
         assert notebook.stdout.readline() == b"interrupted\n"
         assert psutil.wait_procs(started, timeout=10)[1] == []
+
+
+@pytest.mark.parametrize("outcome", ["y", "I(y.round().clip(6))", "Surv(y, y % 1 > 0.2)"])
+def test_the_default_threads_give_the_numbers_of_one(df, monkeypatch, outcome):
+    monkeypatch.setattr("cmcstats.learners.parallel.free_cores", lambda: 3)
+    formula = f"{outcome} ~ age + site | w"
+    options = {"folds": 4, **({"horizon": 7} if "Surv" in outcome else {})}
+    filters = list(warnings.filters)
+    shared = fit_once(formula, df, **options)
+    assert warnings.filters == filters
+    assert_same(shared, fit_once(formula, df, n_jobs=1, **options), tolerance=0)
+
+
+def test_only_our_own_models_get_threads(monkeypatch):
+    monkeypatch.setattr("cmcstats.learners.parallel.free_cores", lambda: 64)
+    assert workers.Workers.of(Options(estimator="forest")) == workers.Workers(n_threads=4)
+    for options in Options(estimator=Ridge()), Options(n_jobs=1):
+        assert workers.Workers.of(options) == workers.Workers()
+    with joblib.parallel_config(n_jobs=3):
+        assert workers.Workers.of(Options()) == workers.Workers(n_jobs=3)

@@ -89,8 +89,8 @@ def test_a_censored_time():
     ("fit", "options"),
     [
         (fit_once, {"folds": "split", "learner": "X"}),
-        (fit_once, {"learner": "auto"}),
-        (fit_once, {"learner": "X", "modifiers": "age"}),
+        (fit_once, {"learner": "auto", "folds": 2}),
+        (fit_once, {"learner": "X", "modifiers": "age", "folds": 2}),
         (conformal_meta, {}),
         (conformal_meta, {"learner": "X"}),
         (weighted_conformal, {"method": "exact"}),
@@ -117,6 +117,7 @@ def test_heavy_loss_warns_and_raise_refuses_any(df):
         quick(df.assign(y=df["y"].mask(df.index == 0)), missing="raise")
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_the_report_does_not_give_away_a_few_lost_people(df, tmp_path):
     res = quick(df.assign(y=df["y"].mask(df.index < 2)), FORMULA)
     res.report(tmp_path / "study.html")

@@ -37,13 +37,13 @@ def test_repeats_steady_the_average_and_each_prediction(df):
         parts = [res.params["ATE"] for res in fits], own, new
         spreads.append([np.std(part, axis=0).mean() for part in parts])
     assert (np.divide(*spreads) > 1.7).all()
-    assert "5 folds, 9 repeats" in " ".join(str(fits[0].summary()).split())
+    assert "3 folds, 9 repeats" in " ".join(str(fits[0].summary()).split())
     assert fits[0].predict().mean() == pytest.approx(fits[0].params["ATE"])
 
 
 def test_the_default_repeats_as_often_as_the_seed_needs(df, monkeypatch):
     def count(**options):
-        return len(quick(df, repeats=None, **options)._fit.pooled.repeats)
+        return len(quick(df, repeats=None, **{"folds": 5} | options)._fit.pooled.repeats)
 
     assert count(estimator=DecisionTreeRegressor()) > count(propensity=None) > count() == 1
     assert count(folds="split") == count(formula="y ~ 1 | w") == 1
@@ -51,6 +51,7 @@ def test_the_default_repeats_as_often_as_the_seed_needs(df, monkeypatch):
     assert count(propensity=None) == 1
 
 
+@pytest.mark.scripts
 def test_repeats_keep_the_subgroups_adding_up_and_ignore_n_jobs(df):
     res = quick(df, repeats=3, propensity=LogisticRegression())
     assert_same(res, quick(df, repeats=3, propensity=LogisticRegression(), n_jobs=2), 0)

@@ -18,6 +18,7 @@ def trial(people, **options):
     return quick(people, **{"trial": True, "propensity": None} | options)
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_nothing_in_a_trial_speaks_of_confounding(df, tmp_path):
     res = trial(df.assign(w=df.index % 3 == 0, other=df.index % 2))
     np.testing.assert_allclose(res.propensity, 1 / 3)

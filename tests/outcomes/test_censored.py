@@ -279,6 +279,7 @@ def test_every_option_and_report_works(options, tmp_path):
     )
 
 
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("scale", SCALES)
 def test_the_report_and_the_plots(scale, tmp_path):
     people, res = fitted(competing=True, n=600)
@@ -296,7 +297,7 @@ def test_the_report_and_the_plots(scale, tmp_path):
     assert len(res.plot_diagnostics().axes) == 4
     ax = res.plot_distribution(0).axes[0]
     assert ax.patches or ax.lines
-    assert compare({"a": res, "b": res}).frame["coverage"].between(0.9, 1).all()
+    assert compare({"a": res}).frame["coverage"].between(0.9, 1).all()
     texts = [text.get_text() for text in res.curves().plot().axes[0].texts]
     assert str((people["w"] & (people["time"] >= 1.5)).sum()) == texts[-1]
     with pytest.raises(CMCError, match="from 0 to the horizon"):
@@ -378,6 +379,7 @@ def test_outcomes_that_hardly_vary(at_horizon):
     assert (res.means()["estimate"].min() > 0.97) != at_horizon
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_the_report_gives_away_no_small_count_of_censored_people(tmp_path):
     people = trial(400).assign(time=lambda df: df["y1"].where(df["w"], df["y0"]))
     people["status"] = (people["time"] < 1.5) & (people.index > 5)

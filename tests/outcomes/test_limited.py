@@ -233,7 +233,7 @@ def test_the_report_gives_away_no_small_count_between_two_events():
 
 
 def test_a_treatment_that_does_nothing_moves_everyone_one_way():
-    res = quick(limited_case("cost, no effect", 11, 1500), FORMULA, propensity=None)
+    res = quick(limited_case("cost, no effect", 11, 1500), FORMULA, propensity=None, folds=5)
     assert np.sign(res.predict()).nunique() == 1
     assert "No variation in the standardised effect" in str(res.summary())
 

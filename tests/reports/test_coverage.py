@@ -42,7 +42,7 @@ def test_it_exposes_a_constant_width_under_unequal_noise():
         {"x": x, "w": rng.integers(2, size=4000), "y": rng.normal(0, 0.2 + 2 * x)}
     )
     constant, adaptive = (
-        fit_once("y ~ x | w", people, adaptive=flag).coverage(by="x", alpha=0.1).frame
+        fit_once("y ~ x | w", people, adaptive=flag, folds=5).coverage(by="x", alpha=0.1).frame
         for flag in (False, True)
     )
     assert constant["ci_upper"].min() < 0.8 < 0.95 < constant["ci_lower"].max()

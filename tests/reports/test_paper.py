@@ -39,11 +39,6 @@ def trial():
     return quick(people, propensity=None, trial=True, labels={"y": "Stroke", "age": "Age"})
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("cmcstats.display.figures.as_png", lambda *given, **options: b"")
-
-
 @pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("kind", ["event", "censored", "competing", "ordered"])
 def test_a_paper_is_short_and_cites_what_it_lists(kind, tmp_path):

@@ -14,7 +14,11 @@ from tests.conftest import quick
 from tests.data.test_encoding import COVARIATES, TERMS
 from tests.sharing.cases import FITS, NEW, frozen
 
-pytestmark = [needs_chromium, pytest.mark.filterwarnings("ignore::cmcstats.CMCWarning")]
+pytestmark = [
+    pytest.mark.scripts,
+    needs_chromium,
+    pytest.mark.filterwarnings("ignore::cmcstats.CMCWarning"),
+]
 # It types through the browser's own editing, and reads the page as it then stands.
 PROBE = """
 function enter(person) {

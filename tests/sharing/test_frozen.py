@@ -36,6 +36,7 @@ def test_the_docs_list_every_kind_with_its_fields():
     assert dict(rows) == {kind.name: ", ".join(kind.fields) for kind in KINDS}
 
 
+@pytest.mark.scripts
 def test_a_model_loads_answers_and_makes_its_calculator_without_scikit_learn(tmp_path):
     code = f"""
 import sys

@@ -109,6 +109,7 @@ def test_analyses_of_the_studys_own_people_are_not_passed_off():
 
 
 @pytest.mark.filterwarnings("ignore::cmcstats.CMCWarning")
+@pytest.mark.usefixtures("no_pictures")
 def test_curves_and_the_report_are_for_the_population(tmp_path):
     res = kinds.fitted("censored")
     other = res.with_population({"a": -0.5})

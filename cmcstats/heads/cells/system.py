@@ -67,8 +67,9 @@ class GridSystem:
                 for inclusive in (False, True)
             )
             across = _ACROSS_TIES if correlation and (at_most > below).any() else [0.5]
-            ranks = [ndtri((below + (at_most - below) * f).clip(least, 1 - least)) for f in across]
-            return np.mean([conditional_level(other, rank, correlation) for rank in ranks], axis=0)
+            levels = below + np.multiply.outer(across, at_most - below)
+            ranks = ndtri(levels.clip(least, 1 - least))
+            return conditional_level(other[None], ranks, correlation).mean(axis=0)
 
         unseen = OnGrid(grid, cumulative, len(y), min(tables.n_scores))
         sign, shift = in_terms_of_unseen(seen, which)

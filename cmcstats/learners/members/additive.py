@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cmcstats.arrays import Floats, Ints
+from cmcstats.learners.crossfit import CACHED_ROWS, chunks
 from cmcstats.learners.members.sample import Candidates, Sample
 from cmcstats.learners.members.shrinkage import LinkName, inverse_link, shrinkage_path
 from cmcstats.sizes import FINE_SAMPLE, MANY_COLUMNS
@@ -44,7 +45,7 @@ class Basis:
         return cls(straight, np.array(bent, dtype=int), np.array(knots))
 
     def __call__(self, x: Floats) -> Floats:
-        columns = np.ascontiguousarray(x.T)
+        columns = x.T
         features = columns[np.concatenate([self.straight, self.bent, self.pairs[0]])]
         first_product = len(self.straight) + len(self.bent)
         bends = features[len(self.straight) : first_product]
@@ -68,7 +69,8 @@ class Regression:
     index_range: tuple[Floats, Floats]
 
     def predict(self, x: Floats) -> Floats:
-        index = self.path[0] + self.basis(x) @ self.path[1:]
+        sums = [self.basis(x[rows]) @ self.path[1:] for rows in chunks(len(x), CACHED_ROWS)]
+        index = self.path[0] + np.concatenate(sums)
         return self.offset + self.sign * inverse_link(self.link, index.clip(*self.index_range))
 
 

@@ -86,4 +86,4 @@ def causal_forest(case, seed):
 def grf_slope(people, seed):
     """The average partial effect of the column `a` on `y`, from the forest's own scores."""
     call = "causal_forest(d[grep('^x', names(d))], d$y, d$a"
-    return run_grf(call, people, seed, "average_treatment_effect(fit)")[0, 0]
+    return run_grf(call, people, seed, "grf::average_treatment_effect(fit)")[0, 0]

@@ -26,12 +26,12 @@ def test_a_pickled_prediction_works_and_has_only_its_own_people(form):
     outcome, options = FORMS[form]
     df = make_cohort(400)
     df = df.assign(y=outcome(df["y"]), age=df["age"] + np.linspace(0.1, 0.9, 400))
-    df.index = pd.MultiIndex.from_arrays([[f"ID{i}" for i in df.index], df["site"]])
+    df.index = pd.MultiIndex.from_arrays([[f"Patient{i}" for i in df.index], df["site"]])
     res = quick(df, rho=0.33, **options)
     for asked in ({}, {"which": "treated"}, {"observed": True}):
         prediction = res.get_prediction(df[:1], **asked)
         stored = pickle.dumps(prediction)
-        secrets = [b"ID1", b"Study", *(age.tobytes() for age in df["age"].to_numpy()[1:])]
+        secrets = [b"Patient1", b"Study", *(age.tobytes() for age in df["age"].to_numpy()[1:])]
         secrets += [y.tobytes() for y in df["y"].to_numpy(float)[1:] if y % 1]
         assert not [secret for secret in secrets if secret in stored]
         loaded = pickle.loads(pickle.dumps(pickle.loads(stored)))
@@ -76,16 +76,16 @@ def test_a_lazy_prediction_will_not_carry_the_study_away(clean, df):
 
 @pytest.mark.parametrize("formula", ["y ~ age | w", "Surv(y, ended) ~ age | w"])
 def test_a_pickled_report_prints_and_plots_and_holds_nobodys_row(formula):
-    df = make_cohort(300).rename(lambda row: f"ID{row}")
+    df = make_cohort(300).rename(lambda row: f"Patient{row}")
     df = df.assign(age=df["age"] + np.linspace(0.1, 0.9, 300), ended=df["site"] != "East")
     res = quick(df, formula, propensity=None, **({"horizon": 8} if "Surv" in formula else {}))
-    reports = [res.explain({"age": 50}), res.explain("ID3"), res.balance(), res.importance()]
+    reports = [res.explain({"age": 50}), res.explain("Patient3"), res.balance(), res.importance()]
     reports += [res.policy("higher"), res.policy("higher", threshold=0.2, max_depth=1)]
     reports += [res.subgroups(["site"]), res.sensitivity(), res.coverage(), res.heterogeneity()]
     ages = [age.tobytes() for age in df["age"].to_numpy()]
     for report in reports:
         stored = pickle.dumps(report)
-        assert b"ID1" not in stored
+        assert b"Patient1" not in stored
         # A range, a median and the quartiles are some people's values.
         assert sum(age in stored for age in ages) < 8
         loaded = pickle.loads(stored)

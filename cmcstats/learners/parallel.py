@@ -15,6 +15,8 @@ THREAD_POOLS = ThreadpoolController()
 def configured_jobs() -> int | None:
     """The `n_jobs` of any `joblib.parallel_config` in force. A cluster's backend has its own."""
     backend, n_jobs = joblib.parallel.get_active_backend()
+    if isinstance(backend, joblib.parallel.SequentialBackend):
+        return 1
     return n_jobs or (None if backend.default_n_jobs == 1 else backend.default_n_jobs)
 
 

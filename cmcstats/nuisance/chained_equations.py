@@ -52,7 +52,10 @@ def complete(table: Floats, gaps: Mask, rng: np.random.Generator) -> Floats:
         own = column.terms
         given = features[known]
         wanted = features[missing]
-        given[:, own] = wanted[:, own] = 0
+        # What never varies where the column is known says nothing, whatever slope is drawn for it.
+        is_unused = (given == given[0]).all(axis=0)
+        is_unused[own] = True
+        given[:, is_unused] = wanted[:, is_unused] = 0
         if not np.ptp(values):
             drawn = np.full(len(missing), values[0])
         elif column.levels is None:
@@ -117,4 +120,7 @@ def _donors(fitted: Floats, predicted: Floats, rng: np.random.Generator) -> Ints
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, predicted)
     widths = np.minimum(counts[nearest].clip(_DONORS), len(order))
     first = (starts[nearest] - (widths - counts[nearest]) // 2).clip(0, len(order) - widths)
-    return order[first + rng.integers(widths)]
+    # A Bayesian bootstrap, since what a kind's donors have in common is uncertain too.
+    running = np.r_[0, rng.exponential(size=len(order)).cumsum()]
+    drawn = rng.uniform(running[first], running[first + widths])
+    return order[np.searchsorted(running[1:-1], drawn)]

@@ -5,6 +5,7 @@ Across arms, an imputed modifier would seem to modify nothing.
 """
 
 from dataclasses import replace
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from cmcstats.data.read.columns import is_categorical
 from cmcstats.data.study import COMPETING, EVENT, Study
 from cmcstats.nuisance.chained_equations import complete
 from cmcstats.outliers import without_outlier
+
+# A formula may call the user's own functions, which need not be safe in threads.
+_ENCODING = Lock()
 
 
 def impute(cohort: Cohort, seed: int) -> Cohort:
@@ -41,7 +45,9 @@ def impute(cohort: Cohort, seed: int) -> Cohort:
         values = value_by_code.loc[table[:, place]]
         drawn[name] = covariates[name].fillna(pd.Series(values.array))
     filled = pd.DataFrame(drawn)
-    return replace(cohort, study=replace(study, x=reader.design.encode(filled)), covariates=filled)
+    with _ENCODING:
+        x = reader.design.encode(filled)
+    return replace(cohort, study=replace(study, x=x), covariates=filled)
 
 
 def _coded(cohort: Cohort, name: str) -> tuple[Floats, pd.Series]:

@@ -154,5 +154,7 @@ def test_only_our_own_models_get_threads(monkeypatch):
     assert workers.Workers.of(Options(estimator="forest")) == workers.Workers(n_threads=4)
     for options in Options(estimator=Ridge()), Options(n_jobs=1):
         assert workers.Workers.of(options) == workers.Workers()
+    with joblib.parallel_config(backend="sequential"):
+        assert workers.Workers.of(Options()) == workers.Workers()
     with joblib.parallel_config(n_jobs=3):
         assert workers.Workers.of(Options()) == workers.Workers(n_jobs=3)

@@ -109,7 +109,7 @@ def cmc(
         with no treatment are dropped. People with no outcome stay in, and their loss is modelled.
     random_state : int, Generator or None
     n_jobs : int, optional
-        Processes, as in joblib. By default, the built-in learners use up to four threads. The
+        Processes, as in joblib. By default, larger fits use up to four threads. The
         results do not depend on it.
     progress : bool or "auto"
         ``"auto"`` shows a bar in notebooks and terminals after two seconds.

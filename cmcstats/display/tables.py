@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tabulate import tabulate
 
 from cmcstats.display import latex, wording
 from cmcstats.display.figures import Axes, Figure
@@ -112,6 +111,8 @@ class PrintedTable:
         return ["left"] * self.n_labels + ["right"] * (len(self.header) - self.n_labels)
 
     def tabulate(self, style: str, escape: Callable[[str], str], *, header: bool = True) -> str:
+        from tabulate import tabulate
+
         names, rows = self.cells(escape)
         names = (names or [""] * 2) if header else []
         return tabulate(rows, names, style, disable_numparse=True, colalign=self.alignment)

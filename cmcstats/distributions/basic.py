@@ -34,12 +34,17 @@ class Distribution(ABC):
     def invert(self, levels: Floats) -> Floats:
         """Turn uniform numbers, with a row for each person, into finite draws."""
 
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        """People x levels."""
+        return np.column_stack([self.quantile(level) for level in levels])
+
     def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
         return self.invert(rng.random(shape))
 
 
 def interval(distribution: Distribution, alpha: float) -> Ends:
-    return distribution.quantile(alpha / 2), distribution.quantile(1 - alpha / 2)
+    lower, upper = distribution.quantiles([alpha / 2, 1 - alpha / 2]).T
+    return lower, upper
 
 
 def signs(distribution: Distribution) -> tuple[Floats, Floats]:

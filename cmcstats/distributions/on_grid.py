@@ -3,7 +3,7 @@
 People times cells would not fit in memory, so each call works through blocks of people.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,12 +58,19 @@ def _cell_levels(cumulative: Floats, cells: Ints) -> tuple[Floats, Floats]:
     return cumulative.take(places), cumulative.take(places + 1)
 
 
-def _quantile(distribution: Distribution, support: Support, level: float, n: int) -> Floats:
-    """The quantile for each of `n` people, or the support's limit if the scores are too few."""
-    if not resolves(distribution.n_scores, min(level, 1 - level)):
-        return np.full(n, support.low if level < 0.5 else support.high)
-    # As with conformal scores, a new person may lie beyond everyone in both arms.
-    return distribution.invert(np.full(n, level + (level - 0.5) / distribution.n_scores))
+def _quantiles(
+    distribution: Distribution, support: Support, levels: Sequence[float], n_people: int
+) -> Floats:
+    """People x levels, in one pass over the cells. Too few scores give the support's limit."""
+    n_scores = distribution.n_scores
+    wanted = np.array(levels, dtype=float)
+    values = np.tile(np.where(wanted < 0.5, support.low, support.high), (n_people, 1)).astype(float)
+    is_resolved = [resolves(n_scores, min(level, 1 - level)) for level in levels]
+    if any(is_resolved):
+        # As with conformal scores, a new person may lie beyond everyone in both arms.
+        widened = (wanted + (wanted - 0.5) / n_scores)[is_resolved]
+        values[:, is_resolved] = distribution.invert(np.tile(widened, (n_people, 1)))
+    return values
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,10 @@ class OnGrid(Distribution):
         return self._each(lambda cumulative, _: np.diff(cumulative) @ self.grid.means)
 
     def quantile(self, level: float) -> Floats:
-        return _quantile(self, self.grid.support, level, self.n_people)
+        return self.quantiles([level])[:, 0]
+
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        return _quantiles(self, self.grid.support, levels, self.n_people)
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
         edges = self.grid.edge(values, inclusive=inclusive)[:, None]
@@ -112,7 +122,10 @@ class GridEffect(Distribution):
         return self.expected
 
     def quantile(self, level: float) -> Floats:
-        return _quantile(self, self.control.grid.support.differences, level, len(self.expected))
+        return self.quantiles([level])[:, 0]
+
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        return _quantiles(self, self.control.grid.support.differences, levels, len(self.expected))
 
     def ecdf(self, values: Floats, *, inclusive: bool = True) -> Floats:
         parts = []

@@ -113,7 +113,7 @@ def fit_doses(cohort: Cohort, options: Options) -> DoseFit:
     scale = DoseScale.of(study.observed.doses, cohort.reader.treatment.name, _n_given(study))
     is_imputed = options.missing == "multiple" and cohort.gaps.any(axis=None)
     n_repeats = 1 if is_imputed else options.repeats or 1 + (len(study) <= _REPEATED_UP_TO)
-    with start_workers(options) as workers:
+    with start_workers(options, study) as workers:
         models, head, tilts = _fit(cohort, scale, options, range(n_repeats), workers)
         if is_imputed:
             tasks = [(cohort, scale, options, k) for k in range(options.repeats or IMPUTATIONS)]

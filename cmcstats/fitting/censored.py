@@ -130,7 +130,7 @@ class CensoredNuisance:
 def fit_censored(cohort: Cohort, kind: str, options: Options) -> dict[str, JointCensoredFit]:
     """A fit for each scale. `kind` names the meta-learner."""
     study = cohort.study
-    with start_workers(options) as workers:
+    with start_workers(options, study) as workers:
         first = CensoredNuisance.fit(cohort, kind, options, workers)
         risk, time = first.scales.values()
         nuisance = risk.meta.nuisance

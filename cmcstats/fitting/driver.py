@@ -22,7 +22,7 @@ from cmcstats.outcomes.outcome import Outcome
 
 def fit_monte_carlo(cohort: Cohort, kind: str, options: Options) -> JointFit:
     """`kind` names the meta-learner."""
-    with start_workers(options) as workers:
+    with start_workers(options, cohort.study) as workers:
         cohort, nuisance, pooled = fit_nuisance(
             partial(fit_repeat, kind, options), cohort, options, workers
         )

@@ -8,15 +8,17 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from tqdm import tqdm
-
 from cmcstats.data.options import Options
+from cmcstats.data.study import Study
 
 Result = TypeVar("Result")
 
 _SECONDS_BEFORE_BAR = 2.0
 # Each thread holds a model's working memory, and more would mostly wait for Python's lock.
 _MOST_THREADS = 4
+# In a table with fewer rows and fewer cells, threads lose more to that lock than they gain.
+_LEAST_ROWS = 4_000
+_LEAST_CELLS = 50_000
 
 
 def _one_thread() -> AbstractContextManager:
@@ -100,8 +102,10 @@ def _counted(results: Iterable[Result], bar: Any) -> list[Result]:
 
 
 @contextmanager
-def start_workers(options: Options) -> Iterator[Workers]:
-    """Open the workers for one fit."""
+def start_workers(options: Options, study: Study) -> Iterator[Workers]:
+    """Open the workers for one fit to the `study`."""
+    from tqdm import tqdm
+
     progress = options.progress
     is_shown = _is_watched() if progress == "auto" else progress
     bar = tqdm(
@@ -112,6 +116,8 @@ def start_workers(options: Options) -> Iterator[Workers]:
         bar_format="Fitting: {n_fmt} models [{elapsed}]",
     )
     workers = Workers.of(options)
+    if len(study) < _LEAST_ROWS and study.x.size < _LEAST_CELLS:
+        workers = replace(workers, n_threads=1)
     with bar, _one_thread():
         yield replace(workers, bar=bar)
 

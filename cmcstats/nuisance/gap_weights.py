@@ -31,7 +31,7 @@ def for_prediction(
     """The cohort, reweighted against both biases. `imputed` has each imputation's assignment."""
     study = cohort.study
     confounding = _against_confounding(cohort, imputed, options, workers)
-    ratios = round_off(confounding * _against_selection(cohort))
+    ratios = round_off(confounding * _against_selection(cohort, workers))
     if not np.ptp(ratios):
         return cohort
     sampling = study.sampling.reweighted(study.weights * ratios)
@@ -53,24 +53,28 @@ def _against_confounding(
     return np.where(cohort.gaps.any(axis=1), ratios, 1)
 
 
-def _against_selection(cohort: Cohort) -> Floats:
+def _against_selection(cohort: Cohort, workers: Workers) -> Floats:
     """Weights that make gaps unrelated to the outcome, lest a gap seem to modify the effect."""
     study = cohort.study
-    ratios = np.ones(len(cohort.study))
     seen = study.seen
-    arms = np.column_stack(study.assigned)[study.seen]
-    outcomes = [column[seen, None] * arms for column in outcome_predictors(study)]
-    given = [study.x[seen][:, cohort.complete_columns], arms]
-    for gaps in cohort.gaps.to_numpy()[seen].T:
-        if min(gaps.sum(), (~gaps).sum()) < _LEAST_GAPS:
-            continue
-        without_outcome = _own_chances(np.hstack(given), gaps)
-        with_outcome = _own_chances(np.hstack(given + outcomes), gaps)
+    arms = np.column_stack(study.assigned)[seen]
+    outcomes = np.hstack([column[seen, None] * arms for column in outcome_predictors(study)])
+    recorded = np.hstack([study.x[seen][:, cohort.complete_columns], arms])
+    gaps = cohort.gaps.to_numpy()[seen]
+    gaps = gaps[:, np.minimum(gaps.sum(axis=0), (~gaps).sum(axis=0)) >= _LEAST_GAPS]
+
+    def ratios_for(place: int) -> Floats:
+        """For one column's gaps, given those of the earlier columns."""
+        given = np.hstack([recorded, gaps[:, :place]])
+        without_outcome = _own_chances(given, gaps[:, place])
+        with_outcome = _own_chances(np.hstack([given, outcomes]), gaps[:, place])
         likelihood_ratio = 2 * np.log(with_outcome / without_outcome).sum()
-        n_terms = arms.shape[1] * len(outcomes)
-        if likelihood_ratio > scipy.stats.chi2.isf(_EVIDENCE, n_terms):
-            ratios[seen] *= without_outcome / with_outcome
-        given.append(gaps[:, None])
+        is_related = likelihood_ratio > scipy.stats.chi2.isf(_EVIDENCE, outcomes.shape[1])
+        return without_outcome / with_outcome if is_related else np.ones(len(gaps))
+
+    ratios = np.ones(len(study))
+    for each in workers.local.map(ratios_for, [(place,) for place in range(gaps.shape[1])]):
+        ratios[seen] *= each
     return ratios.clip(max=_MOST_WEIGHT)
 
 

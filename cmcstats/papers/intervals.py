@@ -92,7 +92,7 @@ def fit_intervals(cohort: Cohort, options: Options, method: str, build: Build) -
     folds = divide(study, _REFITS, derive_seed(options.seed, "fifths"))
     parts = [(np.full(len(study), True), derive_seed(options.seed, "procedure"))]
     parts += [(folds != fold, derive_seed(seed, fold)) for fold in range(folds.max() + 1)]
-    with start_workers(options) as workers:
+    with start_workers(options, study) as workers:
         once = replace(options, repeats=1)
         fit_one = partial(fit_repeat, "T", options, divide=make_split_or_folds)
         repeats = run_repeats(fit_one, cohort, once, workers)

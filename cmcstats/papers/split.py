@@ -39,7 +39,7 @@ from cmcstats.papers.split_tables import SplitTables
 
 
 def fit_split(cohort: Cohort, learner: str, options: Options) -> JointFit:
-    with start_workers(options) as workers:
+    with start_workers(options, cohort.study) as workers:
         fit_one = partial(fit_repeat, learner, options, divide=make_split_or_folds)
         once = replace(options, repeats=1)
         cohort, nuisance, pooled = fit_nuisance(fit_one, cohort, once, workers)

@@ -68,7 +68,7 @@ class Distributions(ABC):
         return pd.arrays.BooleanArray(values == 1, np.isnan(values))
 
     def _quantiles(self, levels: list[float]) -> Floats:
-        values = np.column_stack([self._distribution.quantile(level) for level in levels])
+        values = self._distribution.quantiles(levels)
         inner = [0 < level < 1 for level in levels]
         if count := np.isinf(values[:, inner]).any(axis=1).sum():
             n_scores = self._distribution.n_scores

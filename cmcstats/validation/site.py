@@ -224,7 +224,7 @@ def _as_in_model(outcome: Outcome, *arguments: Any) -> Outcome:
 
 
 def _analyses(cohort: Cohort, options: Options) -> dict[str, Analysis]:
-    with start_workers(options) as workers:
+    with start_workers(options, cohort.study) as workers:
         if cohort.study.censored_times is None:
             fit_one = partial(fit_repeat, "T", options)
             cohort, nuisance, pooled = fit_nuisance(fit_one, cohort, options, workers)

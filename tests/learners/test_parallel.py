@@ -141,6 +141,7 @@ def test_an_interrupt_leaves_no_workers(tmp_path):
 @pytest.mark.parametrize("outcome", ["y", "I(y.round().clip(6))", "Surv(y, y % 1 > 0.2)"])
 def test_the_default_threads_give_the_numbers_of_one(df, monkeypatch, outcome):
     monkeypatch.setattr("cmcstats.learners.parallel.free_cores", lambda: 3)
+    monkeypatch.setattr(workers, "_LEAST_ROWS", 0)
     formula = f"{outcome} ~ age + site | w"
     options = {"folds": 4, **({"horizon": 7} if "Surv" in outcome else {})}
     filters = list(warnings.filters)

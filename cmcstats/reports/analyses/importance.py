@@ -37,7 +37,7 @@ class ImportanceReport(Report):
             )
         seed = derive_seed(fit.options.seed, "importance")
         unimputed = fit.nuisance.scores.between(fit.pair)
-        with start_workers(replace(fit.options, progress=False)) as workers:
+        with start_workers(replace(fit.options, progress=False), fit.study) as workers:
             found = importances(fit.scores, unimputed, x, list(blocks.values()), seed, workers)
         rows = [replace(each, value=max(each.value, 0)).row(alpha) for each in found]
         frame = pd.DataFrame(rows, pd.Index(list(blocks), name="covariate"))[ESTIMATE_COLUMNS]

@@ -19,6 +19,7 @@ from benchmarks.runner import Settings
 from benchmarks.sharing import sharing
 from benchmarks.sharpness import awkward, sharpness
 from benchmarks.speed import speed
+from benchmarks.speed_calls import speed_calls
 from benchmarks.speed_ratios import speed_ratios
 from benchmarks.validation import populations, updating, validation
 from benchmarks.weak import bias, weak
@@ -48,6 +49,7 @@ STUDIES = {
         updating,
         populations,
         speed_ratios,
+        speed_calls,
         speed,
         replication,
         cohorts,

@@ -11,6 +11,7 @@ from cmcstats.arrays import Ends, Floats, Ints, Mask, in_any
 from cmcstats.data.study import ARMS, FIRST_PAIR, TREATED, Pair, Study, difference
 from cmcstats.distributions.basic import Distribution
 from cmcstats.learners.folds import Folds
+from cmcstats.learners.workers import Workers
 
 Table = TypeVar("Table")
 # Each person's outcome and arm.
@@ -190,6 +191,10 @@ class ByRho(Generic[Table]):
     @property
     def tables(self) -> dict[float, Table]:
         return {node: self._at_node(node) for node in self._nodes}
+
+    def fill(self, workers: Workers) -> None:
+        """Compute every node's table now, side by side."""
+        workers.local.map(self._at_node, [(node,) for node in self._nodes])
 
     def without_people(self, *, for_effect: bool) -> "ByRho[Table]":
         return ByRho.filled(self.tables if for_effect else {})

@@ -22,6 +22,7 @@ from cmcstats.errors import (
 )
 from cmcstats.fitting.censored_fit import CensoredFit, JointCensoredFit
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
+from cmcstats.learners.workers import Workers
 from cmcstats.reports.analyses.policy import PolicyReport, read_goal
 from cmcstats.reports.paper.contents import Contents, PairAnalyses
 from cmcstats.reports.paper.write_up import WriteUp
@@ -30,7 +31,7 @@ from cmcstats.results.fitted_model import FittedModel, validated
 from cmcstats.results.population_results import PopulationResults, for_population
 from cmcstats.sharing.calculator.page import checked_page, write_calculator
 from cmcstats.sharing.card import origin_sentence
-from cmcstats.sharing.export import Scale, export
+from cmcstats.sharing.export import Scale, export, fill_tables
 from cmcstats.sharing.file import checked_file, write_model
 from cmcstats.sharing.inputs import describe_inputs
 from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
@@ -137,7 +138,9 @@ class StudyResults(BaseResults[AnyCMCFit]):
         True
         """
         with replacing(checked_file(path)) as draft:
-            write_model(self._saved(), draft)
+            saved = self._saved()
+            fill_tables(saved, Workers.of(self._fit.options))
+            write_model(saved, draft)
 
     def calculator(
         self, path: str | PathLike[str], *, prefer: str, title: str | None = None

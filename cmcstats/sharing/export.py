@@ -15,7 +15,9 @@ from cmcstats.display.small_cells import join, render
 from cmcstats.errors import CMCError
 from cmcstats.fitting.montecarlo import JointFit, MonteCarloFit
 from cmcstats.heads.cells.tables import GridTables
-from cmcstats.model.traversal import rebuilt
+from cmcstats.heads.system import ByRho
+from cmcstats.learners.workers import Workers
+from cmcstats.model.traversal import parts_within, rebuilt
 from cmcstats.model.view import ModelView
 from cmcstats.outcomes.outcome import Outcome
 from cmcstats.reports.analyses.means import arm_means
@@ -69,6 +71,13 @@ def export(scales: dict[str, Scale]) -> SavedModel:
         | {"Python": platform.python_version()},
     )
     return SavedModel(views, in_use, card)
+
+
+def fill_tables(model: SavedModel, workers: Workers) -> None:
+    """A file holds every table by `rho`. Writing it would otherwise compute them one by one."""
+    for part in parts_within(model):
+        if isinstance(part, ByRho):
+            part.fill(workers)
 
 
 def _refuse_what_cannot_leave(fit: MonteCarloFit | JointFit) -> None:

@@ -7,7 +7,8 @@ Each may be exactly as it was, so their posterior mean hardly moves a model that
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import cast
+from operator import call
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from cmcstats.errors import CMCError, CMCWarning, warn
 from cmcstats.fitting.fit import Analysis
 from cmcstats.heads.location_scale.location import Location
 from cmcstats.heads.system import Forecast
+from cmcstats.learners.workers import Workers, start_workers
 from cmcstats.model.forecaster import AnyForecaster, Between, Forecaster
 from cmcstats.model.pair_model import PairModel
 from cmcstats.model.view import ModelView
@@ -51,18 +53,13 @@ _HAZARD_PER_PROBIT = 1.6
 
 def updated(model: SavedModel, site: Site) -> SavedModel:
     _refuse_impossible(model.view, site)
-    full = _Fitted.of(_problems(model, site, for_effect=False))
-    if model.view.outcome.has_intervals and not isinstance(model.view.outcome, Censored):
-        spread = _spread(model.view, site, full)
-        full = _Fitted.of(_problems(model, site, for_effect=False), spread)
-    marginal = full
-    if model.view.reader.modifiers is not None:
-        marginal = _Fitted.of(_problems(model, site, for_effect=True), full.change.spread)
+    fit = site.analyses[model.scale]
+    with start_workers(replace(fit.options, progress=False), fit.study) as workers:
+        full, marginal = _changes(model, site, workers.local)
     views = {
         scale: _moved(view, site, site.analyses[scale], full, marginal)
         for scale, view in model.views.items()
     }
-    fit = site.analyses[model.scale]
     kind = "a randomised trial" if fit.options.trial else "an observational study"
     sentence = f"It was then recalibrated on {len(fit.study):,} other people, from {kind}."
     # What was found of the old predictions says nothing of these.
@@ -75,6 +72,18 @@ def updated(model: SavedModel, site: Site) -> SavedModel:
         for scale, view in views.items()
     }
     return replace(model, views=views, card=card)
+
+
+def _changes(model: SavedModel, site: Site, workers: Workers) -> tuple["_Fitted", "_Fitted"]:
+    """To the forecasts of outcomes, and to those of effects. Without modifiers they are one."""
+    problems = _problems(model, site, workers, for_effect=False)
+    full = _Fitted.of(problems)
+    if model.view.outcome.has_intervals and not isinstance(model.view.outcome, Censored):
+        full = _Fitted.of(problems, _spread(model.view, site, full))
+    if model.view.reader.modifiers is None:
+        return full, full
+    problems = _problems(model, site, workers, for_effect=True)
+    return full, _Fitted.of(problems, full.change.spread)
 
 
 def _refuse_impossible(view: ModelView, site: Site) -> None:
@@ -109,18 +118,25 @@ class _Problem:
     propensity: Floats
     scores: Floats
     precision: Floats
+    workers: Workers
 
     @classmethod
     def of(
-        cls, view: ModelView, fit: Analysis, x: Floats, scores: Floats, *, for_effect: bool
+        cls,
+        in_view: AnyForecaster,
+        fit: Analysis,
+        x: Floats,
+        scores: Floats,
+        workers: Workers,
+        *,
+        is_risk: bool,
     ) -> "_Problem":
-        in_view = view.of_effects if for_effect else view.of_outcomes
         forecaster, arms = _unwrapped(in_view)
         propensity = forecaster.propensity.predict(x)
-        is_risk = not view.outcome.has_intervals
-        precision = precisions(in_view(x), fit.nuisance.chances, is_risk=is_risk)
-        indices = forecaster.indexer(x, propensity)
-        return cls(fit, forecaster, arms, indices, propensity, scores, precision)
+        tasks: list[tuple[Any, ...]] = [(in_view, x), (forecaster.indexer, x, propensity)]
+        forecast, indices = workers.map(call, tasks)
+        precision = precisions(forecast, fit.nuisance.chances, is_risk=is_risk)
+        return cls(fit, forecaster, arms, indices, propensity, scores, precision, workers)
 
     @property
     def unit(self) -> float:
@@ -147,15 +163,18 @@ class _Problem:
 
     def equations(self, parameters: Floats, spread: float) -> tuple[Floats, Floats]:
         """Each person's score, as parameters x people; and the information."""
-        means = self.means(parameters, spread)
         nudged = parameters + _NUDGE * np.eye(len(parameters))
-        slopes = np.array([(self.means(each, spread) - means) / _NUDGE for each in nudged])
+        tasks = [(each, spread) for each in (parameters, *nudged)]
+        means, *moved = self.workers.map(self.means, tasks)
+        slopes = (np.array(moved) - means) / _NUDGE
         weighted = slopes * self.precision * self.fit.study.weights[:, None]
         information = np.einsum("pia,qia->pq", weighted, slopes)
         return (weighted * (self.scores - means)).sum(axis=-1), information
 
 
-def _problems(model: SavedModel, site: Site, *, for_effect: bool) -> list[list[_Problem]]:
+def _problems(
+    model: SavedModel, site: Site, workers: Workers, *, for_effect: bool
+) -> list[list[_Problem]]:
     """For each imputation, one for each scale."""
     imputations = site.imputations()
     problems = []
@@ -165,7 +184,9 @@ def _problems(model: SavedModel, site: Site, *, for_effect: bool) -> list[list[_
         for scale, view in model.views.items():
             fit = site.analyses[scale]
             scores = fit.scores.repeats[place] if len(imputations) > 1 else fit.scores
-            own.append(_Problem.of(view, fit, x, scores.balanced, for_effect=for_effect))
+            in_view = view.of_effects if for_effect else view.of_outcomes
+            is_risk = not view.outcome.has_intervals
+            own.append(_Problem.of(in_view, fit, x, scores.balanced, workers, is_risk=is_risk))
         problems.append(own)
     return problems
 

@@ -52,6 +52,11 @@ TUNED = {
     ),
     "rating, nothing to find": lambda x, w, rng: _rating(rng.normal(0 * x[0]), [-1, 0, 0.5, 1.5]),
     "cost, opposite effects": lambda x, w, rng: rng.lognormal(0.5 * x[0] + 0.6 * w * x[2], 0.6),
+    "pain from 0 to 10": lambda x, w, rng: (
+        rng.logistic(3 + 2 * np.sin(x[0]) + x[1] - w * (1 + (x[4] > 0)), np.exp(x[3] / 4))
+        .round()
+        .clip(0, 10)
+    ),
 }
 UNSEEN = {
     "overdispersed visits": lambda x, w, rng: _overdispersed(
@@ -63,11 +68,6 @@ UNSEEN = {
     "days at home of 30": lambda x, w, rng: (
         _happens(2 - x[0] + 0.4 * w, rng)
         * (30 - _overdispersed(2 + x[2] / 3 - w / 5, 3, rng)).clip(0)
-    ),
-    "pain from 0 to 10": lambda x, w, rng: (
-        rng.logistic(3 + 2 * np.sin(x[0]) + x[1] - w * (1 + (x[4] > 0)), np.exp(x[3] / 4))
-        .round()
-        .clip(0, 10)
     ),
     "detection limit": lambda x, w, rng: np.exp(
         x[0] / 2 - w / 2 + rng.standard_t(8, w.shape) / 2

@@ -1,6 +1,5 @@
 """What a model's file costs, and how near a stand-in comes to a user's estimator."""
 
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,22 +26,17 @@ def _cohort(kind, n, n_columns, seed):
     return "y ~ . | w", people.assign(y=outcomes[kind]), {}
 
 
-def _timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
-
-
 def measure_file(settings, kind, n, n_columns):
     formula, people, options = _cohort(kind, n, n_columns, 0)
     res = cmc(formula, people, **options)
     new = _cohort(kind, 200, n_columns, 1)[1]
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
-        _, saving = _timed(lambda: res.save(path))
-        model, loading = _timed(lambda: load(path))
+        res.save(path)
+        model = load(path)
         size = path.stat().st_size / 1e6
     gap = (model.get_prediction(new).conf_int() - res.get_prediction(new).conf_int()).abs()
-    return [{"MB": size, "save, s": saving, "load, s": loading, "gap": gap.max(axis=None)}]
+    return [{"MB": size, "gap": gap.max(axis=None)}]
 
 
 def measure_stand_in(settings, setup, estimator):
@@ -75,7 +69,7 @@ def _size(values):
 
 
 def sharing(settings):
-    """A model's file: its size, the time to save and load it, and any stand-in's gap."""
+    """A model's file: its size, and any stand-in's gap."""
     sizes = [(kind, 2000, 10) for kind in ("number", "event", "cost", "censored")]
     sizes += [("number", 9000, 40), ("censored", 9000, 40), ("number", 200_000, 40)]
     sizes = [("number", 200, 4)] if settings.quick else sizes

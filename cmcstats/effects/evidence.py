@@ -1,5 +1,6 @@
 """What one shared effect leaves unexplained, summed into each fold's evidence on the terms."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from cmcstats.effects.posterior import Evidence
 from cmcstats.effects.variation import ConstantEffect
 from cmcstats.learners.crossfit import CROSS_FIT_INFLATION
 from cmcstats.learners.workers import Workers
+from cmcstats.sizes import ROUGH_SAMPLE
 
 # Of the noise under one shared effect. Variation that explains more leaves only rounding.
 _LEAST_NOISE = 1e-6
@@ -43,11 +45,18 @@ class FoldEvidence:
         """`x_of` gives some people's columns. The `folds` are rows, and keep clusters whole."""
         scores, precision, errors, noise = _working(constant, learned)
         everyone = constant.everyone
+        units = everyone.sampling.units
 
-        def of_fold(rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+        def of_fold(rows: Ints) -> list[Floats]:
+            # A large fold's features would not fit in the processor's cache.
+            pieces = units[rows] % math.ceil(len(rows) / ROUGH_SAMPLE)
+            by_piece = [of_piece(rows[pieces == piece]) for piece in np.unique(pieces)]
+            return [np.sum(parts, axis=0) for parts in zip(*by_piece, strict=True)]
+
+        def of_piece(rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
             features = candidates.features(x_of(rows))
             terms = np.column_stack([np.ones(len(rows)), features @ candidates.to_terms])
-            by_unit = _sum_within(everyone.sampling.units[rows], errors[rows]) @ terms
+            by_unit = _sum_within(units[rows], errors[rows]) @ terms
             squares = np.array([by_unit[:, 0] @ by_unit, np.einsum("ij,ij->j", by_unit, by_unit)])
             scaled = terms * np.sqrt(precision[rows, None])
             sums = everyone.weights[rows] @ features

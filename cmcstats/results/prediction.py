@@ -186,7 +186,7 @@ class Prediction(Distributions):
             columns["p_zero"] = (at_most - below).clip(0)
         if self.which == "effect":
             columns |= self._outcome.extra_columns(forecast)
-        frame = self._rows.frame(np.column_stack(list(columns.values())), list(columns))
+        frame = self._rows.frame_of(columns)
         if forecast.low_overlap is not None:
             frame["low_overlap"] = self._flags(forecast.low_overlap)
         return frame

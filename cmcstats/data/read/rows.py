@@ -59,6 +59,13 @@ class Rows:
     def frame(self, values: Floats, columns: Any) -> pd.DataFrame:
         return pd.DataFrame(self._scatter(values), index=self.index, columns=columns, copy=False)
 
+    def frame_of(self, columns: dict[str, Floats]) -> pd.DataFrame:
+        """As `frame`, without a second copy of all the `columns` side by side."""
+        full = np.full((len(columns), len(self.index)), np.nan)
+        for own, values in zip(full, columns.values(), strict=True):
+            own[self.positions] = values
+        return pd.DataFrame(full.T, index=self.index, columns=list(columns), copy=False)
+
     def _scatter(self, values: Floats | Mask) -> Floats:
         full = np.full((len(self.index), *values.shape[1:]), np.nan)
         full[self.positions] = values

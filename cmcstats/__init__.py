@@ -2,55 +2,8 @@
 
 from importlib.metadata import version
 
-from cmcstats import datasets
-from cmcstats.api import CMC, cmc, conformal_meta, weighted_conformal
-from cmcstats.display.tables import Report, Summary
-from cmcstats.errors import (
-    CMCError,
-    CMCWarning,
-    MissingDataWarning,
-    OverlapWarning,
-    SmallSampleWarning,
-)
-from cmcstats.papers.results import MetaResults, WeightedResults
-from cmcstats.results.arms_results import ArmsResults
-from cmcstats.results.censored_results import CensoredArmsResults, CensoredResults
-from cmcstats.results.cmc_results import CMCResults
-from cmcstats.results.compare import compare
-from cmcstats.results.dose_results import DosePrediction, DoseResults
-from cmcstats.results.fitted_model import FittedModel, load
-from cmcstats.results.population_results import PopulationResults
-from cmcstats.results.prediction import Prediction
-from cmcstats.results.side_by_side import summary_col
-from cmcstats.validation.report import ValidationReport
+import lazy_loader
 
 __version__ = version("cmcstats")
-__all__ = [
-    "CMC",
-    "ArmsResults",
-    "CMCError",
-    "CMCResults",
-    "CMCWarning",
-    "CensoredArmsResults",
-    "CensoredResults",
-    "DosePrediction",
-    "DoseResults",
-    "FittedModel",
-    "MetaResults",
-    "MissingDataWarning",
-    "OverlapWarning",
-    "PopulationResults",
-    "Prediction",
-    "Report",
-    "SmallSampleWarning",
-    "Summary",
-    "ValidationReport",
-    "WeightedResults",
-    "cmc",
-    "compare",
-    "conformal_meta",
-    "datasets",
-    "load",
-    "summary_col",
-    "weighted_conformal",
-]
+# Each name is imported on first use, so that loading a model does not wait for the code that fits.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

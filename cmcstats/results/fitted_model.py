@@ -1,9 +1,12 @@
-"""A saved model, loaded: the results' calls for new people, with nobody's data behind them."""
+"""A saved model, loaded: the results' calls for new people, with nobody's data behind them.
+
+Pages and validation are imported by the methods that need them, so that a prediction starts soon.
+"""
 
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,22 +18,19 @@ from cmcstats.data.read.rows import Rows
 from cmcstats.display.figures import Axes, Figure
 from cmcstats.display.files import replacing
 from cmcstats.display.tables import Summary
-from cmcstats.errors import CMCError, check_alpha, check_choice, read_preference
+from cmcstats.errors import CMCError, check_choice, read_preference
 from cmcstats.heads.system import Forecast
 from cmcstats.model.view import ModelView
-from cmcstats.reports.analyses.curves import PersonCurves
-from cmcstats.reports.page.explanation import Explanation, Person, only_one
 from cmcstats.results.calls import ArmCalls, PairCalls
 from cmcstats.results.prediction import Prediction
-from cmcstats.sharing.calculator.page import checked_page, write_calculator
 from cmcstats.sharing.card import card_summary, history
 from cmcstats.sharing.file import checked_file, checksum, read_model, write_model
 from cmcstats.sharing.parts import to_parts
 from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
-from cmcstats.validation.measures import Forecasts, Judged
-from cmcstats.validation.report import Origin, ValidationReport
-from cmcstats.validation.site import Site
-from cmcstats.validation.update import updated
+
+if TYPE_CHECKING:
+    from cmcstats.reports.page.explanation import Explanation, Person
+    from cmcstats.validation.report import ValidationReport
 
 
 def load(path: str | PathLike[str]) -> "FittedModel":
@@ -52,25 +52,6 @@ def load(path: str | PathLike[str]) -> "FittedModel":
     <FittedModel: y, from 300 people; see .summary()>
     """
     return FittedModel(read_model(Path(path)))
-
-
-def validated(
-    view: ModelView,
-    scale: str,
-    origin: Origin,
-    data: Any,
-    prefer: str | None,
-    alpha: float,
-    confounders: str | None,
-    design: dict[str, Any],
-) -> ValidationReport:
-    """A model on one of its scales, judged on new `data`."""
-    check_alpha(alpha)
-    sign = None if prefer is None else read_preference(prefer)
-    site = Site.of(view, origin.inputs, origin.cohorts, data, confounders, design)
-    forecasts = [Forecasts.of(view, covariates) for covariates in site.imputations()]
-    judged = Judged(view, site.analyses[scale], forecasts, None)
-    return ValidationReport(judged, origin, site.covariates, sign, alpha, site.cautions)
 
 
 class FittedModel(PairCalls, ArmCalls):
@@ -116,8 +97,11 @@ class FittedModel(PairCalls, ArmCalls):
         calls = ArmCalls if self._has_several_arms else PairCalls
         return calls.predict(self, newdata)
 
-    def explain(self, person: Any, prefer: str | None = None) -> Explanation:
+    def explain(self, person: Any, prefer: str | None = None) -> "Explanation":
         """One page for one person, given as a dict or a one-row frame. See `CMCResults.explain`."""
+        from cmcstats.reports.analyses.curves import PersonCurves
+        from cmcstats.reports.page.explanation import Explanation
+
         sign = None if prefer is None else read_preference(prefer)
         described = self._person(person, for_effect=True)
         draw = None
@@ -127,6 +111,8 @@ class FittedModel(PairCalls, ArmCalls):
 
     def plot_curves(self, person: Any, *, ax: Axes | None = None) -> Figure:
         """For a censored time: one person's risk over time under each of two arms."""
+        from cmcstats.reports.analyses.curves import PersonCurves
+
         forecast = self._person(person, for_effect=False).forecast
         return PersonCurves.of(self._on_time, forecast, marginal=False).plot(ax)
 
@@ -152,7 +138,7 @@ class FittedModel(PairCalls, ArmCalls):
         alpha: float = 0.05,
         confounders: str | None = None,
         **design: Any,
-    ) -> ValidationReport:
+    ) -> "ValidationReport":
         """Test the model's predictions on another cohort.
 
         Parameters
@@ -172,11 +158,14 @@ class FittedModel(PairCalls, ArmCalls):
         -------
         ValidationReport
         """
+        from cmcstats.validation.external import validated
+        from cmcstats.validation.report import Origin
+
         saved = self._saved
         origin = Origin(history(saved.card), saved.card.inputs, self._checksum, saved.card.cohorts)
         return validated(self._view, saved.scale, origin, data, prefer, alpha, confounders, design)
 
-    def with_validation(self, check: ValidationReport) -> "FittedModel":
+    def with_validation(self, check: "ValidationReport") -> "FittedModel":
         """The same model, whose card and calculator give the verdict of its `validate`."""
         if getattr(check, "_checksum", None) != self._checksum:
             raise CMCError("with_validation() takes the result of this very model's validate().")
@@ -190,6 +179,9 @@ class FittedModel(PairCalls, ArmCalls):
         It may move the outcome's level and spread, the average effect, and how far the baseline
         and the effect differ between people. The arguments are those of `validate`.
         """
+        from cmcstats.validation.site import Site
+        from cmcstats.validation.update import updated
+
         card = self._saved.card
         site = Site.of(self._view, card.inputs, card.cohorts, data, confounders, design)
         return FittedModel(updated(self._saved, site))
@@ -215,6 +207,8 @@ class FittedModel(PairCalls, ArmCalls):
         title : str, optional
             The page's heading, which should name the study. By default, the arms.
         """
+        from cmcstats.sharing.calculator.page import checked_page, write_calculator
+
         sign = read_preference(prefer)
         with replacing(checked_page(path)) as draft:
             write_calculator(self._saved, draft, sign, title)
@@ -261,7 +255,9 @@ class FittedModel(PairCalls, ArmCalls):
         people = self._read(newdata, for_effect=for_effect)
         return people.rows, self._view.forecast(people, for_effect=for_effect)
 
-    def _person(self, person: Any, *, for_effect: bool) -> Person:
+    def _person(self, person: Any, *, for_effect: bool) -> "Person":
+        from cmcstats.reports.page.explanation import Person, only_one
+
         self._need_two_arms()
         people = self._read(None if np.isscalar(person) else person, for_effect=for_effect)
         forecast = self._view.forecast(people, for_effect=for_effect)

@@ -27,7 +27,7 @@ from cmcstats.reports.analyses.policy import PolicyReport, read_goal
 from cmcstats.reports.paper.contents import Contents, PairAnalyses
 from cmcstats.reports.paper.write_up import WriteUp
 from cmcstats.results.base import BaseResults
-from cmcstats.results.fitted_model import FittedModel, validated
+from cmcstats.results.fitted_model import FittedModel
 from cmcstats.results.population_results import PopulationResults, for_population
 from cmcstats.sharing.calculator.page import checked_page, write_calculator
 from cmcstats.sharing.card import origin_sentence
@@ -35,6 +35,7 @@ from cmcstats.sharing.export import Scale, export, fill_tables
 from cmcstats.sharing.file import checked_file, write_model
 from cmcstats.sharing.inputs import describe_inputs
 from cmcstats.sharing.saved import ONLY_SCALE, SavedModel
+from cmcstats.validation.external import validated
 from cmcstats.validation.measures import Forecasts, Judged
 from cmcstats.validation.report import Origin, ValidationReport
 

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from jinja2 import Environment, StrictUndefined
+
 from cmcstats.data.encoding.new_people import FAR_OUT
 from cmcstats.display import figures
 from cmcstats.display.wording import joined
@@ -45,8 +47,6 @@ def checked_page(path: str | PathLike[str]) -> Path:
 
 
 def write_calculator(model: SavedModel, path: Path, sign: int, title: str | None) -> None:
-    from jinja2 import Environment, StrictUndefined
-
     if not isinstance(title, str | None):
         raise CMCError(f"title={echo(title)} must be text.")
     view = model.view

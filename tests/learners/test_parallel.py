@@ -13,6 +13,7 @@ import joblib
 import pandas as pd
 import psutil
 import pytest
+import tqdm
 from dask.distributed import Client, LocalCluster, get_task_stream
 from sklearn.linear_model import Ridge
 
@@ -93,8 +94,8 @@ def test_a_partitioned_frame_is_scored_lazily(df, clean, client):
 
 
 def test_the_progress_bar_counts_the_models(df, monkeypatch, capsys):
-    bars, make = [], workers.tqdm
-    monkeypatch.setattr(workers, "tqdm", lambda **given: bars.append(make(**given)) or bars[-1])
+    bars, make = [], tqdm.tqdm
+    monkeypatch.setattr(tqdm, "tqdm", lambda **given: bars.append(make(**given)) or bars[-1])
     quick(df, folds=3, progress=True)
     # In each fold: each arm's model, and one for each that looks for its bias.
     assert bars[0].n == 3 * (2 + 2)
